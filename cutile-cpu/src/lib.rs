@@ -1,0 +1,1 @@
+//! Runs Tile IR on the CPU and reports undefined behaviour.

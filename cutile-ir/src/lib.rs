@@ -1,0 +1,26 @@
+//! NVIDIA's Tile IR: types, ops, locations, verifier, passes, text and bytecode.
+//!
+//! This crate knows nothing of CUDA or of Rust syntax. It is an implementation detail of
+//! `cutile-runtime`, which pins its exact version: its API carries no stability promise.
+
+mod attr;
+mod function;
+mod location;
+pub mod numeric;
+mod op;
+mod snippet;
+mod target;
+mod types;
+
+pub use attr::{
+    AccessHints, Assumption, AtomicMode, Attrs, EntryHints, MemoryOrder, MemoryScope, Note,
+    Overflow, Payload, Predicate, Rounding,
+};
+pub use function::{Block, Function, Global, Inst, Module, Value, Values};
+pub use location::{Frame, Loc, Location, Locations, Subprogram, SubprogramId};
+pub use op::{Effect, Field, Flag, OpInfo, Opcode, Rule};
+pub use snippet::Snippet;
+pub use target::{Arch, ParseArchError, Version};
+pub use types::{
+    Elem, Lane, MAX_TILE_ELEMENTS, Padding, Shape, TensorType, TileType, Type, ViewKind, ViewType,
+};

@@ -1,0 +1,1 @@
+//! The typed vocabulary of tile kernels, whose methods emit Tile IR.
