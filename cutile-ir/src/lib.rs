@@ -4,13 +4,18 @@
 //! `cutile-runtime`, which pins its exact version: its API carries no stability promise.
 
 mod attr;
+pub mod bytecode;
+mod format_string;
 mod function;
 mod location;
 pub mod numeric;
 mod op;
 mod snippet;
+mod support;
 mod target;
+mod text;
 mod types;
+mod verify;
 
 pub use attr::{
     AccessHints, Assumption, AtomicMode, Attrs, EntryHints, MemoryOrder, MemoryScope, Note,
@@ -20,7 +25,9 @@ pub use function::{Block, Function, Global, Inst, Module, Value, Values};
 pub use location::{Frame, Loc, Location, Locations, Subprogram, SubprogramId};
 pub use op::{Effect, Field, Flag, OpInfo, Opcode, Rule};
 pub use snippet::Snippet;
+pub use support::{Requirement, Unsupported, check_support};
 pub use target::{Arch, ParseArchError, Version};
 pub use types::{
     Elem, Lane, MAX_TILE_ELEMENTS, Padding, Shape, TensorType, TileType, Type, ViewKind, ViewType,
 };
+pub use verify::{MAX_CALL_DEPTH, MAX_NESTING, MAX_RANK, VerifyError, verify, verify_function};

@@ -42,6 +42,11 @@ pub struct Loc(u32);
 impl Loc {
     /// No location.
     pub const UNKNOWN: Self = Self(0);
+
+    /// The position in tables that have a row for each location, after one for `UNKNOWN`.
+    pub(crate) const fn index(self) -> usize {
+        self.0 as usize
+    }
 }
 
 /// The locations of one function, each stored once.
@@ -73,9 +78,21 @@ impl Locations {
         self.entries.get((loc.0 as usize).checked_sub(1)?)
     }
 
+    /// Every location. That of `loc` is at `loc.index() - 1`.
+    pub(crate) fn entries(&self) -> &[Location] {
+        &self.entries
+    }
+
+    /// The location of `loc`, then those of the calls that led to it. A caller precedes its callee
+    /// in the table; the chain ends where one does not, so that it ends in a malformed table too.
+    pub(crate) fn chain(&self, loc: Loc) -> impl Iterator<Item = &Location> {
+        let caller = |&loc: &Loc| Some(self.get(loc)?.caller).filter(|caller| caller.0 < loc.0);
+        std::iter::successors(Some(loc), caller).map_while(|loc| self.get(loc))
+    }
+
     /// The position of `loc`, then those of the calls that led to it, innermost first.
     pub fn frames(&self, loc: Loc) -> Vec<Frame> {
-        std::iter::successors(self.get(loc), |location| self.get(location.caller))
+        self.chain(loc)
             .filter_map(|location| {
                 let subprogram = self.subprograms.get(location.subprogram.0 as usize)?;
                 Some(Frame {

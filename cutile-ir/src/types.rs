@@ -178,6 +178,16 @@ impl Type {
         }
     }
 
+    /// The number type that it holds or points to. A token has none.
+    pub fn elem(&self) -> Option<Elem> {
+        match self {
+            Self::Token => None,
+            Self::Tile(tile) => Some(tile.lane.elem()),
+            Self::Tensor(tensor) => Some(tensor.elem),
+            Self::View(view) => Some(view.tensor.elem),
+        }
+    }
+
     /// The element type, if this is an integer tile of rank 0.
     pub fn as_int_scalar(&self) -> Option<Elem> {
         match self.as_tile()? {

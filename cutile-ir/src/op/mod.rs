@@ -1,6 +1,7 @@
 //! What is known about each op. The printer, the bytecode writer and reader, the verifier and the
 //! passes all work from the one table in `table.rs`.
 
+mod flags;
 mod table;
 
 use crate::{Rounding, Version};
