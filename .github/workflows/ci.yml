@@ -1,0 +1,31 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - name: Install Rust
+        run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - name: Keep tileiras between runs
+        uses: actions/cache@v4
+        with:
+          path: ~/.local/share/cutile/toolchain
+          key: tileiras-${{ runner.arch }}-${{ hashFiles('cargo-cutile/src/install-toolchain.sh') }}
+      - run: .ci/run
+      - name: Upload crash dumps
+        if: always()
+        uses: actions/upload-artifact@v4
+        with:
+          name: cutile-dumps
+          path: ${{ runner.temp }}/cutile-dumps
+          if-no-files-found: ignore
