@@ -1,0 +1,56 @@
+use super::*;
+
+fn read(variables: &[(&str, &str)]) -> Result<Settings, SettingError> {
+    let mut env = Environment::default();
+    variables.iter().for_each(|(name, value)| env.set(name, value));
+    Settings::read(&env)
+}
+
+#[test]
+fn every_variable_reaches_its_field() {
+    let settings = read(&[
+        ("CUTILE_DEVICE", "cuda:3"),
+        ("CUTILE_TILEIRAS", "/opt/é t/tileiras"),
+        ("CUTILE_CACHE_DIR", "/cache"),
+        ("CUTILE_CACHE_SIZE", "500M"),
+        ("CUTILE_DEBUG", " Full "),
+        ("CUTILE_DUMP", "timing, ir"),
+        ("CUTILE_CRASH_DIR", "dumps"),
+        ("CUDA_TILE_ENABLE_CRASH_DUMP", "0"),
+        ("CUDA_TILE_COMPILER_TIMEOUT_SEC", "2.5"),
+    ]);
+    let expected = Settings {
+        device: DeviceChoice::Cuda(3),
+        tileiras: Some("/opt/é t/tileiras".into()),
+        cache_dir: Some("/cache".into()),
+        cache_size: 500 * 1024 * 1024,
+        debug: DebugInfo::Full,
+        dump: DumpStages { ir: true, bytecode: false, timing: true },
+        crash_dir: Some("dumps".into()),
+        crash_dumps: false,
+        compiler_timeout: Duration::from_millis(2500),
+    };
+    assert_eq!(settings, Ok(expected));
+}
+
+#[test]
+fn an_empty_variable_is_unset() {
+    assert_eq!(read(&[("CUTILE_DEBUG", ""), ("CUTILE_TILEIRAS", "")]), Ok(Settings::default()));
+}
+
+#[test]
+fn a_bad_value_names_the_variable_and_what_it_accepts() {
+    for (variable, values, accepted) in [
+        ("CUTILE_DEVICE", &["gpu", "cuda:", "cuda:-1"][..], "`cuda:N`"),
+        ("CUTILE_CACHE_SIZE", &["-1", "1.5G", "G", "99999999999T"], "`500M`"),
+        ("CUTILE_DEBUG", &["1"], "`line`"),
+        ("CUTILE_DUMP", &["ir,ptx"], "`bytecode`"),
+        ("CUDA_TILE_ENABLE_CRASH_DUMP", &["2"], "`off`"),
+        ("CUDA_TILE_COMPILER_TIMEOUT_SEC", &["0", "-1", "nan", "1e99", "5s"], "seconds"),
+    ] {
+        for value in values {
+            let message = read(&[(variable, value)]).unwrap_err().to_string();
+            assert!([variable, value, accepted].iter().all(|s| message.contains(s)), "{message}");
+        }
+    }
+}
