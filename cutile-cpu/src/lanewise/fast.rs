@@ -1,0 +1,308 @@
+//! Whole-tile loops for the common lane-wise ops.
+
+use super::{
+    Scratch,
+    convert::{narrow, widen, widened},
+    scalar::flush,
+};
+use crate::{
+    plan::Op,
+    simd::vectorized,
+    tile::{Tile, by_width},
+};
+use bytemuck::Pod;
+use cutile_ir::{Elem, Opcode::*, Predicate, Rounding, Rule};
+
+/// Fills the result, or returns `false` if some lane is out of the ordinary.
+type Kernel = fn([&Tile; 3], &mut Tile) -> bool;
+
+/// A quick way to run an op.
+#[derive(Clone, Copy)]
+pub(crate) enum Fast {
+    Direct(Kernel),
+    /// An `f32` loop on narrower floats. Rounding twice is harmless, as `f32` has over twice their digits.
+    Widened(Kernel),
+    /// An `f32` loop with subnormal operands and results made zero.
+    Flushed(Kernel),
+    /// A conversion between floats, through `f32`.
+    Convert,
+}
+
+impl Fast {
+    pub fn select(op: &Op) -> Option<Self> {
+        let (from, to) = (op.ins[0].elem, op.outs[0].elem);
+        let directed = matches!(
+            op.attrs.rounding,
+            Some(Rounding::Zero | Rounding::NegInf | Rounding::PosInf | Rounding::NearestAway)
+        );
+        let kernel = match op.code {
+            _ if op.attrs.overflow.is_some() => None,
+            DivI if op.attrs.rounding == Some(Rounding::Zero) => integer(op),
+            _ if directed => None,
+            Select => Some(select(to.bytes())),
+            Offset => offset(op),
+            ExtI | TruncI | IToF | FToI => cast(op),
+            FToF => match (from, to) {
+                (Elem::F64, Elem::F32) => Some(kernel!(|a: f64| a as f32)),
+                (Elem::F32, Elem::F64) => Some(kernel!(|a: f32| f64::from(a))),
+                (Elem::F64, _) => None,
+                (_, Elem::F16 | Elem::BF16 | Elem::F32) => return Some(Self::Convert),
+                _ => None,
+            },
+            code if code == CmpI || matches!(code.info().rule, Rule::Int(_)) => integer(op),
+            _ => match from {
+                Elem::F64 => float64(op),
+                Elem::F32 if op.attrs.flush => return float32(op).map(Self::Flushed),
+                Elem::F32 => float32(op),
+                // A fused sum must round once, and a sign change must keep a NaN's bits.
+                _ if matches!(op.code, Fma | NegF | AbsF) => None,
+                _ => return float32(op).map(Self::Widened),
+            },
+        };
+        kernel.map(Self::Direct)
+    }
+
+    #[inline]
+    pub(super) fn run(
+        self,
+        op: &Op,
+        ins: [&Tile; 3],
+        out: &mut Tile,
+        scratch: &mut Scratch,
+    ) -> bool {
+        match self {
+            Self::Direct(kernel) => kernel(ins, out),
+            _ => self.run_through_scratch(op, ins, out, scratch),
+        }
+    }
+
+    fn run_through_scratch(
+        self,
+        op: &Op,
+        ins: [&Tile; 3],
+        out: &mut Tile,
+        scratch: &mut Scratch,
+    ) -> bool {
+        let (from, to) = (op.ins[0].elem, op.outs[0].elem);
+        let [operands @ .., result] = scratch;
+        let (Self::Widened(kernel) | Self::Flushed(kernel)) = self else {
+            match to {
+                Elem::F32 => widen(from, ins[0], out.lanes_mut()),
+                _ => narrow(to, widened(from, ins[0], result).lanes(), out),
+            }
+            return true;
+        };
+        let flush_all = |tile: &mut Tile| {
+            if matches!(self, Self::Flushed(_)) {
+                tile.lanes_mut().iter_mut().for_each(|bits| *bits = flush(*bits));
+            }
+        };
+        for (operand, tile) in operands.iter_mut().zip(&ins[..op.ins.len()]) {
+            operand.reset(tile.len(), 4);
+            widen(from, tile, operand.lanes_mut());
+            flush_all(operand);
+        }
+        let ins = [0, 1, 2].map(|index| &operands[index.min(op.ins.len() - 1)]);
+        if op.code == CmpF {
+            return kernel(ins, out);
+        }
+        result.reset(out.len(), 4);
+        let ordinary = kernel(ins, result);
+        flush_all(result);
+        narrow(to, result.lanes(), out);
+        ordinary
+    }
+}
+
+#[inline(always)]
+fn map<A: Pod, B: Pod, C: Pod, R: Pod>(
+    [a, b, c]: [&Tile; 3],
+    out: &mut Tile,
+    f: impl Fn(A, B, C) -> R,
+) {
+    // A function of its own tells the optimizer that the result overlaps no operand.
+    #[inline(always)]
+    fn each<A: Pod, B: Pod, C: Pod, R>(
+        a: &[A],
+        b: &[B],
+        c: &[C],
+        out: &mut [R],
+        f: impl Fn(A, B, C) -> R,
+    ) {
+        let (a, b, c) = (&a[..out.len()], &b[..out.len()], &c[..out.len()]);
+        for lane in 0..out.len() {
+            out[lane] = f(a[lane], b[lane], c[lane]);
+        }
+    }
+    each(a.lanes(), b.lanes(), c.lanes(), out.lanes_mut(), f);
+}
+
+/// Makes a [`Kernel`] of an expression on one lane. `wide` asks for the widest vectors, and `unless`
+/// names the lanes that the expression is not right for.
+macro_rules! kernel {
+    (wide $($lane:tt)*) => {
+        (|ins, out| vectorized(#[inline(always)] || kernel!(@body ins, out, $($lane)*))) as Kernel
+    };
+    (@body $ins:ident, $out:ident, |$a:ident: $ta:ty| $($rest:tt)*) => {
+        kernel!(@body $ins, $out, |$a: $ta, _b: $ta| $($rest)*)
+    };
+    (@body $ins:ident, $out:ident, |$a:ident: $ta:ty, $b:ident: $tb:ty| $value:expr $(, unless $odd:expr)?) => {{
+        $(
+            let pairs = $ins[0].lanes::<$ta>().iter().zip($ins[1].lanes::<$tb>());
+            #[allow(unused_variables)]
+            if pairs.fold(false, |any, (&$a, &$b)| any | $odd) {
+                return false;
+            }
+        )?
+        map($ins, $out, |$a: $ta, $b: $tb, _: $tb| $value);
+        true
+    }};
+    (@body $ins:ident, $out:ident, |$($x:ident: $t:ty),*| $value:expr) => {{
+        map($ins, $out, |$($x: $t),*| $value);
+        true
+    }};
+    ($($lane:tt)*) => {
+        (|ins, out| kernel!(@body ins, out, $($lane)*)) as Kernel
+    };
+}
+use kernel;
+
+/// The loop of a comparison that is false for NaN.
+macro_rules! compare {
+    ($op:ident, $t:ty) => {
+        match $op.attrs.predicate? {
+            Predicate::Eq => kernel!(|a: $t, b: $t| u8::from(a == b)),
+            #[allow(clippy::double_comparisons)]
+            Predicate::Ne => kernel!(|a: $t, b: $t| u8::from(a < b || a > b)),
+            Predicate::Lt => kernel!(|a: $t, b: $t| u8::from(a < b)),
+            Predicate::Le => kernel!(|a: $t, b: $t| u8::from(a <= b)),
+            Predicate::Gt => kernel!(|a: $t, b: $t| u8::from(a > b)),
+            Predicate::Ge => kernel!(|a: $t, b: $t| u8::from(a >= b)),
+        }
+    };
+}
+
+/// The loops that `f32` and `f64` share.
+macro_rules! float {
+    ($op:ident, $t:ty, $($wide:ident)?) => {
+        match $op.code {
+            AddF => kernel!($($wide)? |a: $t, b: $t| a + b),
+            SubF => kernel!($($wide)? |a: $t, b: $t| a - b),
+            MulF => kernel!($($wide)? |a: $t, b: $t| a * b),
+            DivF => kernel!($($wide)? |a: $t, b: $t| a / b),
+            Fma => kernel!(wide |a: $t, b: $t, c: $t| a.mul_add(b, c)),
+            NegF => kernel!(|a: $t| -a),
+            AbsF => kernel!(|a: $t| a.abs()),
+            Sqrt => kernel!(|a: $t| a.sqrt()),
+            Floor => kernel!($($wide)? |a: $t| a.floor()),
+            Ceil => kernel!($($wide)? |a: $t| a.ceil()),
+            MaxF | MinF if $op.attrs.propagate_nan => return None,
+            // Equal operands may be zeros of both signs.
+            MaxF => kernel!($($wide)? |a: $t, b: $t| {
+                if a == b { <$t>::from_bits(a.to_bits() & b.to_bits()) } else if a < b || a.is_nan() { b } else { a }
+            }),
+            MinF => kernel!($($wide)? |a: $t, b: $t| {
+                if a == b { <$t>::from_bits(a.to_bits() | b.to_bits()) } else if a > b || a.is_nan() { b } else { a }
+            }),
+            Exp => kernel!(|a: $t| a.exp()),
+            Exp2 => kernel!(|a: $t| a.exp2()),
+            Log => kernel!(|a: $t| a.ln()),
+            Log2 => kernel!(|a: $t| a.log2()),
+            Sin => kernel!(|a: $t| a.sin()),
+            Cos => kernel!(|a: $t| a.cos()),
+            Tanh => kernel!(|a: $t| a.tanh()),
+            PowF => kernel!(|a: $t, b: $t| a.powf(b)),
+            CmpF if $op.attrs.ordered => compare!($op, $t),
+            CmpF if $op.attrs.predicate? == Predicate::Ne => kernel!(|a: $t, b: $t| u8::from(a != b)),
+            _ => return None,
+        }
+    };
+}
+
+fn float32(op: &Op) -> Option<Kernel> {
+    Some(match op.code {
+        // Rounding this through `f32` to a narrower type could differ from rounding it once.
+        Rsqrt if op.ins[0].elem == Elem::F32 => {
+            kernel!(|a: f32| f64::from(a).sqrt().recip() as f32)
+        }
+        _ => float!(op, f32, wide),
+    })
+}
+
+fn float64(op: &Op) -> Option<Kernel> {
+    Some(float!(op, f64,))
+}
+
+/// The loops of one integer type that depend on its sign.
+macro_rules! with_sign {
+    ($op:ident, $t:ty, $u:ty) => {
+        match $op.code {
+            MaxI => kernel!(|a: $t, b: $t| a.max(b)),
+            MinI => kernel!(|a: $t, b: $t| a.min(b)),
+            ShrI => kernel!(|a: $t, b: $u| a.wrapping_shr(b as u32), unless b >= <$u>::BITS as $u),
+            DivI => kernel!(|a: $t, b: $t| a / b, unless (b == 0) | (a == <$t>::MIN && b == !0)),
+            RemI => kernel!(|a: $t, b: $t| a % b, unless (b == 0) | (a == <$t>::MIN && b == !0)),
+            CmpI => compare!($op, $t),
+            _ => return None,
+        }
+    };
+}
+
+macro_rules! integer {
+    ($op:ident, $i:ty, $u:ty) => {
+        match $op.code {
+            AddI => kernel!(|a: $u, b: $u| a.wrapping_add(b)),
+            SubI => kernel!(|a: $u, b: $u| a.wrapping_sub(b)),
+            MulI => kernel!(|a: $u, b: $u| a.wrapping_mul(b)),
+            AndI => kernel!(|a: $u, b: $u| a & b),
+            OrI => kernel!(|a: $u, b: $u| a | b),
+            XorI => kernel!(|a: $u, b: $u| a ^ b),
+            ShlI => kernel!(|a: $u, b: $u| a.wrapping_shl(b as u32), unless b >= <$u>::BITS as $u),
+            _ if $op.attrs.signed => with_sign!($op, $i, $u),
+            _ => with_sign!($op, $u, $u),
+        }
+    };
+}
+
+fn integer(op: &Op) -> Option<Kernel> {
+    let keeps_one_bit = matches!(op.code, AndI | OrI | XorI)
+        || matches!(op.code, CmpI | MaxI | MinI) && !op.attrs.signed;
+    Some(match op.ins[0].elem {
+        Elem::I1 if !keeps_one_bit => return None,
+        Elem::I1 | Elem::I8 => integer!(op, i8, u8),
+        Elem::I32 => integer!(op, i32, u32),
+        Elem::I64 => integer!(op, i64, u64),
+        _ => return None,
+    })
+}
+
+fn select(width: usize) -> Kernel {
+    by_width!(width, T => kernel!(|pick: u8, a: T, b: T| if pick != 0 { a } else { b }))
+}
+
+fn offset(op: &Op) -> Option<Kernel> {
+    Some(by_width!(op.pointee().bytes(), T => match op.ins[1].elem {
+        _ if op.pointee().bits() == 4 => return None,
+        Elem::I32 => kernel!(|a: i64, b: i32| a.wrapping_add(i64::from(b).wrapping_mul(size_of::<T>() as i64))),
+        Elem::I64 => kernel!(|a: i64, b: i64| a.wrapping_add(b.wrapping_mul(size_of::<T>() as i64))),
+        _ => return None,
+    }))
+}
+
+fn cast(op: &Op) -> Option<Kernel> {
+    use Elem::*;
+    Some(match (op.ins[0].elem, op.outs[0].elem, op.attrs.signed) {
+        (I8, I32, true) => kernel!(|a: i8| i32::from(a)),
+        (I1 | I8, I32, false) => kernel!(|a: u8| u32::from(a)),
+        (I32, I64, true) => kernel!(|a: i32| i64::from(a)),
+        (I32, I64, false) => kernel!(|a: u32| u64::from(a)),
+        (I64, I32, _) => kernel!(|a: u64| a as u32),
+        (I32, I8, _) => kernel!(|a: u32| a as u8),
+        (I8, F32, true) => kernel!(|a: i8| f32::from(a)),
+        (I1 | I8, F32, false) => kernel!(|a: u8| f32::from(a)),
+        (I32, F32, true) => kernel!(|a: i32| a as f32),
+        (I32, F32, false) => kernel!(|a: u32| a as f32),
+        (F32, I32, true) => kernel!(|a: f32| a as i32, unless!(-2e9..2e9).contains(&a)),
+        _ => return None,
+    })
+}
