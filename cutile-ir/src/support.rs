@@ -35,8 +35,8 @@ pub enum Requirement {
         /// The one asked for.
         found: Arch,
     },
-    /// Another value of a hint: one of those described.
-    Value(&'static str),
+    /// What the text says, such as the values that a hint may have.
+    Other(&'static str),
 }
 
 impl fmt::Display for Requirement {
@@ -48,7 +48,7 @@ impl fmt::Display for Requirement {
             Self::Arch { needed, found } => {
                 write!(f, "{needed} or later, but the target is {found}")
             }
-            Self::Value(values) => f.write_str(values),
+            Self::Other(text) => f.write_str(text),
         }
     }
 }
@@ -102,7 +102,7 @@ fn locate(function: &Function, loc: Loc, check: Check) -> Result<(), Unsupported
 
 fn hint(name: &str, value: Option<u32>, valid: fn(u32) -> bool, values: &'static str) -> Check {
     match value.filter(|&value| !valid(value)) {
-        Some(value) => Err((format!("the hint `{name} = {value}`"), Requirement::Value(values))),
+        Some(value) => Err((format!("the hint `{name} = {value}`"), Requirement::Other(values))),
         None => Ok(()),
     }
 }
@@ -163,6 +163,10 @@ impl Target {
         let (info, attrs) = (inst.op.info(), &inst.attrs);
         let name = info.name;
         self.values(function, &inst.results)?;
+        if matches!(inst.op, Opcode::Erf | Opcode::Erfc) {
+            let requires = "bytecode version 13.6, but the newest that we write is 13.5";
+            return Err((format!("`{name}`"), Requirement::Other(requires)));
+        }
         self.since(info.since, format_args!("`{name}`"))?;
         for field in info.fields {
             match *field {
