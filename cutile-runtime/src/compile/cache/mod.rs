@@ -1,0 +1,130 @@
+//! The disk cache: one file for each compiled kernel, and one for each toolchain's probe.
+//!
+//! There are no locks. A file appears whole, by renaming, and is checked whenever it is read, so
+//! whatever goes wrong costs only a recompile. A file's modification time is that of its last use.
+
+mod record;
+
+use super::{Probe, storage};
+pub use record::{Entry, Key};
+use rustix::fs::{Mode, OFlags};
+use std::{
+    fs::{self, File},
+    io::{self, Read},
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+use storage::StoredFile;
+use twox_hash::XxHash3_128;
+
+const KERNEL: &str = "cubin";
+const PROBE: &str = "probe";
+
+/// A folder of compiled kernels.
+#[derive(Clone, Debug)]
+pub struct Cache {
+    dir: PathBuf,
+    limit: u64,
+}
+
+impl Cache {
+    /// Each version of the format has its own folder under `root`, which need not be private.
+    pub(super) fn new(root: &Path, limit: u64) -> Self {
+        let dir = root.join(format!("kernels-v{}", record::FORMAT_VERSION));
+        Self { dir: std::path::absolute(&dir).unwrap_or(dir), limit }
+    }
+
+    /// The folder that holds the files.
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    /// Makes the folder if it is missing, and checks that it is private and can be written.
+    pub fn check(&self) -> io::Result<()> {
+        storage::create_private_dir(&self.dir)?;
+        io::Write::write_all(&mut tempfile::tempfile_in(&self.dir)?, b"trial")
+    }
+
+    /// The files of compiled kernels, the most recently used first.
+    pub fn kernels(&self) -> Vec<StoredFile> {
+        storage::list(&self.dir, |name| is_record(name, KERNEL))
+    }
+
+    /// Removes every file of ours, and gives the number of bytes freed.
+    pub fn clear(&self) -> io::Result<u64> {
+        let files = storage::list(&self.dir, |name| is_ours(name) || storage::is_partial(name));
+        files.iter().try_fold(0, |freed, file| match fs::remove_file(&file.path) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+            _ => Ok(freed + file.bytes),
+        })
+    }
+
+    pub(super) fn load(&self, key: &Key) -> Option<(Entry, PathBuf)> {
+        let path = self.path(key.digest(), KERNEL);
+        let entry = Entry::decode(&self.read(&path)?).filter(|entry| entry.key == *key)?;
+        Some((entry, path))
+    }
+
+    /// Gives no path for an entry that is larger than the whole cache may be.
+    pub(super) fn store(&self, entry: &Entry) -> io::Result<Option<PathBuf>> {
+        self.write(self.path(entry.key.digest(), KERNEL), &entry.encode())
+    }
+
+    pub(super) fn load_probe(&self, identity: &str) -> Option<Probe> {
+        let bytes = self.read(&self.probe_path(identity))?;
+        let [stored_identity, probe] = record::unseal(&bytes)?;
+        Probe::from_text(str::from_utf8(probe).ok()?)
+            .filter(|_| stored_identity == identity.as_bytes())
+    }
+
+    pub(super) fn store_probe(&self, identity: &str, probe: &Probe) -> io::Result<()> {
+        let bytes = record::seal(&[identity.as_bytes(), probe.to_text().as_bytes()]);
+        self.write(self.probe_path(identity), &bytes).map(drop)
+    }
+
+    /// A probe holds the newest bytecode that we write, so it is not shared with a build of ours
+    /// that knows other versions.
+    fn probe_path(&self, identity: &str) -> PathBuf {
+        let key = format!("{}\n{identity}", cutile_ir::Version::LATEST);
+        self.path(XxHash3_128::oneshot(key.as_bytes()), PROBE)
+    }
+
+    fn path(&self, digest: u128, extension: &str) -> PathBuf {
+        self.dir.join(format!("{digest:032x}.{extension}"))
+    }
+
+    fn read(&self, path: &Path) -> Option<Vec<u8>> {
+        // Opening must not wait, whatever lies at the path.
+        let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
+        let mut file = File::from(rustix::fs::open(path, flags, Mode::empty()).ok()?);
+        let meta = file.metadata().ok()?;
+        // A cubin is code, so one that someone else could have written is never loaded.
+        if !meta.is_file() || !storage::is_trusted(&meta) || meta.len() > self.limit {
+            return None;
+        }
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes).ok()?;
+        let _ = file.set_modified(SystemTime::now()); // a read-only cache still serves
+        Some(bytes)
+    }
+
+    fn write(&self, path: PathBuf, bytes: &[u8]) -> io::Result<Option<PathBuf>> {
+        if bytes.len() as u64 > self.limit {
+            return Ok(None);
+        }
+        storage::create_private_dir(&self.dir)?;
+        storage::write_whole(&path, bytes)?;
+        storage::prune(&self.dir, is_ours, &path, usize::MAX, self.limit);
+        Ok(Some(path))
+    }
+}
+
+fn is_ours(name: &str) -> bool {
+    is_record(name, KERNEL) || is_record(name, PROBE)
+}
+
+fn is_record(name: &str, extension: &str) -> bool {
+    name.split_once('.').is_some_and(|(digest, rest)| {
+        rest == extension && digest.len() == 32 && digest.bytes().all(|b| b.is_ascii_hexdigit())
+    })
+}

@@ -1,0 +1,100 @@
+//! The format of a file in the cache.
+//!
+//! A record is its fields end to end, the length of each (`u64`), the format's version (`u32`), an
+//! XXH3-128 checksum of all that, and eight magic bytes. Numbers are little-endian. Everything
+//! that describes a record comes last so that a kernel's, whose first field is its cubin, is itself
+//! a cubin that `cuobjdump` and `nvdisasm` read.
+
+use cutile_ir::Arch;
+use twox_hash::XxHash3_128;
+
+pub(super) const FORMAT_VERSION: u32 = 1;
+const MAGIC: &[u8; 8] = b"CUTILEKC";
+
+pub(super) fn seal(fields: &[&[u8]]) -> Vec<u8> {
+    let mut bytes = fields.concat();
+    bytes.extend(fields.iter().flat_map(|field| (field.len() as u64).to_le_bytes()));
+    bytes.extend(FORMAT_VERSION.to_le_bytes());
+    bytes.extend(XxHash3_128::oneshot(&bytes).to_le_bytes());
+    bytes.extend(MAGIC);
+    bytes
+}
+
+/// The fields of a record that is whole, of this version, and has `N` of them.
+pub(super) fn unseal<const N: usize>(bytes: &[u8]) -> Option<[&[u8]; N]> {
+    let (checked, checksum) = bytes.strip_suffix(MAGIC)?.split_last_chunk()?;
+    if XxHash3_128::oneshot(checked) != u128::from_le_bytes(*checksum) {
+        return None;
+    }
+    let body = checked.strip_suffix(&FORMAT_VERSION.to_le_bytes())?;
+    let (mut rest, lengths) = body.split_at(body.len().checked_sub(8 * N)?);
+    let mut fields = [&[][..]; N];
+    for (field, length) in fields.iter_mut().zip(lengths.as_chunks().0) {
+        (*field, rest) = rest.split_at_checked(u64::from_le_bytes(*length).try_into().ok()?)?;
+    }
+    rest.is_empty().then_some(fields)
+}
+
+/// Everything that decides what the compiler gives.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Key {
+    /// The compiler's input.
+    pub bytecode: Vec<u8>,
+    /// Its flags, which name the target.
+    pub flags: Vec<String>,
+    /// Its version.
+    pub compiler_version: String,
+    /// The identity of the toolchain's files.
+    pub toolchain: String,
+}
+
+impl Key {
+    /// Names the entry. An entry holds its whole key, so a collision is only a miss.
+    pub(in crate::compile) fn digest(&self) -> u128 {
+        let context = format!("{:?}", (&self.flags, &self.compiler_version, &self.toolchain));
+        XxHash3_128::oneshot(&[context.as_bytes(), &self.bytecode].concat())
+    }
+
+    /// The target that the flags name.
+    pub fn arch(&self) -> Option<Arch> {
+        self.flags.iter().find_map(|flag| flag.strip_prefix("--gpu-name=")?.parse().ok())
+    }
+}
+
+/// A compiled kernel, as the cache keeps it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    /// What it was compiled from.
+    pub key: Key,
+    /// The kernel's symbol.
+    pub symbol: String,
+    /// The compiler's result.
+    pub cubin: Vec<u8>,
+}
+
+impl Entry {
+    pub(super) fn encode(&self) -> Vec<u8> {
+        let Key { bytecode, flags, compiler_version, toolchain } = &self.key;
+        seal(&[
+            &self.cubin,
+            self.symbol.as_bytes(),
+            bytecode,
+            flags.join(" ").as_bytes(),
+            compiler_version.as_bytes(),
+            toolchain.as_bytes(),
+        ])
+    }
+
+    /// The entry in the contents of a cache file, unless they are damaged or of another version.
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        let [cubin, symbol, bytecode, flags, compiler_version, toolchain] = unseal(bytes)?;
+        let text = |bytes| str::from_utf8(bytes).ok().map(str::to_owned);
+        let key = Key {
+            bytecode: bytecode.to_vec(),
+            flags: text(flags)?.split(' ').map(str::to_owned).collect(),
+            compiler_version: text(compiler_version)?,
+            toolchain: text(toolchain)?,
+        };
+        Some(Self { key, symbol: text(symbol)?, cubin: cubin.to_vec() })
+    }
+}

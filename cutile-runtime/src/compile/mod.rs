@@ -1,0 +1,279 @@
+//! From Tile IR to a cubin: finds `tileiras`, looks in the disk cache, runs it, and explains failure.
+
+mod cache;
+mod console;
+mod crash;
+mod debugger;
+mod diagnostics;
+mod error;
+mod invoke;
+mod process;
+mod search;
+mod storage;
+#[cfg(test)]
+pub(crate) mod tests;
+mod toolchain;
+pub mod tools;
+mod warnings;
+
+use crate::{DebugInfo, SettingError, Settings, settings::Environment, symbol::demangle};
+use cache::{Cache, Entry, Key};
+use console::Console;
+use cutile_ir::{Arch, Function, Version, bytecode};
+use error::Ending;
+pub use error::{CompileError, CompileFailure, Triage};
+use once_cell::sync::Lazy;
+use process::Slots;
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
+    time::Instant,
+};
+use toolchain::{Files, Probe, Toolchain};
+
+/// Compiles kernels with `tileiras`, through the disk cache.
+///
+/// Any number of threads may share one. Across all compilers of a process, as many kernels compile
+/// at once as there are cores.
+#[derive(Debug)]
+pub struct Compiler {
+    settings: Arc<Settings>,
+    env: Environment,
+    cache: Option<Cache>,
+    /// The toolchain last used. Its files are looked at again for each kernel.
+    toolchain: Mutex<Option<Arc<Toolchain>>>,
+    crashes: crash::History,
+    slots: Arc<Slots>,
+    console: Arc<Console>,
+}
+
+impl Compiler {
+    /// A compiler with these settings. `tileiras` is not looked for until it is needed.
+    pub fn new(settings: Settings) -> Self {
+        Self::in_environment(Arc::new(settings), Environment::capture())
+    }
+
+    /// The compiler for the [current settings](Settings::current), which launches use.
+    pub fn shared() -> Result<Arc<Self>, SettingError> {
+        static SHARED: Mutex<Option<Arc<Compiler>>> = Mutex::new(None);
+        let settings = Settings::current()?;
+        let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
+        shared.take_if(|compiler| !Arc::ptr_eq(&compiler.settings, &settings));
+        let make = || Arc::new(Self::in_environment(settings, Environment::capture()));
+        Ok(shared.get_or_insert_with(make).clone())
+    }
+
+    fn in_environment(settings: Arc<Settings>, env: Environment) -> Self {
+        static SLOTS: Lazy<Arc<Slots>> = Lazy::new(|| Arc::new(Slots::one_per_core()));
+        static CONSOLE: Lazy<Arc<Console>> = Lazy::new(Arc::default);
+        let root = settings.cache_dir.clone().or_else(|| env.cache_dir());
+        let root = root.filter(|_| settings.cache_size > 0);
+        Self {
+            cache: root.map(|root| Cache::new(&root, settings.cache_size)),
+            settings,
+            env,
+            toolchain: Mutex::default(),
+            crashes: crash::History::default(),
+            slots: SLOTS.clone(),
+            console: CONSOLE.clone(),
+        }
+    }
+
+    /// Its settings.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// The version of the `tileiras` that it uses, such as `13.5.37`.
+    pub fn version(&self) -> Result<String, CompileError> {
+        Ok(self.toolchain()?.probe.version.clone())
+    }
+
+    /// The version of bytecode that [`compile`](Self::compile) writes.
+    pub(crate) fn bytecode_version(&self) -> Result<Version, CompileError> {
+        Ok(self.toolchain()?.probe.bytecode)
+    }
+
+    /// Compiles one kernel, or finds it in the disk cache. `debug` overrides the settings.
+    pub(crate) fn compile(
+        &self,
+        function: &Function,
+        arch: Arch,
+        debug: Option<DebugInfo>,
+    ) -> Result<Compiled, CompileError> {
+        let started = Instant::now();
+        if self.settings.dump.ir {
+            let name = display_name(&function.name);
+            self.console.print(&format!("// Tile IR of {name}\n{function}"));
+        }
+        let toolchain = self.toolchain()?;
+        toolchain.probe.check_arch(arch)?;
+        let found = started.elapsed();
+        let key = Key {
+            bytecode: self.encode(function, arch, toolchain.probe.bytecode)?,
+            flags: invoke::flags(arch, debug.unwrap_or(self.settings.debug)),
+            compiler_version: toolchain.probe.version.clone(),
+            toolchain: toolchain.files.identity.clone(),
+        };
+        let encoded = started.elapsed();
+
+        let cached = self.cache.as_ref().and_then(|cache| cache.load(&key));
+        let from_cache = cached.is_some();
+        let (entry, path) = match cached {
+            Some((entry, path)) => (entry, Some(path)),
+            None => {
+                let entry = self.build(function, &toolchain, key)?;
+                let path = self.remember(|cache| cache.store(&entry)).flatten();
+                (entry, path)
+            }
+        };
+        if self.settings.dump.timing {
+            self.console.print(&format!(
+                "timing of {} for {arch}: toolchain {found:.1?}, bytecode {:.1?}, {} {:.1?}",
+                display_name(&function.name),
+                encoded - found,
+                if from_cache { "disk cache" } else { "tileiras" },
+                started.elapsed() - encoded,
+            ));
+        }
+        debugger::announce(&entry.symbol, &self.env);
+        let (symbol, cubin) = (entry.symbol.into(), entry.cubin.into());
+        Ok(Compiled { symbol, cubin, arch, path, from_cache })
+    }
+
+    fn encode(
+        &self,
+        function: &Function,
+        arch: Arch,
+        version: Version,
+    ) -> Result<Vec<u8>, CompileError> {
+        let kernel = || display_name(&function.name);
+        let invalid = |reason| CompileError::Invalid { kernel: kernel(), reason };
+        let unsupported = |error: cutile_ir::Unsupported| CompileError::Unsupported {
+            kernel: kernel(),
+            reason: error.to_string(),
+        };
+        // Writing verifies the function, which the check of support relies on.
+        let bytes = bytecode::write_function(function, version).map_err(|error| match error {
+            bytecode::WriteError::Invalid(error) => invalid(error.to_string()),
+            bytecode::WriteError::Unsupported(error) => unsupported(error),
+        })?;
+        cutile_ir::check_support(function, Some(arch), version).map_err(unsupported)?;
+        if self.settings.dump.bytecode {
+            let text = tools::disassemble(&bytes).map_err(invalid)?;
+            let (name, size) = (kernel(), bytes.len());
+            self.console.print(&format!("// bytecode {version} of {name}, {size} bytes\n{text}"));
+        }
+        Ok(bytes)
+    }
+
+    fn build(
+        &self,
+        function: &Function,
+        toolchain: &Toolchain,
+        key: Key,
+    ) -> Result<Entry, CompileError> {
+        let limit = self.settings.compiler_timeout;
+        let run = self.invoke(toolchain, &key.bytecode, &key.flags, limit)?;
+        match run.result {
+            Ok(cubin) => {
+                let entry = Entry { key, symbol: function.name.clone(), cubin };
+                warnings::report(&self.console, function, &entry, &run.output);
+                Ok(entry)
+            }
+            Err(ending) => Err(self.explain_failure(function, toolchain, &key, ending, run)),
+        }
+    }
+
+    fn toolchain(&self) -> Result<Arc<Toolchain>, CompileError> {
+        let chosen = self.settings.tileiras.as_deref();
+        let tileiras = search::find(chosen, &self.env, &search::TOOLKIT_PARENTS)?;
+        let files = Files::beside(tileiras, &self.env);
+        let mut last = self.toolchain.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = last.as_ref().filter(|known| known.files == files) {
+            return Ok(known.clone());
+        }
+        let probe = match self.cache.as_ref().and_then(|cache| cache.load_probe(&files.identity)) {
+            Some(probe) => probe,
+            None => {
+                let probe = Probe::run(&files, &self.env)?;
+                self.remember(|cache| cache.store_probe(&files.identity, &probe));
+                probe
+            }
+        };
+        Ok(last.insert(Arc::new(Toolchain { files, probe })).clone())
+    }
+
+    /// Writes to the disk cache. A cache that cannot be written costs one warning.
+    fn remember<T>(&self, write: impl FnOnce(&Cache) -> std::io::Result<T>) -> Option<T> {
+        let problem = match &self.cache {
+            None if self.settings.cache_size == 0 => return None,
+            None => "HOME is not set".to_owned(),
+            Some(cache) => match write(cache) {
+                Ok(result) => return Some(result),
+                Err(error) => format!("{}: {error}", cache.dir().display()),
+            },
+        };
+        let text = format!(
+            "compiled kernels cannot be cached, so each run compiles them again ({problem}); \
+             set CUTILE_CACHE_DIR to a private folder with free space"
+        );
+        self.console.warn_once("cache", &text);
+        None
+    }
+}
+
+/// A kernel's Rust path with its generic arguments, or else its symbol.
+fn display_name(symbol: &str) -> String {
+    demangle(symbol).map_or_else(|| symbol.to_owned(), |name| name.to_string())
+}
+
+/// A kernel compiled for one GPU architecture. Clones share the cubin.
+#[derive(Clone)]
+pub struct Compiled {
+    symbol: Arc<str>,
+    cubin: Arc<[u8]>,
+    arch: Arch,
+    path: Option<PathBuf>,
+    from_cache: bool,
+}
+
+impl Compiled {
+    /// The kernel's name in the cubin, which `c++filt` turns into its Rust path.
+    pub fn symbol(&self) -> &str {
+        &self.symbol
+    }
+
+    /// The ELF file that the driver loads.
+    pub fn cubin(&self) -> &[u8] {
+        &self.cubin
+    }
+
+    /// The architecture that it runs on.
+    pub fn arch(&self) -> Arch {
+        self.arch
+    }
+
+    /// Its file in the disk cache, if it has one: the cubin, followed by a record of its origin.
+    pub fn cache_path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+
+    /// Whether it was found in the disk cache, so that `tileiras` did not run.
+    pub fn is_from_cache(&self) -> bool {
+        self.from_cache
+    }
+}
+
+impl fmt::Debug for Compiled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Compiled")
+            .field("symbol", &self.symbol)
+            .field("arch", &self.arch)
+            .field("cubin", &format_args!("{} bytes", self.cubin.len()))
+            .field("cache_path", &self.path)
+            .field("is_from_cache", &self.from_cache)
+            .finish()
+    }
+}

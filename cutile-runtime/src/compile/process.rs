@@ -1,0 +1,186 @@
+//! Runs a child under a time limit, so that neither it nor its own children outlive the run.
+
+use super::Ending;
+use rustix::process::{Pid, Signal, kill_process_group};
+use std::{
+    io::{self, Read},
+    num::NonZero,
+    os::unix::process::{CommandExt, ExitStatusExt},
+    path::Path,
+    process::{Child, Command, Stdio},
+    sync::{Arc, Condvar, Mutex, PoisonError, mpsc},
+    thread,
+    time::{Duration, Instant},
+};
+
+/// Output beyond this is read and dropped.
+const MAX_OUTPUT_BYTES: usize = 256 << 10;
+
+/// A child that has ended.
+pub(super) struct Finished {
+    pub ending: Ending,
+    /// Standard output and error, interleaved.
+    pub output: String,
+    pub elapsed: Duration,
+}
+
+/// Runs `command` in a process group of its own, which is killed when the child ends or `limit`
+/// passes. If this process dies first, the group is killed and the folder `scratch` is removed.
+pub(super) fn run(
+    mut command: Command,
+    limit: Duration,
+    scratch: Option<&Path>,
+) -> io::Result<Finished> {
+    let guard = Guard::start(scratch);
+    let (reader, writer) = io::pipe()?;
+    command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+    command.process_group(guard.as_ref().map_or(0, |guard| guard.0.id() as i32));
+    let collector = Collector::start(reader)?;
+    let started = Instant::now();
+    let mut child = spawn(&mut command)?;
+    drop(command); // it holds our end of the pipe
+    let group = Pid::from_child(guard.as_ref().map_or(&child, |guard| &guard.0));
+
+    let (sender, exit) = mpsc::channel();
+    let waiter = thread::Builder::new().spawn(move || sender.send(child.wait()));
+    let status = waiter.map(|_| exit.recv_timeout(limit));
+    // This fails only if the group is already empty.
+    let _ = kill_process_group(group, Signal::KILL);
+    let ending = match status? {
+        Ok(status) => {
+            let status = status?;
+            status.code().map_or(Ending::Signaled(status.signal().unwrap_or(0)), Ending::Exited)
+        }
+        Err(_) => {
+            let _ = exit.recv();
+            Ending::TimedOut(limit)
+        }
+    };
+    Ok(Finished { ending, elapsed: started.elapsed(), output: collector.finish() })
+}
+
+/// A program that has just been written is busy until every fork of its writer has called `exec`.
+fn spawn(command: &mut Command) -> io::Result<Child> {
+    for _ in 0..50 {
+        match command.spawn() {
+            Err(error) if error.kind() == io::ErrorKind::ExecutableFileBusy => {
+                thread::sleep(Duration::from_millis(10));
+            }
+            result => return result,
+        }
+    }
+    command.spawn()
+}
+
+/// The leader of the child's process group: a shell that waits for a pipe from us to close.
+/// Ctrl-C does not reach a separate group, so without it the compiler would outlive this process.
+struct Guard(Child);
+
+impl Guard {
+    /// `None` on a system that has no shell.
+    fn start(scratch: Option<&Path>) -> Option<Self> {
+        const SCRIPT: &str = r#"read -r _; [ -z "$1" ] || rm -rf -- "$1"; kill -KILL 0"#;
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", SCRIPT, "cutile-guard"]).args(scratch).process_group(0);
+        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        command.spawn().ok().map(Self)
+    }
+}
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+/// Drains a pipe on another thread.
+struct Collector {
+    bytes: Arc<Mutex<Vec<u8>>>,
+    closed: mpsc::Receiver<()>,
+}
+
+impl Collector {
+    fn start(mut pipe: io::PipeReader) -> io::Result<Self> {
+        let bytes = Arc::new(Mutex::new(Vec::new()));
+        let (open, closed) = mpsc::channel();
+        let shared = bytes.clone();
+        thread::Builder::new().spawn(move || {
+            let _open = open;
+            let mut chunk = [0; 8192];
+            loop {
+                match pipe.read(&mut chunk) {
+                    Ok(count @ 1..) => {
+                        let mut bytes = shared.lock().unwrap_or_else(PoisonError::into_inner);
+                        let room = MAX_OUTPUT_BYTES - bytes.len();
+                        bytes.extend(&chunk[..count.min(room)]);
+                    }
+                    Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                    _ => break,
+                }
+            }
+        })?;
+        Ok(Self { bytes, closed })
+    }
+
+    fn finish(self) -> String {
+        // The wait is bounded because a process that left the group may hold the pipe open.
+        let _ = self.closed.recv_timeout(Duration::from_secs(5));
+        String::from_utf8_lossy(&self.bytes.lock().unwrap_or_else(PoisonError::into_inner)).into()
+    }
+}
+
+/// Lets a bounded number of compilers run at once.
+#[derive(Debug)]
+pub(super) struct Slots {
+    free: Mutex<usize>,
+    freed: Condvar,
+}
+
+impl Slots {
+    pub fn new(count: usize) -> Self {
+        Self { free: Mutex::new(count), freed: Condvar::new() }
+    }
+
+    pub fn one_per_core() -> Self {
+        Self::new(thread::available_parallelism().map_or(1, NonZero::get))
+    }
+
+    /// Waits for a slot, which is held until the result is dropped.
+    pub fn take(&self) -> Slot<'_> {
+        let free = self.free.lock().unwrap_or_else(PoisonError::into_inner);
+        *self.freed.wait_while(free, |free| *free == 0).unwrap_or_else(PoisonError::into_inner) -=
+            1;
+        Slot(self)
+    }
+}
+
+pub(super) struct Slot<'a>(&'a Slots);
+
+impl Drop for Slot<'_> {
+    fn drop(&mut self) {
+        *self.0.free.lock().unwrap_or_else(PoisonError::into_inner) += 1;
+        self.0.freed.notify_one();
+    }
+}
+
+pub(super) fn signal_name(signal: i32) -> Option<&'static str> {
+    let names = [
+        (Signal::ABORT, "SIGABRT"),
+        (Signal::BUS, "SIGBUS"),
+        (Signal::FPE, "SIGFPE"),
+        (Signal::HUP, "SIGHUP"),
+        (Signal::ILL, "SIGILL"),
+        (Signal::INT, "SIGINT"),
+        (Signal::KILL, "SIGKILL"),
+        (Signal::PIPE, "SIGPIPE"),
+        (Signal::QUIT, "SIGQUIT"),
+        (Signal::SEGV, "SIGSEGV"),
+        (Signal::SYS, "SIGSYS"),
+        (Signal::TERM, "SIGTERM"),
+        (Signal::TRAP, "SIGTRAP"),
+        (Signal::XCPU, "SIGXCPU"),
+        (Signal::XFSZ, "SIGXFSZ"),
+    ];
+    names.into_iter().find(|(known, _)| known.as_raw() == signal).map(|(_, name)| name)
+}

@@ -1,0 +1,6 @@
+//! The compiler's behaviour, with the real `tileiras` and with scripts that stand in for it.
+
+pub(crate) mod rig;
+pub(crate) mod sample;
+
+mod real;

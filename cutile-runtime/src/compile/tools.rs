@@ -1,0 +1,58 @@
+//! What `cargo-cutile` needs of the compiler. None of it is promised to anyone else.
+
+use super::{CompileError, Compiler, invoke};
+pub use super::{
+    cache::{Cache, Entry, Key},
+    crash::{CrashDump, DumpError, known_good},
+    debugger::{BREAK_HOOK, BREAK_VARIABLE},
+    diagnostics::Position,
+    error::Ending,
+    invoke::{Run, flags},
+    storage::StoredFile,
+    toolchain::{Files, PINNED_VERSION, Probe, Toolchain},
+    warnings::{HEAVY_SPILL_BYTES, remedy},
+};
+pub use crate::symbol::{Demangled, GenericArg, demangle, mangle};
+use crate::{Compiled, DebugInfo};
+use cutile_ir::{Arch, Function};
+use std::{sync::Arc, time::Duration};
+
+/// The toolchain that `compiler` uses.
+pub fn toolchain(compiler: &Compiler) -> Result<Arc<Toolchain>, CompileError> {
+    compiler.toolchain()
+}
+
+/// Its disk cache, if it has one.
+pub fn cache(compiler: &Compiler) -> Option<&Cache> {
+    compiler.cache.as_ref()
+}
+
+/// Compiles a kernel, as a launch does.
+pub fn compile(
+    compiler: &Compiler,
+    function: &Function,
+    arch: Arch,
+    debug: Option<DebugInfo>,
+) -> Result<Compiled, CompileError> {
+    compiler.compile(function, arch, debug)
+}
+
+/// Runs `tileiras` once, with no cache, triage or dump.
+pub fn run(
+    compiler: &Compiler,
+    bytecode: &[u8],
+    flags: &[String],
+    limit: Duration,
+) -> Result<invoke::Run, CompileError> {
+    compiler.invoke(&*compiler.toolchain()?, bytecode, flags, limit)
+}
+
+/// Makes the output of a run on anonymous bytecode safe to share.
+pub fn without_machine(compiler: &Compiler, output: &str) -> Result<String, CompileError> {
+    Ok(compiler.without_machine(output, &*compiler.toolchain()?))
+}
+
+/// The text form of bytecode, or why it cannot be read.
+pub fn disassemble(bytes: &[u8]) -> Result<String, String> {
+    Err(format!("no reader for {} bytes", bytes.len())) // PENDING
+}

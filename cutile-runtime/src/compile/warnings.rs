@@ -1,0 +1,59 @@
+//! What the user should hear about a kernel that did compile.
+
+use super::{Console, Entry, diagnostics, display_name};
+use crate::debug_info::Cubin;
+use cutile_ir::{Function, Opcode, Payload};
+
+/// A stack frame of this size is spilled tiles. Library calls such as `sin` and `printf` take a few
+/// dozen bytes, and spilling that much costs little.
+pub const HEAVY_SPILL_BYTES: u64 = 512;
+
+/// Prints at most one warning, which has both the compiler's own and ours.
+pub(super) fn report(console: &Console, function: &Function, entry: &Entry, output: &str) {
+    let name = display_name(&function.name);
+    let quoted = || diagnostics::render(output, function);
+    let text = match spilled_bytes(function, entry) {
+        Some(bytes) => format!(
+            "kernel `{name}` spills {bytes} bytes of registers in each thread, which can make it \
+             many times slower{}\nhelp: {}",
+            quoted(),
+            remedy(function, entry.key.arch())
+        ),
+        None if output.trim().is_empty() => return,
+        None => format!("`tileiras` has a warning about kernel `{name}`{}", quoted()),
+    };
+    // The topic leaves out the variant, so that each alignment does not repeat the warning.
+    console.warn_once(&format!("kernel {name}"), &text);
+}
+
+fn spilled_bytes(function: &Function, entry: &Entry) -> Option<u64> {
+    if entry.key.flags.iter().any(|flag| flag == "-O0") {
+        return None;
+    }
+    let mut spilled =
+        u64::from(Cubin::parse(&entry.cubin).ok()?.kernel(&entry.symbol)?.stack_bytes());
+    function.body.walk(&mut |inst| {
+        // What the kernel asks to have on the stack is no spill.
+        let size = |value| function.ty(value).as_tile().map_or(0, |t| t.lane.elem().bytes() as u64);
+        let wanted = match (inst.op, &inst.attrs.payload) {
+            (Opcode::Alloca, Payload::Allocation { elements, .. }) => {
+                elements.saturating_mul(inst.results.first().map_or(0, |&value| size(value)))
+            }
+            _ => 0,
+        };
+        spilled = spilled.saturating_sub(wanted);
+    });
+    (spilled >= HEAVY_SPILL_BYTES).then_some(spilled)
+}
+
+/// What to try for a kernel that spills, given the hints that it already has.
+pub fn remedy(function: &Function, arch: Option<cutile_ir::Arch>) -> &'static str {
+    let hints = || function.hints.iter().filter(|hints| hints.arch.is_none() || hints.arch == arch);
+    if hints().any(|hints| hints.occupancy > Some(1)) {
+        "try a lower `occupancy`, which leaves each thread more registers, or smaller tiles"
+    } else if hints().any(|hints| hints.worker_warps >= Some(8)) {
+        "try smaller tiles"
+    } else {
+        "try `#[tile_kernel(worker_warps = 8)]`, or smaller tiles"
+    }
+}
