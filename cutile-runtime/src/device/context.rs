@@ -1,0 +1,199 @@
+//! What all the streams of one GPU share: the CUDA context, a memory pool and the fault slots.
+
+use super::{
+    driver::{self, call},
+    fault::Slots,
+    loaded::Module,
+    lock,
+    stream::Stream,
+};
+use crate::Error;
+use cudarc::driver::{CudaContext, DriverError, sys};
+use cutile_ir::Arch;
+use once_cell::sync::OnceCell;
+use std::{
+    ptr,
+    sync::{
+        Arc, Mutex, Weak,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+/// Names the context of a device. Devices with the same one share kernels and tensors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ContextId(pub(crate) u64);
+
+impl ContextId {
+    /// That of every CPU device.
+    pub(crate) const CPU: Self = Self(0);
+}
+
+/// A number above 0 that no other context or stream of this process has.
+pub(super) fn fresh_id() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+/// A driver handle. The driver lets any thread use one.
+#[derive(Clone, Copy)]
+pub(crate) struct Handle<T>(pub T);
+
+// SAFETY: the pointer is opaque to us, and the driver synchronizes access to what it names.
+unsafe impl<T> Send for Handle<*mut T> {}
+// SAFETY: as above.
+unsafe impl<T> Sync for Handle<*mut T> {}
+
+/// One CUDA context. There is at most one of these for each.
+pub(crate) struct Context {
+    pub id: ContextId,
+    pub name: String,
+    pub arch: Arch,
+    pub multiprocessors: usize,
+    /// The size of its memory in bytes.
+    pub(super) memory: usize,
+    /// Our own pool, so that its settings affect no other library. Some virtual GPUs have none.
+    pub(super) pool: Option<Handle<sys::CUmemoryPool>>,
+    pub(super) slots: Mutex<Slots>,
+    pub(super) streams: Mutex<Vec<Weak<Stream>>>,
+    /// The kernel behind strided copies and fills.
+    pub(super) strided: OnceCell<Module>,
+    /// Held while a stream is being captured, and around calls that wait for the whole context,
+    /// which would break that capture.
+    pub(super) exclusive: Mutex<()>,
+    pub cuda: Arc<CudaContext>,
+}
+
+/// `CUmemPoolProps`, whose fields have other names in each version of the bindings.
+#[repr(C)]
+struct PoolProperties {
+    allocation_type: u32,
+    handle_types: u32,
+    location_type: u32,
+    location_id: i32,
+    reserved: [u64; 9],
+}
+
+const _: () = assert!(size_of::<PoolProperties>() >= size_of::<sys::CUmemPoolProps>());
+
+impl Context {
+    /// Our state for a context, made on first use.
+    pub(super) fn of(cuda: &Arc<CudaContext>) -> Result<Arc<Self>, Error> {
+        static CONTEXTS: Mutex<Vec<Weak<Context>>> = Mutex::new(Vec::new());
+        let mut contexts = lock(&CONTEXTS);
+        contexts.retain(|context| context.strong_count() > 0);
+        let mut live = contexts.iter().filter_map(Weak::upgrade);
+        if let Some(context) = live.find(|context| context.cuda.cu_ctx() == cuda.cu_ctx()) {
+            return Ok(context);
+        }
+        let context = Arc::new(Self::new(cuda)?);
+        contexts.push(Arc::downgrade(&context));
+        Ok(context)
+    }
+
+    fn new(cuda: &Arc<CudaContext>) -> Result<Self, Error> {
+        let failed = |error: DriverError| driver::error("cuDeviceGetAttribute", error.0);
+        let (major, minor) = cuda.compute_capability().map_err(failed)?;
+        let count = sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT;
+        let mut context = Self {
+            id: ContextId(fresh_id()),
+            name: cuda.name().map_err(|error| driver::error("cuDeviceGetName", error.0))?,
+            arch: Arch((major * 10 + minor) as u16),
+            multiprocessors: cuda.attribute(count).map_err(failed)? as usize,
+            memory: cuda.total_mem().map_err(|error| driver::error("cuDeviceTotalMem", error.0))?,
+            pool: None,
+            slots: Mutex::default(),
+            streams: Mutex::default(),
+            strided: OnceCell::new(),
+            exclusive: Mutex::new(()),
+            cuda: cuda.clone(),
+        };
+        if cuda.has_async_alloc() {
+            context.create_pool()?;
+        }
+        Ok(context)
+    }
+
+    fn create_pool(&mut self) -> Result<(), Error> {
+        let properties = PoolProperties {
+            allocation_type: sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED as u32,
+            handle_types: 0,
+            location_type: sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE as u32,
+            location_id: self.cuda.ordinal() as i32,
+            reserved: [0; 9],
+        };
+        let mut pool = ptr::null_mut();
+        self.bind()?;
+        // SAFETY: `properties` has the layout of the driver's struct.
+        unsafe { call!(self, cuMemPoolCreate(&mut pool, (&raw const properties).cast())) }?;
+        self.pool = Some(Handle(pool));
+        // By default a pool returns its free memory at every synchronization, and the next
+        // allocation pays for mapping it again.
+        let threshold = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
+        let mut keep = u64::MAX;
+        // SAFETY: this attribute is a `u64`.
+        unsafe { call!(self, cuMemPoolSetAttribute(pool, threshold, (&raw mut keep).cast())) }
+    }
+
+    /// Makes this the calling thread's context.
+    #[inline]
+    pub fn bind(&self) -> Result<(), Error> {
+        let mut current = ptr::null_mut();
+        // SAFETY: `self.cuda` keeps the context alive.
+        unsafe {
+            call!(self, cuCtxGetCurrent(&mut current))?;
+            if current != self.cuda.cu_ctx() {
+                call!(self, cuCtxSetCurrent(self.cuda.cu_ctx()))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits for every stream.
+    pub(super) fn synchronize(&self) -> Result<(), Error> {
+        let _exclusive = lock(&self.exclusive);
+        self.bind()?;
+        // SAFETY: the context is current.
+        unsafe { call!(self, cuCtxSynchronize()) }
+    }
+
+    /// The result of a driver call.
+    #[inline]
+    pub fn check(&self, call: &'static str, status: sys::CUresult) -> Result<(), Error> {
+        match status {
+            sys::CUresult::CUDA_SUCCESS => Ok(()),
+            _ => Err(self.error(call, status)),
+        }
+    }
+
+    /// The error for a failed call. A kernel's fault surfaces in whichever call comes next, so
+    /// then the call is beside the point.
+    #[cold]
+    pub fn error(&self, call: &'static str, status: sys::CUresult) -> Error {
+        if driver::is_sticky(status) {
+            lock(&self.slots).explain(status).into()
+        } else {
+            driver::error(call, status)
+        }
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        if self.bind().is_err() {
+            return;
+        }
+        // Best effort: a lost context refuses all of these, and its memory goes with it.
+        let _ = self.synchronize();
+        // SAFETY: every stream, storage and kernel holds the context, so none is left, and the
+        // work that they queued has finished.
+        unsafe {
+            if let Some(module) = self.strided.take() {
+                module.unload();
+            }
+            if let Some(pool) = self.pool {
+                sys::cuMemPoolDestroy(pool.0);
+            }
+            lock(&self.slots).free_pages();
+        }
+    }
+}

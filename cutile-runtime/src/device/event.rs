@@ -1,0 +1,118 @@
+//! Points in a device's stream, to wait for, await and time.
+
+use super::{Device, lock, stream::Mark, waiter};
+use crate::Error;
+use cudarc::driver::result;
+use std::{
+    fmt,
+    pin::Pin,
+    sync::{Arc, Mutex},
+    task::{Context, Poll, Waker},
+    time::{Duration, Instant},
+};
+
+/// The end of the work that a device had queued when [`Device::event`] was called.
+///
+/// It is a [`Future`] that works on any executor: `device.event()?.await?`.
+pub struct Event {
+    point: Point,
+    /// The task to wake, while the waiter thread is watching for it.
+    waker: Option<Arc<Mutex<Option<Waker>>>>,
+}
+
+#[derive(Clone)]
+enum Point {
+    Cpu(Instant),
+    Gpu(Arc<Mark>),
+}
+
+impl Device {
+    /// Marks the end of the work queued on this stream so far.
+    pub fn event(&self) -> Result<Event, Error> {
+        self.refuse_capture("recording an event")?;
+        let point = match self.stream() {
+            Some(stream) => Point::Gpu(Arc::new(stream.timed_mark()?)),
+            None => Point::Cpu(Instant::now()),
+        };
+        Ok(Event { point, waker: None })
+    }
+
+    /// Holds back later work on this stream until `event`, which may be another device's.
+    ///
+    /// Work that shares a tensor is ordered without this.
+    pub fn wait_for(&self, event: &Event) -> Result<(), Error> {
+        self.refuse_capture("waiting for an event")?;
+        match (self.stream(), &event.point) {
+            (Some(stream), Point::Gpu(mark)) => stream.wait(mark),
+            _ => event.synchronize(),
+        }
+    }
+}
+
+impl Event {
+    /// Whether the work before it has finished.
+    pub fn is_done(&self) -> Result<bool, Error> {
+        match &self.point {
+            Point::Cpu(_) => Ok(true),
+            Point::Gpu(mark) => mark.is_reached(),
+        }
+    }
+
+    /// Blocks until the work before it has finished.
+    pub fn synchronize(&self) -> Result<(), Error> {
+        match &self.point {
+            Point::Cpu(_) => Ok(()),
+            Point::Gpu(mark) => mark.synchronize(),
+        }
+    }
+
+    /// Waits for both events, and gives the time that passed on the device from `start` to this
+    /// one: zero if `start` came later. Both must be of one GPU, or of the CPU.
+    pub fn elapsed_since(&self, start: &Self) -> Result<Duration, Error> {
+        match (&start.point, &self.point) {
+            (Point::Cpu(start), Point::Cpu(end)) => Ok(end.saturating_duration_since(*start)),
+            (Point::Gpu(start), Point::Gpu(end)) if start.context.id == end.context.id => {
+                start.synchronize()?;
+                end.synchronize()?;
+                // SAFETY: both events are alive, timed and reached, and their context is current.
+                let milliseconds = unsafe { result::event::elapsed(start.raw(), end.raw()) }
+                    .map_err(|error| end.context.error("cuEventElapsedTime", error.0))?;
+                Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).unwrap_or_default())
+            }
+            _ => Err(Error::UnrelatedEvents),
+        }
+    }
+}
+
+impl Future for Event {
+    type Output = Result<(), Error>;
+
+    fn poll(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.get_mut();
+        let Point::Gpu(mark) = &this.point else { return Poll::Ready(Ok(())) };
+        if mark.is_reached()? {
+            return Poll::Ready(Ok(()));
+        }
+        let slot = this.waker.get_or_insert_default().clone();
+        let watched = lock(&slot).replace(task.waker().clone()).is_some();
+        if !watched {
+            waiter::after(mark.clone(), move || {
+                let waker = lock(&slot).take();
+                waker.into_iter().for_each(Waker::wake);
+            });
+        }
+        Poll::Pending
+    }
+}
+
+impl Clone for Event {
+    fn clone(&self) -> Self {
+        Self { point: self.point.clone(), waker: None }
+    }
+}
+
+impl fmt::Debug for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Event").field("done", &self.is_done()).finish()
+    }
+}

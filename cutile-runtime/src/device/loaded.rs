@@ -1,0 +1,247 @@
+//! Kernels that are ready to run on a device, and their launch.
+
+use super::{
+    Backend, Device, Storage,
+    context::{Context, ContextId, Handle},
+    cpu,
+    driver::call,
+    fault::{Site, Slots},
+    graph::Step,
+    in_order, lock, locked,
+    stream::Stream,
+};
+use crate::Error;
+use cudarc::driver::sys;
+use cutile_ir::Function;
+use smallvec::SmallVec;
+use std::{ffi::c_void, ptr, sync::Arc};
+
+// The driver reads a narrow parameter from the first bytes of its `u64`.
+const _: () = assert!(cfg!(target_endian = "little") && size_of::<usize>() == 8);
+
+/// What a device runs.
+pub(crate) enum Code<'a> {
+    /// For a GPU: a cubin from `tileiras`, and the symbol of its entry.
+    Cubin { symbol: &'a str, cubin: &'a [u8] },
+    /// For the CPU.
+    Ir(&'a Function),
+}
+
+/// A kernel in one context. Clones share it, and it stays loaded while work or a graph uses it.
+#[derive(Clone)]
+pub(crate) struct Loaded(pub(super) Arc<Kernel>);
+
+pub(super) enum Kernel {
+    Cpu(cpu::Kernel),
+    Gpu(GpuKernel),
+}
+
+pub(super) struct GpuKernel {
+    module: Module,
+    /// The number and the address of its fault word, if it has checks.
+    slot: Option<(usize, u64)>,
+    context: Arc<Context>,
+}
+
+impl Loaded {
+    /// Where the kernel stores the number of a failed check, counted from 1, before it traps.
+    /// It is 0 for a GPU kernel that was loaded with no checks.
+    #[inline]
+    pub fn fault_address(&self) -> u64 {
+        match &*self.0 {
+            Kernel::Cpu(kernel) => kernel.fault_address(),
+            Kernel::Gpu(kernel) => kernel.slot.map_or(0, |(_, address)| address),
+        }
+    }
+
+    fn context_id(&self) -> ContextId {
+        match &*self.0 {
+            Kernel::Cpu(_) => ContextId::CPU,
+            Kernel::Gpu(kernel) => kernel.context.id,
+        }
+    }
+
+    /// Launches the kernel, with no regard for other streams or threads.
+    ///
+    /// # Safety
+    /// As for [`Device::enqueue`]. A GPU's context is current, and host storages are locked.
+    #[inline]
+    pub(super) unsafe fn run<'a>(
+        &self,
+        device: &Device,
+        grid: [u32; 3],
+        args: &[u64],
+        tensors: impl Iterator<Item = (&'a Storage, bool)>,
+    ) -> Result<(), Error> {
+        // SAFETY: the caller's. The cubin carries its real thread count.
+        unsafe {
+            match (&*self.0, &device.backend) {
+                (Kernel::Gpu(kernel), Backend::Gpu(stream)) => {
+                    kernel.module.launch(stream, grid, 1, args)
+                }
+                (Kernel::Cpu(kernel), Backend::Cpu(options)) => {
+                    kernel.run(options, grid, args, tensors)
+                }
+                _ => Err(device.wrong_kind_of_code()),
+            }
+        }
+    }
+}
+
+impl Device {
+    /// Readies a kernel for every device with this one's [`context_id`](Self::context_id).
+    /// `name` and `sites` are for messages.
+    ///
+    /// The driver trusts a cubin, so it must be whole, as `tileiras` wrote it.
+    pub(crate) fn load(
+        &self,
+        name: &str,
+        code: Code<'_>,
+        sites: Vec<Site>,
+    ) -> Result<Loaded, Error> {
+        let kernel = match (code, self.stream()) {
+            (Code::Ir(function), None) => Kernel::Cpu(cpu::Kernel::new(name, function)?),
+            (Code::Cubin { symbol, cubin }, Some(stream)) => {
+                let context = stream.context.clone();
+                // SAFETY: cubins come from the compiler, or from a cache that checks them.
+                let module = unsafe { Module::load(&context, symbol, cubin) }?;
+                let mut kernel = GpuKernel { module, slot: None, context };
+                if !sites.is_empty() {
+                    kernel.slot = Some(Slots::reserve(&kernel.context, name.into(), sites)?);
+                }
+                Kernel::Gpu(kernel)
+            }
+            _ => return Err(self.wrong_kind_of_code()),
+        };
+        Ok(Loaded(Arc::new(kernel)))
+    }
+
+    /// Queues a launch, runs it at once on the CPU, or adds it to the graph being captured.
+    /// An empty grid does nothing.
+    ///
+    /// # Safety
+    /// `kernel` and `tensors` belong to this device. `args` has one value for each parameter, in
+    /// its low bytes. The kernel touches only `tensors` and its fault word, and writes only the
+    /// tensors marked `true`.
+    #[inline]
+    pub(crate) unsafe fn enqueue(
+        &self,
+        kernel: &Loaded,
+        grid: [u32; 3],
+        args: &[u64],
+        tensors: &[(&Storage, bool)],
+    ) -> Result<(), Error> {
+        debug_assert_eq!(kernel.context_id(), self.context_id());
+        debug_assert!(tensors.iter().all(|(storage, _)| self.owns(storage)));
+        let step = || {
+            let tensors =
+                tensors.iter().map(|&(storage, write)| (storage.clone(), write)).collect();
+            [Step::Launch { kernel: kernel.clone(), grid, args: args.into(), tensors }]
+        };
+        if grid.contains(&0) || self.record(step, tensors)? {
+            return Ok(());
+        }
+        let tensors = tensors.iter().copied();
+        // SAFETY: the caller's, with the context bound or the locks held.
+        let run = || unsafe { kernel.run(self, grid, args, tensors.clone()) };
+        match self.stream() {
+            Some(stream) => in_order(stream, tensors.clone(), run),
+            None => locked(tensors.clone(), run),
+        }
+    }
+
+    #[cold]
+    fn wrong_kind_of_code(&self) -> Error {
+        let found = if self.is_cpu() { "a GPU" } else { "cpu" };
+        Error::WrongDevice {
+            what: "the kernel",
+            expected: self.to_string().into(),
+            found: found.into(),
+        }
+    }
+}
+
+impl Drop for GpuKernel {
+    fn drop(&mut self) {
+        // Launches are not counted, to keep them cheap, so any stream may still be running one.
+        // In a lost context the module stays, and so does the word that may tell why.
+        if self.context.synchronize().is_ok() {
+            // SAFETY: the context is current and idle.
+            unsafe { self.module.unload() };
+            if let Some((slot, _)) = self.slot {
+                lock(&self.context.slots).release(slot);
+            }
+        }
+    }
+}
+
+/// A CUDA module and its one function. Its owner unloads it.
+pub(crate) struct Module {
+    module: Handle<sys::CUmodule>,
+    function: Handle<sys::CUfunction>,
+}
+
+impl Module {
+    /// # Safety
+    /// `image` is a whole cubin, or PTX.
+    pub(super) unsafe fn load(
+        context: &Context,
+        symbol: &str,
+        image: &[u8],
+    ) -> Result<Self, Error> {
+        // The driver reads a cubin's headers in place, and text up to a zero.
+        let mut aligned = vec![0u64; image.len() / 8 + 1];
+        let symbol = [symbol.as_bytes(), &[0]].concat();
+        let (mut module, mut function) = (ptr::null_mut(), ptr::null_mut());
+        context.bind()?;
+        // SAFETY: `aligned` is longer than the image, and the driver keeps neither buffer.
+        unsafe {
+            ptr::copy_nonoverlapping(image.as_ptr(), aligned.as_mut_ptr().cast(), image.len());
+            call!(context, cuModuleLoadData(&mut module, aligned.as_ptr().cast()))?;
+            call!(context, cuModuleGetFunction(&mut function, module, symbol.as_ptr().cast()))
+                .inspect_err(|_| _ = sys::cuModuleUnload(module))?;
+        }
+        Ok(Self { module: Handle(module), function: Handle(function) })
+    }
+
+    /// # Safety
+    /// Its context is current, and `args` suit the function.
+    #[inline]
+    pub(super) unsafe fn launch(
+        &self,
+        stream: &Stream,
+        grid: [u32; 3],
+        threads: u32,
+        args: &[u64],
+    ) -> Result<(), Error> {
+        let mut pointers = SmallVec::<[*mut c_void; 128]>::new();
+        pointers.extend(args.iter().map(|arg| ptr::from_ref(arg).cast_mut().cast()));
+        let ([x, y, z], function, args) = (grid, self.function.0, pointers.as_mut_ptr());
+        // SAFETY: the caller's. The driver copies the arguments before it returns.
+        unsafe {
+            call!(
+                stream.context,
+                cuLaunchKernel(
+                    function,
+                    x,
+                    y,
+                    z,
+                    threads,
+                    1,
+                    1,
+                    0,
+                    stream.raw(),
+                    args,
+                    ptr::null_mut()
+                )
+            )
+        }
+    }
+
+    /// # Safety
+    /// Its context is current, and the function is neither running nor used again.
+    pub(super) unsafe fn unload(&self) {
+        // SAFETY: the caller's.
+        unsafe { sys::cuModuleUnload(self.module.0) };
+    }
+}

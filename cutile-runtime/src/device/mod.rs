@@ -1,0 +1,229 @@
+//! Devices: where tensors live and kernels run.
+
+mod context;
+mod cpu;
+mod driver;
+mod event;
+mod fault;
+mod graph;
+mod loaded;
+mod order;
+mod storage;
+mod stream;
+mod strided;
+mod transfer;
+mod waiter;
+
+pub use cutile_cpu::Options as CpuOptions;
+pub use event::Event;
+pub use fault::Fault;
+pub use graph::Graph;
+pub(crate) use {
+    context::{Context, ContextId},
+    driver::call,
+    fault::Site,
+    loaded::{Code, Loaded},
+    order::in_order,
+    storage::{Owner, Storage, locked},
+    stream::{Mark, Stream},
+    transfer::Transfer,
+};
+
+use crate::{DeviceChoice, Error, Settings};
+use cutile_ir::Arch;
+use driver::Unavailable;
+use graph::Recorder;
+use std::{
+    fmt,
+    sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError},
+    thread,
+};
+
+/// A GPU with one in-order stream of work, or the CPU.
+///
+/// Work on a GPU is queued, and calls that give data back wait for it. Work on the CPU runs at
+/// once. A clone is cheap and shares the stream.
+#[derive(Clone)]
+pub struct Device {
+    backend: Backend,
+    /// Set on the handle that [`Device::capture`] passes to its closure.
+    recorder: Option<Arc<Recorder>>,
+}
+
+#[derive(Clone)]
+enum Backend {
+    Cpu(Arc<CpuOptions>),
+    Gpu(Arc<Stream>),
+}
+
+impl Device {
+    /// The device that `CUTILE_DEVICE` names; otherwise the first GPU, or the CPU on a machine
+    /// with no GPU or no driver. A driver that does not work is an error.
+    pub fn auto() -> Result<Self, Error> {
+        match Settings::current()?.device {
+            DeviceChoice::Cpu => Ok(Self::cpu()),
+            DeviceChoice::Cuda(ordinal) => Self::cuda(ordinal),
+            DeviceChoice::Auto => match driver::gpus() {
+                Err(Unavailable::Absent(_)) => Ok(Self::cpu()),
+                _ => Self::cuda(0),
+            },
+        }
+    }
+
+    /// A GPU, by the driver's count from 0, in its primary context. Every call for one GPU gives
+    /// the same stream: see [`new_stream`](Self::new_stream) for another.
+    pub fn cuda(ordinal: usize) -> Result<Self, Error> {
+        Stream::primary(ordinal).map(Self::on)
+    }
+
+    /// The CPU, which runs the same Tile IR and reports what a GPU would get silently wrong.
+    pub fn cpu() -> Self {
+        Self::cpu_with(CpuOptions::default())
+    }
+
+    /// The CPU, with options. All CPU devices share their tensors.
+    pub fn cpu_with(options: CpuOptions) -> Self {
+        Self { backend: Backend::Cpu(Arc::new(options)), recorder: None }
+    }
+
+    /// The same GPU with a stream of its own, whose work may overlap this one's.
+    ///
+    /// Both can use the same tensors and kernels. Work that shares a tensor runs in the order in
+    /// which it was queued, unless both sides only read it.
+    pub fn new_stream(&self) -> Result<Self, Error> {
+        match self.stream() {
+            Some(stream) => Stream::new(&stream.context).map(Self::on),
+            None => Ok(self.detached()),
+        }
+    }
+
+    /// Whether this is the CPU.
+    pub fn is_cpu(&self) -> bool {
+        self.stream().is_none()
+    }
+
+    /// The number of the GPU, or `None` for the CPU.
+    pub fn ordinal(&self) -> Option<usize> {
+        self.stream().map(|stream| stream.context.cuda.ordinal())
+    }
+
+    /// The architecture of the GPU, such as `sm_90`, or `None` for the CPU.
+    #[inline]
+    pub fn arch(&self) -> Option<Arch> {
+        self.stream().map(|stream| stream.context.arch)
+    }
+
+    /// The GPU's streaming multiprocessors, or the CPU's cores: the size of a persistent grid.
+    pub fn multiprocessors(&self) -> usize {
+        static CORES: LazyLock<usize> =
+            LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+        match &self.backend {
+            Backend::Cpu(_) => *CORES,
+            Backend::Gpu(stream) => stream.context.multiprocessors,
+        }
+    }
+
+    /// Waits for the work queued on this stream, and reports a fault in any of it.
+    pub fn synchronize(&self) -> Result<(), Error> {
+        self.refuse_capture("waiting for the device")?;
+        self.stream().map_or(Ok(()), |stream| stream.synchronize())
+    }
+
+    /// Equal for devices that share kernels and tensors, and never reused.
+    #[inline]
+    pub(crate) fn context_id(&self) -> ContextId {
+        self.stream().map_or(ContextId::CPU, |stream| stream.context.id)
+    }
+
+    /// Whether work on this device may use `storage`.
+    #[inline]
+    pub(crate) fn owns(&self, storage: &Storage) -> bool {
+        self.context_id() == storage.device().context_id()
+    }
+
+    /// Refuses `what`, which belongs to `owner`, unless this device shares that one's context.
+    pub(crate) fn expect_own(&self, what: &'static str, owner: &Self) -> Result<(), Error> {
+        if self.context_id() == owner.context_id() {
+            return Ok(());
+        }
+        let same_gpu = self.ordinal() == owner.ordinal();
+        let found =
+            if same_gpu { format!("another context of {owner}") } else { owner.to_string() };
+        Err(Error::WrongDevice { what, expected: self.to_string().into(), found: found.into() })
+    }
+
+    pub(crate) fn on(stream: Arc<Stream>) -> Self {
+        Self { backend: Backend::Gpu(stream), recorder: None }
+    }
+
+    #[inline]
+    pub(crate) fn stream(&self) -> Option<&Arc<Stream>> {
+        match &self.backend {
+            Backend::Cpu(_) => None,
+            Backend::Gpu(stream) => Some(stream),
+        }
+    }
+
+    /// This device, apart from any capture.
+    fn detached(&self) -> Self {
+        Self { backend: self.backend.clone(), recorder: None }
+    }
+
+    pub(crate) fn out_of_memory(&self, bytes: usize) -> Error {
+        Error::OutOfMemory { device: self.to_string().into(), bytes }
+    }
+
+    /// Queues a copy or a fill, or adds it to the graph being captured.
+    ///
+    /// # Safety
+    /// It stays within `tensors`, which belong to this device, and writes only those marked so.
+    pub(crate) unsafe fn transfer(
+        &self,
+        transfer: &Transfer,
+        tensors: &[(&Storage, bool)],
+    ) -> Result<(), Error> {
+        if self.record(|| [graph::Step::Transfer(transfer.clone())], tensors)? {
+            return Ok(());
+        }
+        // SAFETY: the caller's.
+        unsafe { self.transfer_now(transfer, tensors) }
+    }
+
+    /// As [`transfer`](Self::transfer), even during a capture.
+    pub(crate) unsafe fn transfer_now(
+        &self,
+        transfer: &Transfer,
+        tensors: &[(&Storage, bool)],
+    ) -> Result<(), Error> {
+        let tensors = tensors.iter().copied();
+        match self.stream() {
+            // SAFETY: the caller's, and the storages outlive work that is queued in order.
+            Some(stream) => in_order(stream, tensors, || unsafe { transfer.queue(stream) }),
+            None => {
+                // SAFETY: the caller's, and the locks keep other threads away.
+                locked(tensors, || unsafe { transfer.run_on_host() });
+                Ok(())
+            }
+        }
+    }
+}
+
+/// Shows `cpu`, or a GPU as `cuda:0 (NVIDIA H100 80GB HBM3, sm_90)`.
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(stream) = self.stream() else { return f.pad("cpu") };
+        let Context { cuda, name, arch, .. } = &*stream.context;
+        f.pad(&format!("cuda:{} ({name}, {arch})", cuda.ordinal()))
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// Locks a mutex whose data no panic can leave half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,272 @@
+//! The memory behind tensors. It is freed only after the work that uses it, so dropping or
+//! forgetting a tensor never endangers a running kernel.
+
+use super::{
+    Device,
+    context::{Context, Handle},
+    driver::call,
+    lock,
+    order::Order,
+    stream::Stream,
+    waiter,
+};
+use crate::Error;
+use cudarc::driver::sys;
+use smallvec::SmallVec;
+use std::{
+    alloc::{self, Layout},
+    any::Any,
+    ffi::c_void,
+    mem, ptr,
+    sync::{Arc, PoisonError, RwLock},
+};
+
+/// What every allocation of ours is aligned to.
+const ALIGNMENT: usize = 256;
+
+/// A counted reference to one allocation.
+#[derive(Clone)]
+pub struct Storage(Arc<Allocation>);
+
+struct Allocation {
+    device: Device,
+    address: u64,
+    bytes: usize,
+    owner: Owner,
+    /// Keeps the host's threads apart, on the CPU device.
+    lock: RwLock<()>,
+    /// Keeps streams apart, on a GPU.
+    order: Order,
+}
+
+/// Who frees an allocation.
+pub(crate) enum Owner {
+    /// Rust's allocator, given this address and layout.
+    Heap(usize, Layout),
+    /// The CUDA driver.
+    Driver,
+    /// A value that frees it in the order of the device's stream when dropped.
+    OnStream(Box<dyn Any + Send + Sync>),
+    /// A value that may free it at once when dropped.
+    Immediate(Box<dyn Any + Send + Sync>),
+    /// The user, who keeps it alive.
+    User,
+}
+
+impl Storage {
+    /// Allocates on `device`: zeros on the CPU, and arbitrary bytes on a GPU.
+    pub(crate) fn new(device: &Device, bytes: usize) -> Result<Self, Error> {
+        let allocated = match device.stream() {
+            Some(stream) => allocate_gpu(stream, bytes)?.map(|address| (address, Owner::Driver)),
+            None => allocate_heap(bytes),
+        };
+        let (address, owner) = allocated.ok_or_else(|| device.out_of_memory(bytes))?;
+        // SAFETY: we have just allocated these bytes.
+        Ok(unsafe { Self::from_parts(device, address, bytes, owner) })
+    }
+
+    /// Zeroed host memory, which is page-locked if `device` is a GPU.
+    pub(crate) fn pinned(device: &Device, bytes: usize) -> Result<Self, Error> {
+        let Some(stream) = device.stream() else { return Self::new(device, bytes) };
+        let (context, mut host) = (stream.context.clone(), ptr::null_mut());
+        context.bind()?;
+        // SAFETY: the context is current.
+        match unsafe { sys::cuMemHostAlloc(&mut host, bytes.max(1), sys::CU_MEMHOSTALLOC_PORTABLE) }
+        {
+            sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY => {
+                return Err(Device::cpu().out_of_memory(bytes));
+            }
+            status => context.check("cuMemHostAlloc", status)?,
+        }
+        let owner = Owner::Immediate(Box::new(PageLocked { host: Handle(host), context }));
+        // SAFETY: we have just allocated these bytes, and `owner` frees them.
+        unsafe {
+            host.cast::<u8>().write_bytes(0, bytes);
+            Ok(Self::from_parts(&Device::cpu(), host.expose_provenance() as u64, bytes, owner))
+        }
+    }
+
+    /// # Safety
+    /// The bytes are memory of `device`, ready in the order of its stream, and stay valid until
+    /// `owner` is dropped.
+    pub(crate) unsafe fn from_parts(
+        device: &Device,
+        address: u64,
+        bytes: usize,
+        owner: Owner,
+    ) -> Self {
+        let (lock, order) = (RwLock::new(()), Order::new(device.stream()));
+        Self(Arc::new(Allocation { device: device.detached(), address, bytes, owner, lock, order }))
+    }
+
+    /// The device that allocated it.
+    #[inline]
+    pub(crate) fn device(&self) -> &Device {
+        &self.0.device
+    }
+
+    #[inline]
+    pub(crate) fn address(&self) -> u64 {
+        self.0.address
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.0.bytes
+    }
+
+    #[inline]
+    pub(crate) fn order(&self) -> &Order {
+        &self.0.order
+    }
+
+    /// Tells allocations apart.
+    pub(crate) fn identity(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
+    /// Gives up the [`Owner::OnStream`] value, if it is an `O` and this is the only reference.
+    /// The device's stream is then ordered after every use.
+    pub(crate) fn take_owner<O: Any>(&mut self) -> Option<O> {
+        let allocation = Arc::get_mut(&mut self.0)?;
+        if !matches!(&allocation.owner, Owner::OnStream(owner) if owner.is::<O>()) {
+            return None;
+        }
+        allocation.order.before(allocation.device.stream()?, true).ok()?;
+        match mem::replace(&mut allocation.owner, Owner::User) {
+            Owner::OnStream(owner) => owner.downcast().ok().map(|owner| *owner),
+            _ => None,
+        }
+    }
+}
+
+struct PageLocked {
+    host: Handle<*mut c_void>,
+    context: Arc<Context>,
+}
+
+impl Drop for PageLocked {
+    fn drop(&mut self) {
+        let _exclusive = lock(&self.context.exclusive);
+        if self.context.bind().is_ok() {
+            // SAFETY: the memory is ours, and its user has waited for the copies.
+            unsafe { sys::cuMemFreeHost(self.host.0) };
+        }
+    }
+}
+
+fn allocate_heap(bytes: usize) -> Option<(u64, Owner)> {
+    // Aligning by hand lets the allocator hand out untouched zero pages instead of clearing them.
+    let layout = Layout::from_size_align(bytes.checked_add(ALIGNMENT)?, 1).ok()?;
+    // SAFETY: the layout is not empty.
+    let base = unsafe { alloc::alloc_zeroed(layout) }.expose_provenance();
+    (base != 0).then(|| (base.next_multiple_of(ALIGNMENT) as u64, Owner::Heap(base, layout)))
+}
+
+/// Gives `None` when the GPU is full.
+fn allocate_gpu(stream: &Stream, bytes: usize) -> Result<Option<u64>, Error> {
+    let context = &stream.context;
+    // An empty tensor still has a real address, which a kernel may put in a descriptor.
+    let bytes = bytes.max(1).next_multiple_of(ALIGNMENT);
+    // The driver calls an absurd size an invalid value, where we want to say that it does not fit.
+    if bytes > context.memory {
+        return Ok(None);
+    }
+    context.bind()?;
+    let attempt = || {
+        let mut address = 0;
+        // SAFETY: the context is current, and the pool and the stream are its own.
+        let status = unsafe {
+            match context.pool {
+                Some(pool) => {
+                    sys::cuMemAllocFromPoolAsync(&mut address, bytes, pool.0, stream.raw())
+                }
+                None => sys::cuMemAlloc_v2(&mut address, bytes),
+            }
+        };
+        match status {
+            sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY => Ok(None),
+            _ => context.check("cuMemAlloc", status).map(|()| Some(address)),
+        }
+    };
+    match (attempt()?, context.pool) {
+        (None, Some(pool)) => {
+            // Memory that was dropped may still be waiting for its last use.
+            context.synchronize()?;
+            // SAFETY: the pool is alive, and trimming leaves live allocations alone.
+            unsafe { call!(context, cuMemPoolTrimTo(pool.0, 0)) }?;
+            attempt()
+        }
+        (address, _) => Ok(address),
+    }
+}
+
+impl Allocation {
+    /// Frees GPU memory after its last use. On failure it is leaked, which is always safe.
+    fn release(&self, home: &Arc<Stream>, owner: Owner) -> Result<(), Error> {
+        let stream = match owner {
+            Owner::User => return Ok(()),
+            Owner::OnStream(_) => home.clone(),
+            _ => self.order.last_stream().unwrap_or_else(|| home.clone()),
+        };
+        let owner = mem::ManuallyDrop::new(owner);
+        let context = &stream.context;
+        context.bind()?;
+        self.order.before(&stream, true)?;
+        let end = matches!(*owner, Owner::Immediate(_)).then(|| stream.mark()).transpose()?;
+        match (mem::ManuallyDrop::into_inner(owner), end) {
+            (Owner::Driver, _) if context.pool.is_some() => {
+                // SAFETY: the stream has waited for every use, and no reference is left.
+                unsafe { call!(context, cuMemFreeAsync(self.address, stream.raw())) }?;
+            }
+            (Owner::Driver, _) => {
+                stream.synchronize()?;
+                // SAFETY: every use has finished, and no reference is left.
+                unsafe { call!(context, cuMemFree_v2(self.address)) }?;
+            }
+            (Owner::Immediate(owner), Some(end)) => waiter::after(Arc::new(end), || drop(owner)),
+            (owner, _) => drop(owner),
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        match (mem::replace(&mut self.owner, Owner::User), self.device.stream()) {
+            // SAFETY: `allocate_heap` made it with this layout, and work on the CPU runs at once.
+            (Owner::Heap(base, layout), _) => unsafe { alloc::dealloc(base as *mut u8, layout) },
+            // A failure means a lost context, which the next call on it reports.
+            (owner, Some(home)) => drop(self.release(home, owner)),
+            (owner, None) => drop(owner),
+        }
+    }
+}
+
+/// Each storage once, as written if any mention says so, in an order that all threads agree on.
+pub(super) fn distinct<'a>(
+    tensors: impl Iterator<Item = (&'a Storage, bool)>,
+) -> SmallVec<[(&'a Storage, bool); 8]> {
+    let mut tensors: SmallVec<[_; 8]> = tensors.collect();
+    tensors.sort_unstable_by_key(|(storage, write)| (storage.identity(), !write));
+    tensors.dedup_by_key(|(storage, _)| storage.identity());
+    tensors
+}
+
+/// Runs `work` while no other thread writes these host storages or reads the written ones.
+///
+/// The borrow checker nearly ensures that already, but a graph holds tensors without borrowing
+/// them, and `mem::replace` on a mutable view gives a tensor that outlives its borrow.
+pub(crate) fn locked<'a, T>(
+    tensors: impl Iterator<Item = (&'a Storage, bool)>,
+    work: impl FnOnce() -> T,
+) -> T {
+    let (mut readers, mut writers) = (SmallVec::<[_; 8]>::new(), SmallVec::<[_; 8]>::new());
+    for (storage, write) in distinct(tensors) {
+        if write {
+            writers.push(storage.0.lock.write().unwrap_or_else(PoisonError::into_inner));
+        } else {
+            readers.push(storage.0.lock.read().unwrap_or_else(PoisonError::into_inner));
+        }
+    }
+    work()
+}

@@ -1,0 +1,203 @@
+//! Copies and fills within one device, for any strides.
+
+use super::{driver::call, stream::Stream, strided};
+use crate::Error;
+use smallvec::SmallVec;
+use std::ptr;
+
+/// One axis of a transfer. Its strides are in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Axis {
+    pub extent: u64,
+    pub to: u64,
+    pub from: u64,
+}
+
+/// Where a transfer's values come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Source {
+    Address(u64),
+    /// Eight bytes that repeat one element.
+    Pattern(u64),
+}
+
+/// A copy or a fill, reduced to as few axes and as wide a unit as its layouts allow.
+#[derive(Clone, Debug)]
+pub(crate) struct Transfer {
+    pub(super) to: u64,
+    pub(super) from: Source,
+    /// The bytes moved at a time: 1, 2, 4 or 8. Every address is a multiple of it.
+    pub(super) unit: u64,
+    /// Innermost first. There is at least one.
+    pub(super) axes: SmallVec<[Axis; 4]>,
+}
+
+/// The address of a tensor's first element, and its strides in elements.
+pub(crate) type Place<'a> = (u64, &'a [usize]);
+
+impl Transfer {
+    /// A copy of elements of `size` bytes.
+    pub fn copy(shape: &[usize], size: usize, to: Place<'_>, from: Place<'_>) -> Self {
+        Self::new(shape, size as u64, to, Source::Address(from.0), |axis| from.1[axis])
+    }
+
+    /// A fill with the element that has these bytes.
+    pub fn fill(shape: &[usize], to: Place<'_>, element: &[u8]) -> Self {
+        let pattern = u64::from_ne_bytes(std::array::from_fn(|i| element[i % element.len()]));
+        Self::new(shape, element.len() as u64, to, Source::Pattern(pattern), |_| 0)
+    }
+
+    fn new(
+        shape: &[usize],
+        size: u64,
+        to: Place<'_>,
+        from: Source,
+        stride: impl Fn(usize) -> usize,
+    ) -> Self {
+        let is_copy = matches!(from, Source::Address(_));
+        let dense = |extent, unit| Axis { extent, to: unit, from: if is_copy { unit } else { 0 } };
+        let mut transfer = Self { to: to.0, from, unit: size, axes: SmallVec::new() };
+        if shape.contains(&0) {
+            transfer.axes.push(dense(0, size));
+            return transfer;
+        }
+        let mut axes: SmallVec<[Axis; 4]> = (0..shape.len())
+            .filter(|&axis| shape[axis] > 1)
+            .map(|axis| Axis {
+                extent: shape[axis] as u64,
+                to: to.1[axis] as u64 * size,
+                from: stride(axis) as u64 * size,
+            })
+            .collect();
+        axes.sort_unstable_by_key(|axis| axis.to);
+        for axis in axes {
+            match transfer.axes.last_mut() {
+                Some(last)
+                    if (axis.to, axis.from) == (last.to * last.extent, last.from * last.extent) =>
+                {
+                    last.extent *= axis.extent;
+                }
+                _ => transfer.axes.push(axis),
+            }
+        }
+        if transfer.axes.is_empty() {
+            transfer.axes.push(dense(1, size));
+        }
+        if transfer.has_dense_rows() {
+            let row = transfer.axes[0].extent * size;
+            let start = if let Source::Address(address) = from { address } else { 0 };
+            let bits = transfer.axes[1..]
+                .iter()
+                .fold(to.0 | start | row | 8, |bits, axis| bits | axis.to | axis.from);
+            transfer.unit = 1 << bits.trailing_zeros();
+            transfer.axes[0] = dense(row / transfer.unit, transfer.unit);
+        }
+        transfer
+    }
+
+    /// Whether the innermost axis is one run of bytes on both sides.
+    fn has_dense_rows(&self) -> bool {
+        let row = self.axes[0];
+        row.to == self.unit && (row.from == self.unit || matches!(self.from, Source::Pattern(_)))
+    }
+
+    /// Visits the start of each part that the first `inner` axes span.
+    pub(super) fn for_each_part<E>(
+        &self,
+        inner: usize,
+        mut visit: impl FnMut(u64, Source) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let outer = self.axes.get(inner..).unwrap_or_default();
+        for part in 0..outer.iter().map(|axis| axis.extent).product() {
+            let (mut rest, mut to, mut offset) = (part, self.to, 0);
+            for axis in outer {
+                to += rest % axis.extent * axis.to;
+                offset += rest % axis.extent * axis.from;
+                rest /= axis.extent;
+            }
+            match self.from {
+                Source::Address(address) => visit(to, Source::Address(address + offset))?,
+                pattern => visit(to, pattern)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// Both sides are host memory that no other thread writes, nor reads where this writes.
+    pub unsafe fn run_on_host(&self) {
+        // SAFETY: the caller's, and `unit` is the size of each type.
+        unsafe {
+            match self.unit {
+                1 => self.run_as(|pattern| pattern as u8),
+                2 => self.run_as(|pattern| pattern as u16),
+                4 => self.run_as(|pattern| pattern as u32),
+                _ => self.run_as(|pattern| pattern),
+            }
+        }
+    }
+
+    unsafe fn run_as<U: Copy>(&self, narrow: impl Fn(u64) -> U) {
+        let (row, dense) = (self.axes[0], self.has_dense_rows());
+        let Ok(()) = self.for_each_part::<std::convert::Infallible>(1, |to, from| {
+            let targets = (0..row.extent).map(|i| (i, (to + i * row.to) as *mut U));
+            // SAFETY: these are the addresses of the two tensors' elements, aligned to `unit`.
+            unsafe {
+                match from {
+                    Source::Address(from) if dense => {
+                        ptr::copy(from as *const U, to as *mut U, row.extent as usize);
+                    }
+                    Source::Address(from) => targets
+                        .for_each(|(i, target)| *target = *((from + i * row.from) as *const U)),
+                    Source::Pattern(pattern) if dense && is_one_byte(pattern) => {
+                        (to as *mut U).write_bytes(pattern as u8, row.extent as usize);
+                    }
+                    Source::Pattern(pattern) => {
+                        targets.for_each(|(_, target)| *target = narrow(pattern))
+                    }
+                }
+            }
+            Ok(())
+        });
+    }
+
+    /// The bytes that it covers, if the driver can do it without a kernel.
+    fn plain_bytes(&self) -> Option<usize> {
+        let wide = matches!(self.from, Source::Pattern(bits) if bits != bits.rotate_left(32));
+        (self.axes.len() == 1 && self.has_dense_rows() && !wide)
+            .then(|| (self.axes[0].extent * self.unit) as usize)
+    }
+
+    /// Loads what [`queue`](Self::queue) needs, which is best not done while a stream captures.
+    pub(super) fn prepare(&self, stream: &Stream) -> Result<(), Error> {
+        if self.plain_bytes().is_none() {
+            strided::module(&stream.context)?;
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// Both sides are memory of the stream's context, which is current, and outlive the work.
+    pub(super) unsafe fn queue(&self, stream: &Stream) -> Result<(), Error> {
+        let (context, to, raw) = (&stream.context, self.to, stream.raw());
+        // SAFETY: the caller's. Each memset's width divides `unit`, and so the address.
+        unsafe {
+            match (self.plain_bytes(), self.from) {
+                (None, _) => strided::queue(self, stream),
+                (Some(0), _) => Ok(()),
+                (Some(bytes), Source::Address(from)) => {
+                    call!(context, cuMemcpyDtoDAsync_v2(to, from, bytes, raw))
+                }
+                (Some(bytes), Source::Pattern(bits)) => match self.unit {
+                    1 => call!(context, cuMemsetD8Async(to, bits as u8, bytes, raw)),
+                    2 => call!(context, cuMemsetD16Async(to, bits as u16, bytes / 2, raw)),
+                    _ => call!(context, cuMemsetD32Async(to, bits as u32, bytes / 4, raw)),
+                },
+            }
+        }
+    }
+}
+
+fn is_one_byte(pattern: u64) -> bool {
+    pattern == pattern.rotate_left(8)
+}

@@ -1,0 +1,205 @@
+//! The one error type of this crate.
+
+use crate::{CompileError, Fault, SettingError};
+use std::fmt;
+
+/// Anything that can go wrong. `Debug` shows the message, so `main` can return it.
+#[derive(thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A GPU was asked for, and the machine has none.
+    #[error("there is no GPU: {reason}; `Device::auto()` falls back to the CPU")]
+    #[non_exhaustive]
+    NoGpu {
+        /// What is missing.
+        reason: &'static str,
+    },
+
+    /// The machine has fewer GPUs than the one asked for.
+    #[error("there is no `cuda:{ordinal}`: the driver reports {count} GPU(s), counted from 0")]
+    #[non_exhaustive]
+    NoSuchGpu {
+        /// The GPU asked for.
+        ordinal: usize,
+        /// How many there are.
+        count: usize,
+    },
+
+    /// NVIDIA's driver is installed but does not work.
+    #[error(
+        "NVIDIA's driver cannot be used: {reason}\n\
+         help: check it with `nvidia-smi`, or set `CUTILE_DEVICE=cpu` to run without it"
+    )]
+    #[non_exhaustive]
+    BrokenDriver {
+        /// How it failed.
+        reason: String,
+    },
+
+    /// A call to the CUDA driver failed.
+    #[error("the CUDA driver's `{call}` failed: {description}")]
+    #[non_exhaustive]
+    Driver {
+        /// The function.
+        call: &'static str,
+        /// Its `CUresult`.
+        code: u32,
+        /// The driver's words for the code.
+        description: Box<str>,
+    },
+
+    /// An environment variable has a value that it does not accept.
+    #[error(transparent)]
+    Setting(Box<SettingError>),
+
+    /// A kernel could not be compiled.
+    #[error(transparent)]
+    Compile(Box<CompileError>),
+
+    /// A kernel stopped. The CPU reports it at the launch, and a GPU at some later call.
+    #[error(transparent)]
+    Fault(Box<Fault>),
+
+    /// An allocation failed. The device stays usable.
+    #[error("out of memory: cannot allocate {bytes} bytes on {device}")]
+    #[non_exhaustive]
+    OutOfMemory {
+        /// Where.
+        device: Box<str>,
+        /// The size asked for.
+        bytes: usize,
+    },
+
+    /// A shape, range, axis or layout does not suit an operation on a tensor.
+    #[error(transparent)]
+    Shape(Box<ShapeError>),
+
+    /// Something that belongs to one device was used with another.
+    #[error("{what} belongs to {found}, but is used with {expected}")]
+    #[non_exhaustive]
+    WrongDevice {
+        /// The thing that was misplaced.
+        what: &'static str,
+        /// The device that was to use it.
+        expected: Box<str>,
+        /// The device that it belongs to.
+        found: Box<str>,
+    },
+
+    /// Two events have no common clock.
+    #[error("cannot take the time between events of different devices")]
+    UnrelatedEvents,
+
+    /// Something that a graph cannot hold was tried inside [`Device::capture`](crate::Device::capture).
+    #[error("{operation} cannot be captured in a graph: do it before or after `Device::capture`")]
+    #[non_exhaustive]
+    NotCapturable {
+        /// What was tried.
+        operation: &'static str,
+    },
+
+    /// A stream or a tensor cannot pass to or from another library.
+    #[error(transparent)]
+    Interop(Box<InteropError>),
+}
+
+impl Error {
+    /// The kernel's fault, if that is what this is.
+    pub fn fault(&self) -> Option<&Fault> {
+        match self {
+            Self::Fault(fault) => Some(fault),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// Large causes are boxed, which keeps every `Result` on the launch path small.
+macro_rules! from_boxed {
+    ($($variant:ident($cause:ty)),* $(,)?) => {$(
+        impl From<$cause> for Error {
+            fn from(cause: $cause) -> Self {
+                Self::$variant(Box::new(cause))
+            }
+        }
+    )*};
+}
+
+from_boxed! {
+    Compile(CompileError),
+    Fault(Fault),
+    Setting(SettingError),
+    Shape(ShapeError),
+    Interop(InteropError),
+}
+
+/// Why a shape, range, axis or layout was refused.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message explains its fields")]
+pub enum ShapeError {
+    #[error("shape {shape:?} is too large: its size in bytes overflows an `isize`")]
+    TooLarge { shape: Vec<usize> },
+    #[error("shape {shape:?} has {expected} elements, but the data has {found}")]
+    Length { shape: Vec<usize>, expected: usize, found: usize },
+    #[error("cannot copy a tensor of shape {from:?} to one of shape {to:?}")]
+    Mismatch { from: Vec<usize>, to: Vec<usize> },
+    #[error("a tensor of rank {rank} has no axis {axis}")]
+    Axis { axis: usize, rank: usize },
+    #[error("range {start}..{end} does not fit axis {axis}, of extent {extent}")]
+    Range { axis: usize, start: u128, end: u128, extent: usize },
+    #[error("index {index} does not fit axis {axis}, of extent {extent}")]
+    Index { axis: usize, index: usize, extent: usize },
+    #[error("the step along axis {axis} is 0")]
+    ZeroStep { axis: usize },
+    #[error("{axes:?} is not a permutation: name each axis once")]
+    Permutation { axes: Vec<usize> },
+    #[error("cannot reshape {from:?} to {to:?}: they differ in the number of elements")]
+    Reshape { from: Vec<usize>, to: Vec<usize> },
+    #[error("cannot broadcast {from:?} to {to:?}: from the last axis, extents must be equal or 1")]
+    Broadcast { from: Vec<usize>, to: Vec<usize> },
+    #[error(
+        "shape {shape:?} with strides {strides:?} does not fit this without a copy: call `contiguous` first"
+    )]
+    NeedsCopy { shape: Vec<usize>, strides: Vec<usize> },
+    #[error(
+        "shape {shape:?} with strides {strides:?} reaches past the {len} elements that are there"
+    )]
+    OutOfBounds { shape: Vec<usize>, strides: Vec<usize>, len: usize },
+    #[error("cannot write to shape {shape:?} with strides {strides:?}: its elements overlap")]
+    Overlapping { shape: Vec<usize>, strides: Vec<usize> },
+}
+
+/// Why a stream or a tensor cannot pass to or from another library.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message explains its fields")]
+pub enum InteropError {
+    #[error("the CPU device has no CUDA stream or CUDA memory")]
+    NotCuda,
+    #[error("CUDA's per-thread stream is another stream on each thread: pass an ordinary one")]
+    PerThreadStream,
+    #[error("the address {address:#x} is null, or not aligned to its elements of {size} bytes")]
+    Address { address: u64, size: usize },
+    #[error("the DLPack pointer is null")]
+    Null,
+    #[error("the DLPack tensor has version {major}.{minor}, and only 1.x is supported")]
+    Version { major: u32, minor: u32 },
+    #[error(
+        "expected a DLPack tensor of `{expected}`, found type code {code} with {bits} bits and {lanes} lane(s)"
+    )]
+    ElementType { expected: &'static str, code: u8, bits: u8, lanes: u16 },
+    #[error("DLPack has no type for `{name}`")]
+    UnsupportedElement { name: &'static str },
+    #[error("expected a DLPack tensor of rank {expected}, found rank {found}")]
+    Rank { expected: usize, found: i32 },
+    #[error("the DLPack tensor has a negative extent or stride, {value}, on axis {axis}")]
+    Negative { axis: usize, value: i64 },
+    #[error("the DLPack tensor is read-only: import it as a `View`")]
+    ReadOnly,
+}

@@ -1,0 +1,123 @@
+//! Whether tensors share elements.
+//!
+//! That is whether a linear equation has a solution in bounded integers. Slices, steps and
+//! transposes of one buffer settle in a few steps of a search; past a budget we assume the worst.
+
+use super::layout;
+use crate::device::Storage;
+use smallvec::SmallVec;
+
+/// The most steps that one search takes.
+const BUDGET: u32 = 1 << 16;
+
+/// A borrowed tensor without its types.
+#[derive(Clone, Copy)]
+pub struct RawTensor<'a> {
+    pub(crate) storage: &'a Storage,
+    /// Of its first element.
+    pub(crate) address: u64,
+    pub(crate) shape: &'a [usize],
+    /// In elements.
+    pub(crate) strides: &'a [usize],
+    /// In bytes.
+    pub(crate) element_size: usize,
+}
+
+/// `stride * x` for any `x` in `low..=high`.
+#[derive(Clone, Copy)]
+struct Term {
+    stride: i128,
+    low: i128,
+    high: i128,
+}
+
+type Terms = SmallVec<[Term; 8]>;
+
+impl RawTensor<'_> {
+    /// The bytes from its first element to the end of its last.
+    #[inline]
+    pub(crate) fn span_bytes(&self) -> usize {
+        layout::span(self.shape, self.strides) * self.element_size
+    }
+
+    /// Whether two of its indices may name one element.
+    #[inline]
+    pub(crate) fn overlaps_itself(&self) -> bool {
+        let mut inner = 0;
+        let nested = self.shape.iter().zip(self.strides).rev().all(|(&extent, &stride)| {
+            let clear = extent <= 1 || stride > inner;
+            inner += extent.saturating_sub(1) * stride;
+            clear
+        });
+        !nested && !self.shape.contains(&0) && self.search_itself()
+    }
+
+    fn search_itself(&self) -> bool {
+        // Two indices that differ have a first axis on which one of them is the greater.
+        let mut terms: Terms = self.terms().map(|term| Term { low: -term.high, ..term }).collect();
+        terms.sort_unstable_by_key(|term| -term.stride);
+        (0..terms.len()).any(|first| {
+            terms[first].low = 1;
+            solvable(&terms[first..], 0, 0, &mut { BUDGET })
+        })
+    }
+
+    /// Whether it may share a byte with `other`, which is on the same device. Addresses decide,
+    /// since another library may hand us one buffer twice.
+    #[inline]
+    pub(crate) fn overlaps(&self, other: &RawTensor<'_>) -> bool {
+        let (first, second) =
+            if self.address <= other.address { (self, other) } else { (other, self) };
+        second.address - first.address < first.span_bytes() as u64
+            && !second.shape.contains(&0)
+            && self.search(other)
+    }
+
+    fn search(&self, other: &RawTensor<'_>) -> bool {
+        let negated = other.terms().map(|term| Term { low: -term.high, high: 0, ..term });
+        let mut terms: Terms = self.terms().chain(negated).collect();
+        terms.sort_unstable_by_key(|term| -term.stride);
+        terms.dedup_by(|term, kept| {
+            let same = term.stride == kept.stride;
+            if same {
+                (kept.low, kept.high) = (kept.low + term.low, kept.high + term.high);
+            }
+            same
+        });
+        let distance = i128::from(other.address) - i128::from(self.address);
+        let (below, above) = (self.element_size as i128 - 1, other.element_size as i128 - 1);
+        solvable(&terms, distance - below, distance + above, &mut { BUDGET })
+    }
+
+    fn terms(&self) -> impl Iterator<Item = Term> {
+        let axes = self.shape.iter().zip(self.strides).filter(|(extent, _)| **extent > 1);
+        axes.map(|(&extent, &stride)| Term {
+            stride: (stride * self.element_size) as i128,
+            low: 0,
+            high: extent as i128 - 1,
+        })
+    }
+}
+
+/// Whether `terms`, the widest stride first, may add up to a value in `low..=high`.
+fn solvable(terms: &[Term], low: i128, high: i128, budget: &mut u32) -> bool {
+    let Some((term, rest)) = terms.split_first().filter(|(term, _)| term.stride > 0) else {
+        return low <= 0 && 0 <= high;
+    };
+    let divisor = rest.iter().fold(term.stride, |divisor, term| gcd(divisor, term.stride));
+    if high.div_euclid(divisor) * divisor < low {
+        return false;
+    }
+    let least: i128 = rest.iter().map(|term| term.stride * term.low).sum();
+    let most: i128 = rest.iter().map(|term| term.stride * term.high).sum();
+    let first = term.low.max(-(most - low).div_euclid(term.stride));
+    let last = term.high.min((high - least).div_euclid(term.stride));
+    (first..=last).any(|x| {
+        *budget = budget.saturating_sub(1);
+        *budget == 0 || solvable(rest, low - x * term.stride, high - x * term.stride, budget)
+    })
+}
+
+fn gcd(a: i128, b: i128) -> i128 {
+    if b == 0 { a } else { gcd(b, a % b) }
+}
