@@ -3,6 +3,7 @@
 //! This crate knows nothing of CUDA or of Rust syntax. It is an implementation detail of
 //! `cutile-runtime`, which pins its exact version: its API carries no stability promise.
 
+mod anonymize;
 mod attr;
 pub mod bytecode;
 mod format_string;
@@ -10,6 +11,7 @@ mod function;
 mod location;
 pub mod numeric;
 mod op;
+mod reduce;
 mod snippet;
 mod support;
 mod target;
@@ -17,6 +19,7 @@ mod text;
 mod types;
 mod verify;
 
+pub use anonymize::anonymize;
 pub use attr::{
     AccessHints, Assumption, AtomicMode, Attrs, EntryHints, MemoryOrder, MemoryScope, Note,
     Overflow, Payload, Predicate, Rounding,
@@ -24,6 +27,7 @@ pub use attr::{
 pub use function::{Block, Function, Global, Inst, Module, Value, Values};
 pub use location::{Frame, Loc, Location, Locations, Subprogram, SubprogramId};
 pub use op::{Effect, Field, Flag, OpInfo, Opcode, Rule};
+pub use reduce::reduce;
 pub use snippet::Snippet;
 pub use support::{Requirement, Unsupported, check_support};
 pub use target::{Arch, ParseArchError, Version};

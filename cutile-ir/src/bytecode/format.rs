@@ -14,12 +14,15 @@ pub mod section {
     pub const CONSTANTS: u8 = 4;
     pub const TYPES: u8 = 5;
     pub const GLOBALS: u8 = 6;
+    /// Names the front end. Nothing depends on it.
+    pub const PRODUCER: u8 = 7;
     /// Set in a section's number when an alignment follows its length.
     pub const ALIGNED: u8 = 0x80;
 }
 
 /// The bits of a function's flags.
 pub mod function {
+    pub const PRIVATE: u8 = 1;
     pub const ENTRY: u8 = 2;
     /// Before 13.5. From then on an entry always has hints.
     pub const HINTS: u8 = 4;
@@ -55,6 +58,7 @@ pub mod debug {
     pub const UNKNOWN: u8 = 0;
     pub const COMPILE_UNIT: u8 = 1;
     pub const FILE: u8 = 2;
+    pub const LEXICAL_BLOCK: u8 = 3;
     pub const LOCATION: u8 = 4;
     pub const SUBPROGRAM: u8 = 5;
     pub const CALL_SITE: u8 = 6;

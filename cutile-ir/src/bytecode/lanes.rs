@@ -3,7 +3,7 @@
 //! Each lane takes whole bytes, little-endian, and a single lane stands for all. Two types differ:
 //! `tf32` keeps only its 19 bits, and `i1` packs eight lanes to a byte, with all ones for all true.
 
-use crate::Elem;
+use crate::{Elem, numeric};
 
 /// The bits of a lane as bytecode has them.
 pub fn stored_bits(elem: Elem, lane: u64) -> u64 {
@@ -23,5 +23,28 @@ pub fn encode(elem: Elem, lanes: &[u64]) -> Vec<u8> {
         (Elem::I1, [1]) => vec![0xff],
         (Elem::I1, _) => lanes.chunks(8).map(pack).collect(),
         _ => lanes.iter().flat_map(bytes).collect(),
+    }
+}
+
+/// The lane that bytecode has as `bits`, unless they are too many for the type.
+pub fn from_stored_bits(elem: Elem, bits: u64) -> Option<u64> {
+    let lane = if elem == Elem::TF32 { bits.checked_mul(1 << 13)? } else { bits };
+    (numeric::truncate(elem, lane) == lane).then_some(lane)
+}
+
+/// The lanes of a constant with `elements` elements, unless the bytes do not suit it.
+pub fn decode(elem: Elem, elements: u64, bytes: &[u8]) -> Option<Vec<u64>> {
+    let length = bytes.len() as u64;
+    let number = |bytes: &[u8]| bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
+    match (elem, bytes) {
+        (Elem::I1, &[all @ (0 | 0xff)]) => Some(vec![u64::from(all & 1)]),
+        (Elem::I1, _) if length == elements.div_ceil(8) => {
+            let lane = |index: usize| u64::from(bytes[index / 8] >> (index % 8) & 1);
+            Some((0..elements as usize).map(lane).collect())
+        }
+        _ if [1, elements].iter().any(|n| n.checked_mul(width(elem) as u64) == Some(length)) => {
+            bytes.chunks(width(elem)).map(|bytes| from_stored_bits(elem, number(bytes))).collect()
+        }
+        _ => None,
     }
 }

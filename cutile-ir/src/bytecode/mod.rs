@@ -5,6 +5,8 @@
 
 mod format;
 mod lanes;
+mod read;
 mod write;
 
+pub use read::{MAX_BYTES, ReadError, read};
 pub use write::{WriteError, write, write_function};

@@ -1,7 +1,7 @@
 //! Ties each [`Flag`] to the part of an instruction that it stands for.
 
 use super::{Field, Flag, OpInfo};
-use crate::{Inst, Payload};
+use crate::{Attrs, Inst, Payload};
 
 impl Flag {
     /// Every flag.
@@ -39,6 +39,19 @@ impl Flag {
     /// Whether it only announces a part that another field holds.
     pub(crate) fn announces(self) -> bool {
         matches!(self, Self::Scope | Self::Hints | Self::Mask | Self::Padding | Self::Token)
+    }
+
+    /// Sets the attribute that it stands for, if it does not only announce one.
+    pub(crate) fn set(self, attrs: &mut Attrs) {
+        match self {
+            Self::Flush => attrs.flush = true,
+            Self::PropagateNan => attrs.propagate_nan = true,
+            Self::Saturate => attrs.saturate = true,
+            Self::UnsignedBounds => attrs.unsigned_bounds = true,
+            Self::FastAccumulate => attrs.fast_accumulate = true,
+            Self::Shared => attrs.shared = true,
+            Self::Scope | Self::Hints | Self::Mask | Self::Padding | Self::Token => {}
+        }
     }
 
     /// Whether `inst` has it set.

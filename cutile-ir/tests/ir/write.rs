@@ -1,7 +1,9 @@
 //! What we write means to NVIDIA's tools what it means to us.
 
+use crate::builder::{Builder, ty};
 use crate::cases::{self, Case};
-use crate::tools::disassemble;
+use crate::kernels;
+use crate::tools::{compile, disassemble};
 use cutile_ir::*;
 
 /// The text of the case's op on one line, with its operands named `%a`, `%b`, ... and values that
@@ -79,4 +81,136 @@ fn tileirdisasm_reads_every_op_and_attribute_as_we_mean_it_in_every_version() {
         }
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn tileirdisasm_reads_globals_and_entry_hints() {
+    for version in Version::ALL {
+        let mut function = Builder::new("hinted").finish();
+        function.hints = vec![
+            EntryHints {
+                arch: Some(Arch(90)),
+                ctas: Some(2),
+                occupancy: None,
+                worker_warps: Some(8),
+            },
+            EntryHints { occupancy: Some(3), ..EntryHints::default() },
+        ];
+        let module = Module { functions: vec![function], ..cases::module(version).0 };
+        let text = disassemble(&bytecode::write(&module, version).unwrap(), &[]);
+        let expected = match version >= Version::V13_3 {
+            true => [
+                "global constant @table alignment = 64 <i16: [1, 2, 3, -1]> : tile<4xi16>",
+                "global private @flag <i16: 7> : tile<4xi16>",
+                "<default = {occupancy = 3}, sm_90 = {num_cta_in_cga = 2, num_worker_warps_per_cta = 8}>",
+            ],
+            false => [
+                "global @table alignment = 64 <i16: [1, 2, 3, -1]> : tile<4xi16>",
+                "global @flag <i16: 7> : tile<4xi16>",
+                "<sm_90 = {num_cta_in_cga = 2}>",
+            ],
+        };
+        let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+        expected.iter().for_each(|part| assert!(text.contains(part), "{version}: {part}\n{text}"));
+    }
+}
+
+/// The line of the disassembly that contains `marker`, with its aliases spelled out.
+fn expanded_line(text: &str, marker: &str) -> String {
+    let aliases = text.lines().filter(|line| line.starts_with('#'));
+    let mut aliases: Vec<_> = aliases.map(|line| line.split_once(" = ").unwrap()).collect();
+    aliases.sort_by_key(|(name, _)| std::cmp::Reverse(name.len()));
+    let mut line =
+        text.lines().find(|line| line.contains(marker)).unwrap().replace("#cuda_tile.", "");
+    while let Some(start) = line.find('#') {
+        let (name, value) = aliases.iter().find(|a| line[start..].starts_with(a.0)).unwrap();
+        line.replace_range(start..start + name.len(), &value.replace("#cuda_tile.", ""));
+    }
+    line
+}
+
+#[test]
+fn tileirdisasm_shows_each_location_with_its_subprogram_and_callers() {
+    let mut b = Builder::new("kernel");
+    let x = b.param(ty("f32"));
+    b.op(Opcode::Sin, &[x], ty("f32"));
+    b.call("outer", |b| b.call("inner", |b| b.op(Opcode::Cos, &[x], ty("f32"))));
+    let function = b.finish();
+    for version in Version::ALL {
+        let text = disassemble(&bytecode::write_function(&function, version).unwrap(), &["-g"]);
+        let in_order = |marker, parts: &[&str]| {
+            let line = expanded_line(&text, marker);
+            let rest =
+                parts.iter().try_fold(&line[..], |rest, part| Some(rest.split_once(part)?.1));
+            assert!(rest.is_some(), "{version}: expected {parts:#?} in {line}");
+        };
+        let file = r#""src/kernel.rs" in "/project""#;
+        let kernel = r#"line = 1, name = "kernel", linkageName = "kernel""#;
+        in_order("} loc(", &[r#""src/kernel.rs":1:5"#, file, kernel]);
+        in_order("= sin ", &[r#""src/kernel.rs":2:5"#, file, kernel]);
+        let inner = r#"name = "inner", linkageName = "_ZN5innerE""#;
+        let outer = r#""src/outer.rs":2:9"#;
+        let chain = [r#""src/inner.rs":2:9"#, inner, " at ", outer, " at ", r#"kernel.rs":3:5"#];
+        in_order("= cos ", &chain);
+    }
+}
+
+#[test]
+fn locations_that_tileiras_would_refuse_are_mended() {
+    let mut stray = kernels::pipeline("stray", 1);
+    let helper = Location { subprogram: SubprogramId(1), line: 9, column: 9, caller: Loc::UNKNOWN };
+    stray.body.insts[0].loc = stray.locations.intern(helper);
+    stray.body.insts[1].loc = Loc::UNKNOWN;
+    let unlocated = Function { loc: Loc::UNKNOWN, ..kernels::pipeline("unlocated", 1) };
+    for function in [stray, unlocated] {
+        disassemble(&bytecode::write_function(&function, Version::LATEST).unwrap(), &["-g"]);
+    }
+}
+
+#[test]
+fn before_13_2_the_token_of_a_print_still_has_a_definition() {
+    let mut b = Builder::new("prints");
+    let condition = b.param(ty("i1"));
+    let branch = b.block(&[], |b, _| {
+        let first = b.emit(Opcode::Print, &[], kernels::text("first"), &[Type::Token])[0];
+        let second =
+            Inst { attrs: kernels::text("second"), ..Inst::new(Opcode::Print, &[], Loc::UNKNOWN) };
+        let second = b.push(Inst { token: Some(first), ..second }, &[Type::Token])[0];
+        b.op(Opcode::JoinTokens, &[first, second], Type::Token);
+        b.end(Opcode::Yield, &[]);
+    });
+    let other = b.block(&[], |b, _| b.end(Opcode::Yield, &[]));
+    b.push(kernels::with_regions(Opcode::If, &[condition], vec![branch, other]), &[]);
+    let bytes = bytecode::write_function(&b.finish(), Version::V13_1).unwrap();
+    let text = disassemble(&bytes, &[]);
+    assert!(text.contains("%1 = make_token") && text.contains("join_tokens %1, %1"), "{text}");
+    let (module, version) = bytecode::read(&bytes).unwrap();
+    assert_eq!(bytecode::write(&module, version).unwrap(), bytes);
+}
+
+#[test]
+fn the_bytes_do_not_depend_on_how_values_are_numbered() {
+    let function = kernels::pipeline("kernel", 2);
+    let mut mirrored = function.clone();
+    let last = function.types.len() as u32 - 1;
+    let mirror = |value: &mut Value| value.0 = last - value.0;
+    mirrored.types.reverse();
+    mirrored.body.args.iter_mut().for_each(mirror);
+    mirrored.body.walk_mut(&mut |inst| {
+        inst.uses_mut().for_each(mirror);
+        inst.results.iter_mut().for_each(mirror);
+        inst.regions.iter_mut().flat_map(|region| &mut region.args).for_each(mirror);
+    });
+    let write = |function| bytecode::write_function(function, Version::LATEST).unwrap();
+    assert_eq!(write(&function), write(&mirrored));
+}
+
+#[test]
+fn tileiras_compiles_every_version() {
+    let function = kernels::pipeline("kernel", 1);
+    let targets = ["sm_80", "sm_120", "sm_90", "sm_100", "sm_90"];
+    for (version, arch) in Version::ALL.into_iter().zip(targets) {
+        let bytes = bytecode::write_function(&function, version).unwrap();
+        assert_eq!(compile(&bytes, &["--gpu-name", arch, "--lineinfo"]), Ok(()), "{version}");
+    }
 }

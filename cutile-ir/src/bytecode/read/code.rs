@@ -1,0 +1,240 @@
+//! Decodes the ops of one function, each as its fields say.
+
+use super::Result;
+use super::cursor::Cursor;
+use super::debug::Locator;
+use super::tables::Tables;
+use crate::bytecode::format::{attr, hint};
+use crate::{
+    AccessHints, Assumption, AtomicMode, Block, Field, Flag, Function, Inst, Loc, MAX_NESTING,
+    MemoryOrder, MemoryScope, Opcode, Overflow, Payload, Predicate, Rounding, Type, Value, Values,
+    Version,
+};
+use smallvec::SmallVec;
+
+/// Fills in the body, the types and the locations of `function`.
+pub fn decode<'a>(
+    function: Function,
+    parameters: Vec<Type>,
+    at: Cursor<'a>,
+    tables: &'a Tables<'a>,
+    locator: Locator<'a>,
+) -> Result<Function> {
+    let mut code = Code { at, tables, locator, function, visible: Vec::new(), depth: 0 };
+    let loc = code.locator.next()?;
+    let args: Values = parameters.into_iter().map(|ty| code.function.new_value(ty)).collect();
+    code.visible.extend_from_slice(&args);
+    let mut insts = Vec::new();
+    while !code.at.rest().is_empty() {
+        insts.push(code.inst()?);
+    }
+    let locations = code.locator.locations;
+    Ok(Function { body: Block { args, insts }, loc, locations, ..code.function })
+}
+
+struct Code<'a> {
+    at: Cursor<'a>,
+    tables: &'a Tables<'a>,
+    locator: Locator<'a>,
+    function: Function,
+    /// The value that each number stands for here.
+    visible: Vec<Value>,
+    depth: usize,
+}
+
+/// The flags that are set on an op.
+type Flags = SmallVec<[Flag; 8]>;
+
+impl Code<'_> {
+    fn new_values(&mut self, count: usize) -> Result<Values> {
+        (0..count).map(|_| Ok(self.function.new_value(self.tables.ty(&mut self.at)?))).collect()
+    }
+
+    fn new_value_list(&mut self) -> Result<Values> {
+        let count = self.at.count()?;
+        self.new_values(count)
+    }
+
+    fn operand(&mut self) -> Result<Value> {
+        self.at.index("value number", &self.visible).copied()
+    }
+
+    fn operands(&mut self, inst: &mut Inst, count: usize) -> Result<()> {
+        (0..count).try_for_each(|_| self.operand().map(|value| inst.operands.push(value)))
+    }
+
+    fn inst(&mut self) -> Result<Inst> {
+        let version = self.tables.version;
+        self.tables.budget.spend(self.at, size_of::<Inst>())?;
+        let known = |code| Opcode::from_code(code).filter(|op| op.info().since <= version);
+        let op = self.at.coded("opcode", known)?;
+        let mut inst = Inst::new(op, &[], self.locator.next()?);
+        let mut flags = Flags::new();
+        for &field in op.info().fields {
+            // Regions stay out of `field`, whose large frame would otherwise recur.
+            match field {
+                Field::Regions(count) => self.regions(&mut inst, count)?,
+                _ => self.field(&mut inst, field, &mut flags)?,
+            }
+        }
+        self.visible.extend_from_slice(&inst.results);
+        if op == Opcode::Print && version < Version::V13_2 {
+            inst.results.push(self.function.new_value(Type::Token));
+        }
+        Ok(inst)
+    }
+
+    fn regions(&mut self, inst: &mut Inst, count: u8) -> Result<()> {
+        self.at.expect("number of regions for this op", count)?;
+        if self.depth == MAX_NESTING {
+            return self.at.fail(format!("regions nest beyond the limit of {MAX_NESTING}"));
+        }
+        self.depth += 1;
+        for _ in 0..count {
+            inst.regions.push(self.region()?);
+        }
+        self.depth -= 1;
+        Ok(())
+    }
+
+    fn region(&mut self) -> Result<Block> {
+        let mut block = Block::default();
+        self.tables.budget.spend(self.at, size_of::<Block>() + size_of::<Inst>())?;
+        if !self.at.coded("number of blocks", |count| (count < 2).then_some(count == 1))? {
+            // An `if` may leave out its second region.
+            block.insts = vec![Inst::new(Opcode::Yield, &[], Loc::UNKNOWN)];
+            return Ok(block);
+        }
+        let outer = self.visible.len();
+        block.args = self.new_value_list()?;
+        self.visible.extend_from_slice(&block.args);
+        for _ in 0..self.at.count()? {
+            block.insts.push(self.inst()?);
+        }
+        block.insts.shrink_to_fit();
+        self.visible.truncate(outer);
+        Ok(block)
+    }
+
+    fn field(&mut self, inst: &mut Inst, field: Field, flags: &mut Flags) -> Result<()> {
+        let (at, attrs) = (&mut self.at, &mut inst.attrs);
+        let left_out = |flag| inst.op.info().flags().contains(&flag) && !flags.contains(&flag);
+        match field {
+            Field::Flags(since, _)
+            | Field::Rounding { since, .. }
+            | Field::Overflow(since)
+            | Field::InBounds(since)
+                if self.tables.version < since => {}
+            Field::Results(count) => inst.results = self.new_values(count.into())?,
+            Field::ResultList => inst.results = self.new_value_list()?,
+            Field::Flags(_, all) => {
+                let bits = at.coded("set of flags", |b| (b >> all.len() == 0).then_some(b))?;
+                flags.extend((0..all.len()).filter(|bit| bits >> bit & 1 == 1).map(|bit| all[bit]));
+                flags.iter().for_each(|flag| flag.set(attrs));
+            }
+            Field::Rounding { default, .. } => {
+                let rounding = at.coded("rounding", Rounding::from_code)?;
+                attrs.rounding = (rounding != default).then_some(rounding);
+            }
+            Field::Overflow(_) => {
+                attrs.overflow = at.coded("overflow", zero_or(Overflow::from_code))?;
+            }
+            Field::Signed => attrs.signed = at.bool()?,
+            Field::RhsSigned => attrs.rhs_signed = at.bool()?,
+            Field::Predicate => {
+                attrs.predicate = Some(at.coded("predicate", Predicate::from_code)?)
+            }
+            Field::Ordered => attrs.ordered = at.bool()?,
+            Field::Order => attrs.order = at.coded("order", zero_or(MemoryOrder::from_code))?,
+            Field::Scope if left_out(Flag::Scope) => {}
+            Field::Scope => attrs.scope = Some(at.coded("scope", MemoryScope::from_code)?),
+            Field::Mode => attrs.mode = Some(at.coded("atomic mode", AtomicMode::from_code)?),
+            Field::Axis => attrs.axis = at.u32("axis")?,
+            Field::Reverse => attrs.reverse = at.bool()?,
+            Field::InBounds(_) => {
+                let axes: Vec<u32> = at.axes(1, |byte| (byte < 2).then_some(byte as u32))?;
+                attrs.in_bounds = axes.iter().rfold(0, |bits, bit| bits << 1 | bit);
+            }
+            Field::Constant => {
+                let lanes = self.tables.constant(at, self.function.ty(inst.results[0]))?;
+                attrs.payload = Payload::Constant(lanes.into());
+            }
+            Field::Text => attrs.payload = Payload::Text(self.tables.string(at)?.into()),
+            Field::Permutation => {
+                attrs.payload = Payload::Permutation(at.axes(4, |axis| Some(axis as u32))?);
+            }
+            Field::Identities => {
+                let identities = (0..at.count()?).map(|_| self.tables.number(at));
+                attrs.payload = Payload::Identities(identities.collect::<Result<_>>()?);
+            }
+            Field::Assumption => attrs.payload = Payload::Assumption(assumption(at)?),
+            Field::Hints if left_out(Flag::Hints) => {}
+            Field::Hints => {
+                let sets = self.tables.hints(at, [hint::ALLOW_TMA, hint::LATENCY])?;
+                let hints = sets.into_iter().map(|(arch, [allow_tma, latency])| AccessHints {
+                    arch,
+                    allow_tma: allow_tma.map(|allow| allow != 0),
+                    latency,
+                });
+                attrs.payload = Payload::Hints(hints.collect());
+            }
+            Field::Allocation => {
+                attrs.payload =
+                    Payload::Allocation { elements: at.varint()?, alignment: at.varint()? };
+            }
+            Field::Operands(count) => self.operands(inst, count.into())?,
+            Field::OperandList(_) => {
+                let count = at.count()?;
+                self.operands(inst, count)?;
+            }
+            Field::ExtentsAndStrides => self.extents_and_strides(inst)?,
+            Field::Optional => {
+                let mut optional = |flag| flags.contains(&flag).then(|| self.operand()).transpose();
+                inst.mask = optional(Flag::Mask)?;
+                inst.padding = optional(Flag::Padding)?;
+                inst.token = optional(Flag::Token)?;
+            }
+            Field::Regions(_) => {}
+        }
+        Ok(())
+    }
+
+    /// The IR keeps no border between the two lists, so they must match the result's type.
+    fn extents_and_strides(&mut self, inst: &mut Inst) -> Result<()> {
+        let Some(Type::Tensor(tensor)) =
+            inst.results.first().map(|&v| self.function.ty(v)).cloned()
+        else {
+            return self.at.fail("`make_tensor_view` gives no tensor view");
+        };
+        for numbers in [&tensor.shape, &tensor.strides] {
+            let unknown = numbers.iter().filter(|number| number.is_none()).count();
+            self.at.expect("number of unknown extents or strides for this type", unknown as u8)?;
+            self.operands(inst, unknown)?;
+        }
+        Ok(())
+    }
+}
+
+/// Extends a decoder to read 0 as `None`.
+fn zero_or<T>(decode: fn(u64) -> Option<T>) -> impl Fn(u64) -> Option<Option<T>> {
+    move |code| if code == 0 { Some(None) } else { decode(code).map(Some) }
+}
+
+fn assumption(at: &mut Cursor) -> Result<Assumption> {
+    let start = *at;
+    match at.byte()? {
+        attr::DIV_BY => {
+            let (divisor, [every, along]) = (at.varint()?, optional_pair(at)?);
+            Ok(Assumption::DivBy { divisor, every, along })
+        }
+        attr::BOUNDED => optional_pair(at).map(|[min, max]| Assumption::Bounded { min, max }),
+        attr::SAME_ELEMENTS => at.axes(8, |run| Some(run as i64)).map(Assumption::SameElements),
+        tag => start.fail(format!("{tag} is not the tag of an assumption")),
+    }
+}
+
+fn optional_pair(at: &mut Cursor) -> Result<[Option<i64>; 2]> {
+    let present = at.coded("set of flags", |bits| (bits < 4).then_some(bits))?;
+    let mut optional = |bit| (present & bit != 0).then(|| at.signed()).transpose();
+    Ok([optional(1)?, optional(2)?])
+}

@@ -1,0 +1,149 @@
+//! Turns debug records into the locations of one function.
+//!
+//! Our locations lie directly in subprograms, so a lexical block dissolves into its subprogram, and
+//! a location in another file than its subprogram's gets a copy of that subprogram.
+
+use super::Result;
+use super::cursor::Cursor;
+use super::tables::Tables;
+use crate::bytecode::format::debug;
+use crate::{Loc, Location, Locations, MAX_CALL_DEPTH, Subprogram, SubprogramId};
+use rustc_hash::FxHashMap;
+
+#[derive(Default)]
+pub struct DebugSection<'a> {
+    /// For each function, the numbers of its record and of its ops' records.
+    functions: Vec<Cursor<'a>>,
+    records: Vec<Cursor<'a>>,
+}
+
+impl<'a> DebugSection<'a> {
+    pub fn new(section: Cursor<'a>) -> Result<Self> {
+        if section.rest().is_empty() {
+            return Ok(Self::default());
+        }
+        let mut at = section;
+        let starts = at.array(section, 4)?;
+        let functions = at.array(section, 8)?.split(starts, 4, 8)?;
+        Ok(Self { functions, records: at.table(section, 4)? })
+    }
+
+    /// Reads the number by which a function refers to its locations.
+    pub fn function(&'a self, at: &mut Cursor, tables: &'a Tables<'a>) -> Result<Locator<'a>> {
+        let uses = at.coded("number of a list of locations", |number| match number {
+            _ if number == 0 || self.functions.is_empty() => Some(None),
+            _ => self.functions.get(usize::try_from(number - 1).ok()?).copied().map(Some),
+        })?;
+        let (locations, known, subprograms) = Default::default();
+        Ok(Locator { tables, records: &self.records, uses, locations, known, subprograms })
+    }
+}
+
+pub struct Locator<'a> {
+    tables: &'a Tables<'a>,
+    records: &'a [Cursor<'a>],
+    uses: Option<Cursor<'a>>,
+    pub locations: Locations,
+    /// The location of each record seen so far.
+    known: FxHashMap<u64, Loc>,
+    /// By the number of the subprogram's record, and the file.
+    subprograms: FxHashMap<(u64, &'a str), SubprogramId>,
+}
+
+impl<'a> Locator<'a> {
+    /// The location of the function, or of its next op.
+    pub fn next(&mut self) -> Result<Loc> {
+        let Some(uses) = &mut self.uses else { return Ok(Loc::UNKNOWN) };
+        let (at, number) = (*uses, uses.fixed(8)?);
+        let loc = self.resolve(at, number)?;
+        self.known.insert(number, loc);
+        Ok(loc)
+    }
+
+    /// The tag and the fields of the record that `at` refers to.
+    fn record(&self, at: Cursor, number: u64) -> Result<(u8, Cursor<'a>)> {
+        self.tables.budget.spend(at, size_of::<Location>())?;
+        let Some(index) = number.checked_sub(1) else {
+            return Ok((debug::UNKNOWN, Cursor::default()));
+        };
+        let record = usize::try_from(index).ok().and_then(|index| self.records.get(index));
+        let mut record = *record.ok_or_else(|| at.error(format!("no debug record {number}")))?;
+        Ok((record.byte()?, record))
+    }
+
+    /// Flattens a tree of call sites into a chain, outermost call first.
+    fn resolve(&mut self, at: Cursor<'a>, number: u64) -> Result<Loc> {
+        let (mut pending, mut loc, mut calls) = (vec![(at, number)], Loc::UNKNOWN, 0);
+        while let Some((at, number)) = pending.pop() {
+            if let (Loc::UNKNOWN, Some(&known)) = (loc, self.known.get(&number)) {
+                loc = known;
+                continue;
+            }
+            match self.record(at, number)? {
+                (debug::UNKNOWN, _) => {}
+                (debug::LOCATION, fields) => loc = self.location(fields, loc)?,
+                (debug::CALL_SITE, mut fields) if calls < MAX_CALL_DEPTH => {
+                    calls += 1;
+                    pending.extend([(fields, fields.varint()?), (fields, fields.varint()?)]);
+                }
+                (debug::CALL_SITE, _) => {
+                    return at.fail(format!("calls nest beyond the limit of {MAX_CALL_DEPTH}"));
+                }
+                _ => return at.fail(format!("debug record {number} is no location")),
+            }
+        }
+        // Chains that build on known ones are as long as both, and printing walks them in full.
+        self.tables.budget.spend(at, self.locations.chain(loc).count() * size_of::<Location>())?;
+        Ok(loc)
+    }
+
+    fn location(&mut self, mut fields: Cursor<'a>, caller: Loc) -> Result<Loc> {
+        let (at, scope) = (fields, fields.varint()?);
+        let file = self.tables.string(&mut fields)?;
+        let (line, column) = (fields.u32("line")?, fields.u32("column")?);
+        let subprogram = self.subprogram(at, scope, file)?;
+        Ok(self.locations.intern(Location { subprogram, line, column, caller }))
+    }
+
+    fn subprogram(
+        &mut self,
+        mut at: Cursor<'a>,
+        mut scope: u64,
+        file: &'a str,
+    ) -> Result<SubprogramId> {
+        for _ in 0..=MAX_CALL_DEPTH {
+            if let Some(&id) = self.subprograms.get(&(scope, file)) {
+                return Ok(id);
+            }
+            match self.record(at, scope)? {
+                (debug::LEXICAL_BLOCK, mut fields) => (at, scope) = (fields, fields.varint()?),
+                (debug::SUBPROGRAM, fields) => {
+                    let id = self.locations.add_subprogram(self.decode_subprogram(fields, file)?);
+                    self.subprograms.insert((scope, file), id);
+                    return Ok(id);
+                }
+                _ => return at.fail(format!("debug record {scope} is no scope")),
+            }
+        }
+        at.fail(format!("scopes nest beyond the limit of {MAX_CALL_DEPTH}"))
+    }
+
+    fn decode_subprogram(&self, mut fields: Cursor, file: &str) -> Result<Subprogram> {
+        let tables = self.tables;
+        tables.budget.spend(fields, size_of::<Subprogram>())?;
+        let (at, number) = (fields, fields.varint()?);
+        let (debug::FILE, mut path) = self.record(at, number)? else {
+            return at.fail(format!("debug record {number} is no file"));
+        };
+        let (own_file, directory) = (tables.string(&mut path)?, tables.string(&mut path)?);
+        // Some front ends split a path here, and join it again in each location.
+        let joined = file.strip_prefix(directory).and_then(|rest| rest.strip_prefix('/'));
+        Ok(Subprogram {
+            line: fields.u32("line")?,
+            name: tables.string(&mut fields)?.into(),
+            linkage_name: tables.string(&mut fields)?.into(),
+            file: joined.filter(|&name| name == own_file).unwrap_or(file).into(),
+            directory: directory.into(),
+        })
+    }
+}
