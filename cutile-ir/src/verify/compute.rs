@@ -76,14 +76,21 @@ fn modifiers(site: Site) -> Check {
 /// Whether the newest bytecode version has this conversion.
 fn float_conversion_rounds(from: Elem, to: Elem, rounding: Rounding) -> bool {
     use {Elem::*, Rounding::*};
-    match (to, rounding) {
-        (F8E8M0, _) => matches!(rounding, Zero | PosInf),
-        (_, NearestEven) | (F64 | F32 | TF32 | F16 | BF16, Zero) => true,
-        (F64, NegInf | PosInf | NearestAway) => true,
-        (F32, NegInf | PosInf) => from != F8E8M0,
-        (F32 | TF32, NearestAway) => !matches!(from, F64 | F8E8M0),
-        (F16, NegInf | PosInf | NearestAway) => matches!(from, BF16 | F8E4M3 | F8E5M2 | F4E2M1),
+    let widens = match to {
+        F64 => true,
+        F32 => !matches!(from, F64 | F8E8M0),
+        TF32 => !matches!(from, F64 | F32 | F8E8M0),
+        BF16 => matches!(from, F8E4M3 | F8E5M2 | F8E5M3 | F4E2M1),
+        F16 => matches!(from, F8E4M3 | F8E5M2 | F4E2M1),
         _ => false,
+    };
+    match rounding {
+        NearestEven => to != F8E8M0,
+        Zero => matches!(to, F64 | F32 | TF32 | F16 | BF16 | F8E8M0),
+        NegInf => widens || (from, to) == (F64, F32),
+        PosInf => widens || (from, to) == (F64, F32) || to == F8E8M0,
+        NearestAway => widens || (from, to) == (F32, TF32),
+        Approx | Full | IntToZero => false,
     }
 }
 
@@ -210,7 +217,7 @@ fn mma(site: Site) -> Check {
         Opcode::MmaScaled => matches!((input, output), (F8E4M3 | F8E5M2 | F4E2M1, F32)),
         _ => matches!(
             (input, output),
-            (F4E2M1 | F8E4M3 | F8E5M2 | F16, F16 | F32) | (BF16 | TF32 | F32, F32) | (F64, F64)
+            (F8E4M3 | F8E5M2 | F16, F16 | F32) | (BF16 | TF32 | F32, F32) | (F64, F64)
         ),
     };
     need!(valid, "cannot accumulate products of {} in {}", input.name(), output.name());

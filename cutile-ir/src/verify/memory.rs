@@ -78,8 +78,8 @@ pub(super) fn check(site: Site) -> Check {
                 (TensorShape, Type::Tensor(tensor)) => tensor.shape.len(),
                 _ => return Err("cannot measure this type".into()),
             };
-            let valid = inst.results.len() == rank && site.uniform_ints(&inst.results);
-            need!(valid, "gives a scalar for each axis, all of one integer type");
+            let ints = inst.results.chunks(1).all(|result| site.uniform_ints(result));
+            need!(ints && inst.results.len() == rank, "gives an integer scalar for each axis");
         }
         _ => return Err("has no type rule".into()),
     }
@@ -123,7 +123,6 @@ fn pointer_access(site: Site) -> Check {
     need!(valid, "needs values of {}", Type::tile(elem, shape));
     let valid = inst.mask.is_none_or(|mask| is_tile(site.ty(mask), Elem::I1, shape));
     need!(valid, "needs a mask of i1 in the shape of its pointers");
-    need!(inst.padding.is_none() || inst.mask.is_some(), "has padding but no mask");
     semantics(site, elem)?;
     match inst.op {
         Opcode::StorePtr => gives_token(site),

@@ -30,7 +30,9 @@ impl<'a> Exits<'a> {
     /// Checks that `inst` has no effect that this block forbids.
     pub fn allows(self, inst: &Inst) -> Check {
         let impure = matches!(inst.op.info().effect, Effect::Read | Effect::Write | Effect::Pinned);
-        need!(!(self.pure && impure), "has an effect, so it cannot be in a reduction or a scan");
+        // To `tileiras` these count as having effects too.
+        let impure = impure || matches!(inst.op, Opcode::Assume | Opcode::For | Opcode::Loop);
+        need!(!(self.pure && impure), "cannot be in a reduction or a scan");
         Ok(())
     }
 }

@@ -23,6 +23,10 @@ fn tile(lane: Lane, shape: &[u32]) -> Check {
         need!(elements <= MAX_TILE_ELEMENTS, "has more than {MAX_TILE_ELEMENTS} elements");
     }
     need!(lane != Lane::Ptr(Elem::I4), "points to i4: load bytes and unpack them");
+    need!(
+        lane != Lane::Ptr(Elem::F4E2M1) || shape.is_empty(),
+        "points to 4-bit floats: use a view"
+    );
     need!(lane != Lane::Num(Elem::F4E2M1) || elements > 1, "needs an even number of elements");
     Ok(())
 }

@@ -101,7 +101,9 @@ fn a_reduction_has_no_effects() {
         let value = b.param(ty("i32"));
         b.end(Yield, &[value]);
     });
-    refuses(&printing, "cannot be in a reduction");
+    refuses(&printing, "`print_tko` cannot be in a reduction");
+    refuses(&within(&[Reduce, If, For], &|b| b.end(Continue, &[])), "`for` cannot be in");
+    assert_eq!(verify_function(&within(&[Reduce, If], &|b| b.end(Yield, &[]))), Ok(()));
 }
 
 #[test]
