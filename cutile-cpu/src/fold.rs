@@ -1,7 +1,9 @@
 //! Reductions and scans.
 //!
-//! Of each pair of a combiner's arguments, the first comes earlier in the direction of travel. The
-//! identities are never combined in, so an associative combiner need not commute or have one.
+//! This follows the code that `tileiras` writes, where that differs from the specification. In a scan,
+//! the first of each pair of a combiner's arguments comes earlier in the direction of travel, and the
+//! identities are not combined in. A reduction keeps no order on the GPU. Here it keeps the axis's,
+//! except in the shuffle mode, so that a combiner that does not commute shows itself.
 //!
 //! A lane-wise combiner runs on whole tiles of pairs, so its ops get their vector loops whatever they
 //! are. One with control flow takes a pair at a time.
@@ -11,6 +13,7 @@ use crate::{
     machine::Machine,
     plan::{Combiner, Op},
     shape::{self, Axis},
+    shuffle::Random,
 };
 use cutile_ir::Opcode;
 use smallvec::{SmallVec, smallvec};
@@ -66,9 +69,12 @@ impl Machine<'_> {
             });
         }
 
-        // Neighbours combine, which halves the axis and keeps its order.
+        // Neighbours combine, which halves the axis.
+        let mut random = self.options.seed.map(Random::new);
         for level in 1..=extent.ilog2() {
-            let sources = [0, len].map(|start| (Rows { start, step: 2 * len }, level > 1));
+            let swapped = random.as_mut().is_some_and(|random| random.below(2) == 0);
+            let starts = if swapped { [len, 0] } else { [0, len] };
+            let sources = starts.map(|start| (Rows { start, step: 2 * len }, level > 1));
             let (count, target) = (outer * (extent >> level), Rows { start: 0, step: len });
             self.round(op, combiner, &Round { count, len, sources, target })?;
         }

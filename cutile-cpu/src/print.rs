@@ -20,8 +20,7 @@ struct Conversion {
     flags: String,
     width: usize,
     precision: Option<usize>,
-    /// `None` prints whatever the operand's type suggests.
-    letter: Option<char>,
+    letter: char,
 }
 
 /// Splits off the leading characters of `text` that are in `set`.
@@ -57,13 +56,9 @@ impl Format {
                 if take(&mut text, ".").is_empty() { None } else { Some(take_number(&mut text)?) };
             take(&mut text, "hljztL");
             let letter = text.chars().next().filter(|&letter| "diuxXocpfFeEgG".contains(letter));
-            let conversion = if letter.is_some() {
-                text = &text[1..];
-                Conversion { flags, width, precision, letter }
-            } else {
-                text = after;
-                Conversion { flags: String::new(), width: 0, precision: None, letter }
-            };
+            let letter = letter.ok_or("a conversion is not supported")?;
+            text = &text[1..];
+            let conversion = Conversion { flags, width, precision, letter };
             pieces.push((std::mem::take(&mut tail), conversion));
         }
         if pieces.len() != operands {
@@ -124,14 +119,14 @@ impl Conversion {
 
     /// A letter that does not suit the type gives way to one that does.
     fn lane(&self, reg: &Reg, bits: u64) -> String {
-        let float_letter = self.letter.filter(|&letter| "fFeEgG".contains(letter));
+        let float_letter = Some(self.letter).filter(|&letter| "fFeEgG".contains(letter));
         if reg.elem.is_float() {
             let letter = float_letter.unwrap_or('f');
             let text = self.float(letter.to_ascii_lowercase(), float_value(reg.elem, bits));
             return if letter.is_ascii_uppercase() { text.to_ascii_uppercase() } else { text };
         }
         let natural = if reg.pointee.is_some() { 'p' } else { 'd' };
-        let letter = self.letter.filter(|_| float_letter.is_none()).unwrap_or(natural);
+        let letter = if float_letter.is_none() { self.letter } else { natural };
         let alternate = |prefix| if self.has('#') && bits != 0 { prefix } else { "" };
         let (prefix, digits) = match letter {
             'c' => return self.pad("", &char::from(bits as u8).to_string(), false),

@@ -1,0 +1,10 @@
+//! The executor against plain Rust, on functions built by hand.
+
+mod arithmetic;
+mod builder;
+mod checks;
+mod control;
+mod memory;
+mod order;
+mod print;
+mod tiles;
