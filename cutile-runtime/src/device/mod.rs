@@ -11,6 +11,10 @@ mod order;
 mod storage;
 mod stream;
 mod strided;
+#[cfg(test)]
+pub(crate) mod testing;
+#[cfg(test)]
+mod tests;
 mod transfer;
 mod waiter;
 

@@ -119,6 +119,15 @@ impl Storage {
         &self.0.order
     }
 
+    /// Orders the work that another library is about to queue on `stream` with our own.
+    pub(crate) fn lend(&self, stream: &Arc<Stream>, write: bool) -> Result<(), Error> {
+        stream.context.bind()?;
+        self.order().before(stream, write)?;
+        // That work has no end to mark yet.
+        self.order().after(stream, write, || None);
+        Ok(())
+    }
+
     /// Tells allocations apart.
     pub(crate) fn identity(&self) -> usize {
         Arc::as_ptr(&self.0).addr()

@@ -22,7 +22,7 @@ pub(crate) struct Stream {
 impl Stream {
     /// The stream that every `Device::cuda(ordinal)` shares. It is never closed, so that kernels
     /// stay loaded while no `Device` exists.
-    pub(super) fn primary(ordinal: usize) -> Result<Arc<Self>, Error> {
+    pub fn primary(ordinal: usize) -> Result<Arc<Self>, Error> {
         static OPEN: Mutex<Vec<(usize, Arc<Stream>)>> = Mutex::new(Vec::new());
         let count = driver::gpus()?;
         if ordinal >= count {

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::Error;
 
-pub(super) const PTX: &str = include_str!("strided.ptx");
+const PTX: &str = include_str!("strided.ptx");
 
 /// The axes that one launch covers.
 const AXES: usize = 5;

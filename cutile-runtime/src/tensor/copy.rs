@@ -12,9 +12,10 @@ impl Device {
     /// Sets every element of `tensor`, on this stream.
     pub fn fill<T: Element, const R: usize>(
         &self,
-        tensor: &mut Tensor<T, R>,
+        tensor: &mut impl AsMut<Tensor<T, R>>,
         value: T,
     ) -> Result<(), Error> {
+        let tensor = tensor.as_mut();
         self.expect_own("the tensor to fill", tensor.device())?;
         tensor.expect_writable()?;
         // SAFETY: the transfer writes the tensor's elements.
@@ -25,9 +26,11 @@ impl Device {
     /// another device, in which case the data passes through the host.
     pub fn copy<T: Element, const R: usize>(
         &self,
-        to: &mut Tensor<T, R>,
-        from: &Tensor<T, R>,
+        to: &mut impl AsMut<Tensor<T, R>>,
+        from: &impl AsRef<Tensor<T, R>>,
     ) -> Result<(), Error> {
+        let to = to.as_mut();
+        let from = from.as_ref();
         self.expect_own("the tensor to copy to", to.device())?;
         if to.shape() != from.shape() {
             return Err(
@@ -55,7 +58,7 @@ impl<T: Element, const R: usize> Tensor<T, R> {
     }
 
     /// Copies a tensor of the same shape, with any strides and on any device.
-    pub fn copy_from(&mut self, from: &Self) -> Result<(), Error> {
+    pub fn copy_from(&mut self, from: &impl AsRef<Self>) -> Result<(), Error> {
         self.device().clone().copy(self, from)
     }
 

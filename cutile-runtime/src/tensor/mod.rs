@@ -5,6 +5,8 @@ mod format;
 mod layout;
 mod overlap;
 mod pinned;
+#[cfg(test)]
+mod tests;
 mod view;
 
 pub(crate) use layout::Layout;

@@ -31,9 +31,10 @@ impl Device {
     /// Queues a copy of `from`, in row-major order, to `to` on this stream.
     pub fn upload<T: Element, const R: usize>(
         &self,
-        to: &mut Tensor<T, R>,
+        to: &mut impl AsMut<Tensor<T, R>>,
         from: &mut Pinned<T>,
     ) -> Result<(), Error> {
+        let to = to.as_mut();
         self.expect_own("the tensor to upload to", to.device())?;
         to.layout.expect_len(from.len)?;
         to.expect_writable()?;
@@ -50,8 +51,9 @@ impl Device {
     pub fn download<T: Element, const R: usize>(
         &self,
         to: &mut Pinned<T>,
-        from: &Tensor<T, R>,
+        from: &impl AsRef<Tensor<T, R>>,
     ) -> Result<(), Error> {
+        let from = from.as_ref();
         self.expect_own("the tensor to download", from.device())?;
         from.layout.expect_len(to.len)?;
         // SAFETY: the lengths agree, and the buffer is left alone while the copy is in flight.

@@ -1,0 +1,60 @@
+//! Sharing streams and memory with other libraries, without a copy.
+
+mod cuda;
+pub mod dlpack;
+#[cfg(feature = "ndarray")]
+mod ndarray;
+#[cfg(test)]
+mod tests;
+
+pub use cuda::{CudaMut, CudaRef};
+
+use crate::{
+    Device, Element, Error, InteropError, Tensor,
+    device::{Owner, Storage},
+    tensor::Layout,
+};
+
+impl<T: Element, const R: usize> Tensor<T, R> {
+    /// A tensor over memory that something else owns. Strides are in elements.
+    ///
+    /// # Safety
+    /// Every element must be initialized memory of `device` by the time its stream gets there, and
+    /// stay allocated until the work on this tensor, and any graph that captured it, has finished.
+    /// Until then, other access to it must not race with that work.
+    pub unsafe fn from_raw_parts(
+        device: &Device,
+        address: u64,
+        shape: [usize; R],
+        strides: [usize; R],
+    ) -> Result<Self, Error> {
+        let layout = Layout::strided(shape, strides, size_of::<T>())?;
+        // SAFETY: the caller's.
+        unsafe { Self::foreign(device, address, layout, || Owner::User) }
+    }
+
+    /// `owner` is called only on success, so that a refusal frees nothing.
+    ///
+    /// # Safety
+    /// As for [`Storage::from_parts`].
+    unsafe fn foreign(
+        device: &Device,
+        address: u64,
+        layout: Layout<R>,
+        owner: impl FnOnce() -> Owner,
+    ) -> Result<Self, Error> {
+        let (size, bytes) = (size_of::<T>(), layout.span() * size_of::<T>());
+        let null = address == 0 && bytes > 0;
+        if null
+            || !address.is_multiple_of(size as u64)
+            || address.checked_add(bytes as u64).is_none()
+        {
+            return Err(InteropError::Address { address, size }.into());
+        }
+        // SAFETY: the caller's.
+        Ok(Self::from_parts(
+            unsafe { Storage::from_parts(device, address, bytes, owner()) },
+            layout,
+        ))
+    }
+}
