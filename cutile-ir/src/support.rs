@@ -62,7 +62,7 @@ pub fn check_support(
     arch: Option<Arch>,
     version: Version,
 ) -> Result<(), Unsupported> {
-    Target { arch, version, hints: true }.function(function)
+    Target { arch, version, compiled: true }.function(function)
 }
 
 /// Checks only that `version` can encode these parts of a module.
@@ -71,7 +71,7 @@ pub(crate) fn check_encodable(
     globals: &[Global],
     version: Version,
 ) -> Result<(), Unsupported> {
-    let target = Target { arch: None, version, hints: false };
+    let target = Target { arch: None, version, compiled: false };
     for global in globals {
         let marked = if global.constant || global.private { Version::V13_3 } else { version };
         target
@@ -89,8 +89,8 @@ type Check = Result<(), (String, Requirement)>;
 struct Target {
     arch: Option<Arch>,
     version: Version,
-    /// Whether to check the values of hints.
-    hints: bool,
+    /// Whether to check what the encoding allows but the compiler does not.
+    compiled: bool,
 }
 
 fn locate(function: &Function, loc: Loc, check: Check) -> Result<(), Unsupported> {
@@ -131,15 +131,28 @@ impl Target {
         // The code comes first: the use of a type is a better place to show than the parameter list.
         self.block(function, &function.body)?;
         locate(function, function.loc, self.values(function, &function.body.args))?;
-        let mut hints = function.hints.iter().filter(|_| self.hints);
+        let mut hints = function.hints.iter().filter(|_| self.compiled);
         locate(function, function.loc, hints.try_for_each(|hints| self.entry_hints(hints)))
     }
 
     fn block(self, function: &Function, block: &Block) -> Result<(), Unsupported> {
         block.insts.iter().try_for_each(|inst| {
             locate(function, inst.loc, self.inst(function, inst))?;
+            if let (Opcode::Reduce | Opcode::Scan, [body]) = (inst.op, &inst.regions[..]) {
+                let mut ops = body.insts.iter();
+                ops.try_for_each(|inner| locate(function, inner.loc, self.combining(inner.op)))?;
+            }
             inst.regions.iter().try_for_each(|region| self.block(function, region))
         })
+    }
+
+    /// Checks an op in the body of a reduction or a scan, where `tileiras` 13.3 alone is stricter.
+    fn combining(self, op: Opcode) -> Check {
+        let refused = matches!(op, Opcode::If | Opcode::DivI | Opcode::TensorShape);
+        if refused && self.compiled && self.version == Version::V13_3 {
+            return self.since(Version::V13_4, format_args!("`{}` in a reduction", op.info().name));
+        }
+        Ok(())
     }
 
     fn values(self, function: &Function, values: &[Value]) -> Check {
@@ -151,7 +164,9 @@ impl Target {
             Elem::F8E4M3 | Elem::F8E5M2 if self.version >= Version::V13_5 => 89,
             Elem::F8E4M3 | Elem::F8E5M2 => 90,
             Elem::F8E8M0 | Elem::F4E2M1 => 100,
-            Elem::F8E5M3 => 107,
+            Elem::F8E5M3 if self.arch.is_some_and(|arch| arch != Arch(107)) => {
+                return Err((format!("the type {elem}"), Requirement::Other("sm_107")));
+            }
             _ => 0,
         };
         let feature = format_args!("the type {}", elem.name());
@@ -198,7 +213,14 @@ impl Target {
             self.since(Version::V13_3, feature)?;
         }
         match &attrs.payload {
-            Payload::Hints(hints) if self.hints => hints.iter().try_for_each(access_hints),
+            // `tileiras` fails on these without a word of why.
+            Payload::Identities(identities) if self.compiled => {
+                let storage_only = |elem: Elem| elem.is_float() && !elem.is_arithmetic_float();
+                let requires = Requirement::Other("a conversion to f16, bf16, f32 or f64 first");
+                let found = identities.iter().find(|&&(elem, _)| storage_only(elem));
+                found.map_or(Ok(()), |(elem, _)| Err((format!("`{name}` of {elem}"), requires)))
+            }
+            Payload::Hints(hints) if self.compiled => hints.iter().try_for_each(access_hints),
             _ => Ok(()),
         }
     }

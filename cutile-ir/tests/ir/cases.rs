@@ -4,7 +4,7 @@
 //! the simplest bodies that fit.
 
 use crate::builder::{Builder, named, shape, ty};
-use cutile_ir::*;
+use cutile_ir::{bytecode::WriteError, *};
 
 pub struct Case {
     pub line: &'static str,
@@ -21,7 +21,12 @@ pub fn valid() -> Vec<Case> {
 /// The valid cases that `version` has, in one module with the global that they use.
 pub fn module(version: Version) -> (Module, Vec<Case>) {
     let mut cases = valid();
-    cases.retain(|case| check_support(&case.function, None, version).is_ok());
+    cases.retain(|case| {
+        !matches!(
+            bytecode::write_function(&case.function, version),
+            Err(WriteError::Unsupported(_))
+        )
+    });
     let marked = version >= Version::V13_3;
     let table = Global {
         name: "table".into(),

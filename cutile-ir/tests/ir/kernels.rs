@@ -86,3 +86,19 @@ pub fn nested(depth: usize) -> Function {
     b.push((0..depth).fold(Vec::new(), wrap).remove(0), &[]);
     b.finish()
 }
+
+/// Copies tiles in a loop, between views that are made outside it.
+pub fn copy_loop() -> Function {
+    let mut b = Builder::new("copy");
+    let view = ty("?x?xf16/?x1,tile=64x64");
+    let (from, to, int) = (b.input(&view), b.input(&view), ty("i32"));
+    let bounds = [(); 3].map(|()| b.param(int.clone()));
+    let body = b.block(&[int], |b, i| {
+        let results = [ty("64x64xf16"), Type::Token];
+        let tile = b.emit(LoadView, &[from, i[0], i[0]], Attrs::default(), &results)[0];
+        b.op(StoreView, &[tile, to, i[0], i[0]], Type::Token);
+        b.end(Continue, &[]);
+    });
+    b.push(with_regions(For, &bounds, vec![body]), &[]);
+    b.finish()
+}

@@ -1,6 +1,6 @@
 //! What a target lacks is named, with what it would take.
 
-use crate::{builder::Builder, cases};
+use crate::{builder::Builder, cases, kernels};
 use cutile_ir::{Version::*, *};
 
 fn complaint(function: &Function, arch: u16, version: Version) -> Option<String> {
@@ -68,4 +68,27 @@ fn a_hint_that_the_compiler_would_ignore_is_refused() {
     assert_eq!((check(for_hopper, 80), check(for_hopper, 90)), (None, None));
     let slow = cases::parse("load_ptr_tko hints=default,?,11 : *f32 -> f32 token").remove(0);
     assert!(complaint(&slow.function, 90, V13_5).unwrap().contains("`latency = 11`"));
+}
+
+#[test]
+fn what_no_newer_target_would_mend_says_what_it_takes() {
+    for (line, message) in [
+        ("ftof : f32 -> f8E5M3FNU", "the type f8E5M3FNU requires sm_107"),
+        ("erf : f32 -> f32", "`erf` requires bytecode version 13.6"),
+        ("reduce identities=0 : 4xtf32 -> tf32", "`reduce` of tf32 requires a conversion"),
+        ("scan identities=0 : 4xf8E5M2 -> 4xf8E5M2", "`scan` of f8E5M2 requires a conversion"),
+    ] {
+        let found = complaint(&cases::parse(line).remove(0).function, 120, V13_5).unwrap();
+        assert!(found.starts_with(message), "{found}");
+    }
+}
+
+#[test]
+fn only_13_3_refuses_a_branch_in_a_reduction() {
+    let mut function = kernels::nested(1);
+    let branch = function.body.insts[0].clone();
+    function.body.insts[0] = Inst { op: Opcode::Reduce, ..branch.clone() };
+    function.body.insts[0].regions = vec![Block { insts: vec![branch], ..Block::default() }];
+    let found = Version::ALL.map(|version| complaint(&function, 100, version).is_some());
+    assert_eq!(found, [false, false, true, false, false]);
 }

@@ -159,7 +159,7 @@ fn scrambled_functions_never_cause_a_panic() {
         insts.extend(function.body.insts.iter().rev().nth(1));
         types.extend(&function.types);
     }
-    let (mut random, mut valid) = (Random(2), 0);
+    let (mut random, mut valid, mut unsupported) = (Random(2), 0, 0);
     for _ in 0..30_000 {
         let mut function = functions[random.below(functions.len())].clone();
         let count = function.types.len();
@@ -182,12 +182,13 @@ fn scrambled_functions_never_cause_a_panic() {
             }
         });
         assert!(format!("{function:#}").starts_with("entry"));
-        let supported = check_support(&function, None, Version::LATEST).is_ok();
+        unsupported +=
+            usize::from(check_support(&function, Some(Arch(80)), Version::V13_1).is_err());
         if let Ok(bytes) = bytecode::write_function(&function, Version::LATEST) {
             let (module, _) = bytecode::read(&bytes).unwrap();
-            assert!(supported && verify(&module).is_ok(), "{function}");
+            assert!(verify(&module).is_ok(), "{function}");
             valid += 1;
         }
     }
-    assert!(valid > 1000, "{valid}");
+    assert!(valid > 1000 && unsupported > 1000, "{valid} {unsupported}");
 }

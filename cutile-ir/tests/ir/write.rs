@@ -65,6 +65,7 @@ fn tileirdisasm_reads_every_op_and_attribute_as_we_mean_it_in_every_version() {
         let text = disassemble(&bytecode::write(&module, version).unwrap(), &[]);
         let entries: Vec<_> = text.split("entry @").skip(1).collect();
         assert_eq!(entries.len(), cases.len());
+        assert!(version < Version::LATEST || cases.len() == cases::valid().len());
         for (case, entry) in cases.iter().zip(entries) {
             let found = tested_op(case, entry);
             if found != expected(case, version) {
@@ -186,6 +187,17 @@ fn before_13_2_the_token_of_a_print_still_has_a_definition() {
     assert!(text.contains("%1 = make_token") && text.contains("join_tokens %1, %1"), "{text}");
     let (module, version) = bytecode::read(&bytes).unwrap();
     assert_eq!(bytecode::write(&module, version).unwrap(), bytes);
+}
+
+#[test]
+fn before_13_3_a_view_is_made_again_in_the_block_that_uses_it() {
+    for (version, views_in_loop) in [(Version::V13_2, 2), (Version::V13_3, 0)] {
+        let bytes = bytecode::write_function(&kernels::copy_loop(), version).unwrap();
+        let text = disassemble(&bytes, &[]);
+        let (_, body) = text.split_once(" for ").unwrap();
+        assert_eq!(body.matches("make_partition_view").count(), views_in_loop, "{text}");
+        assert_eq!(bytecode::write(&bytecode::read(&bytes).unwrap().0, version).unwrap(), bytes);
+    }
 }
 
 #[test]

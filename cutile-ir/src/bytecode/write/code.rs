@@ -10,7 +10,7 @@ use crate::bytecode::format::{attr, hint};
 use crate::{
     Assumption, Block, Field, Flag, Function, Inst, Opcode, Payload, Type, Value, Version,
 };
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub fn encode(function: &Function, tables: &mut Tables, debug: &mut DebugInfo) -> Vec<u8> {
     let mut used = FxHashSet::default();
@@ -18,7 +18,8 @@ pub fn encode(function: &Function, tables: &mut Tables, debug: &mut DebugInfo) -
         function.body.walk(&mut |inst| used.extend(inst.uses()));
     }
     let numbers = vec![0; function.types.len()];
-    let mut code = Code { function, tables, debug, out: Vec::new(), numbers, next: 0, used };
+    let (out, known_types) = Default::default();
+    let mut code = Code { function, tables, debug, out, numbers, next: 0, known_types, used };
     code.define(&function.body.args);
     function.body.insts.iter().for_each(|inst| code.inst(inst));
     code.out
@@ -31,6 +32,8 @@ struct Code<'a> {
     out: Vec<u8>,
     numbers: Vec<u32>,
     next: u32,
+    /// Saves encoding a type again only to find it in the table.
+    known_types: FxHashMap<&'a Type, u64>,
     /// The values that have uses. Filled only where `print` lacks tokens.
     used: FxHashSet<Value>,
 }
@@ -53,7 +56,10 @@ impl Code<'_> {
     }
 
     fn types(&mut self, values: &[Value]) {
-        values.iter().for_each(|&value| self.out.varint(self.tables.ty(self.function.ty(value))));
+        for &value in values {
+            let ty = self.function.ty(value);
+            self.out.varint(*self.known_types.entry(ty).or_insert_with(|| self.tables.ty(ty)));
+        }
     }
 
     fn type_list(&mut self, values: &[Value]) {
