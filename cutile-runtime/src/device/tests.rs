@@ -48,13 +48,7 @@ fn a_failed_check_on_the_cpu_is_named_and_leaves_the_device_usable() -> Result<(
 #[ignore = "needs a GPU"]
 fn a_failed_check_on_the_gpu_is_named_by_every_later_call() -> Result<(), Error> {
     // The fault takes the context with it, so it gets a process of its own.
-    const CHILD: &str = "CUTILE_TEST_FAULT";
-    if env::var_os(CHILD).is_none() {
-        let name = thread::current().name().unwrap().to_owned();
-        let mut child = Command::new(env::current_exe().unwrap());
-        let output = child.args(["--exact", "--ignored", &name]).env(CHILD, "1").output().unwrap();
-        let stdout = String::from_utf8_lossy(&output.stdout);
-        assert!(output.status.success() && stdout.contains("1 passed"), "{stdout}");
+    if passes_in_a_child(|_| ()) {
         return Ok(());
     }
     let device = Device::cuda(0)?;
@@ -65,6 +59,38 @@ fn a_failed_check_on_the_gpu_is_named_by_every_later_call() -> Result<(), Error>
         expect_bump_fault(&error.unwrap_err(), true);
     }
     Ok(())
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_broken_driver_is_an_error_and_not_the_cpu() {
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["libcuda.so", "libcuda.so.1"] {
+        std::fs::write(folder.path().join(name), "damaged").unwrap();
+    }
+    let broken = |child: &mut Command| {
+        _ = child.env("LD_LIBRARY_PATH", folder.path()).env_remove("CUTILE_DEVICE")
+    };
+    if !passes_in_a_child(broken) {
+        let error = Device::auto().unwrap_err();
+        assert!(matches!(error, Error::BrokenDriver { .. }), "{error}");
+        assert!(error.to_string().contains("`libcuda.so.1` does not load"), "{error}");
+    }
+}
+
+/// Runs the calling test in a process of its own, where this gives `false`.
+fn passes_in_a_child(prepare: impl FnOnce(&mut Command)) -> bool {
+    const CHILD: &str = "CUTILE_TEST_CHILD";
+    if env::var_os(CHILD).is_some() {
+        return false;
+    }
+    let mut child = Command::new(env::current_exe().unwrap());
+    child.args(["--exact", "--include-ignored", thread::current().name().unwrap()]).env(CHILD, "1");
+    prepare(&mut child);
+    let output = child.output().unwrap();
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && stdout.contains("1 passed"), "{stdout}");
+    true
 }
 
 fn expect_bump_fault(error: &Error, lost: bool) {
