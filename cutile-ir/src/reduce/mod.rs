@@ -42,6 +42,7 @@ const EDITS: &[Edit] = &[
     |module, places| each(module, places, ops::drop_with_inputs),
     |module, places| each(module, places, |f, places| regions::flatten(f, places, 0)),
     |module, places| each(module, places, |f, places| regions::flatten(f, places, 1)),
+    |module, places| each(module, places, ops::store_and_return),
     |module, places| each(module, places, ops::drop_alone),
     |module, places| each(module, places, regions::drop_carried),
     |module, places| each(module, places, ops::forward),

@@ -2,7 +2,7 @@
 
 use super::stand_in::{Source, StandIns};
 use super::{Places, Replacements, rewrite, substitute, used_values};
-use crate::{Block, Effect, Function, Inst, Value};
+use crate::{Block, Effect, Function, Inst, Lane, Opcode, Type, Value};
 use rustc_hash::FxHashSet;
 use std::mem::take;
 
@@ -76,6 +76,39 @@ fn sweep(block: &mut Block, used: &mut FxHashSet<Value>, disposable: &impl Fn(&I
         }
     }
     block.insts.reverse();
+}
+
+/// Ends the kernel at the first op picked, and stores that op's result. A compiler removes dead code
+/// before it can fail on it, so otherwise all that happens to keep the op alive would have to stay.
+pub fn store_and_return(function: &mut Function, places: &mut Places) {
+    let mut cut = None;
+    for (position, inst) in function.body.insts.iter().enumerate() {
+        if let Some(&value) = inst.results.first()
+            && let Type::Tile(tile) = function.ty(value)
+            && let Lane::Num(elem) = tile.lane
+            && places.pick()
+        {
+            cut.get_or_insert((
+                position,
+                value,
+                Type::tile(Lane::Ptr(elem), &tile.shape),
+                inst.loc,
+            ));
+        }
+    }
+    let Some((position, value, pointers, loc)) = cut else { return };
+    let before = function.clone();
+    let mut insts = take(&mut function.body.insts);
+    let end = insts.drain(position + 1..).next_back();
+    let source = Source::Parameters;
+    let pointers = StandIns { function, insts: &mut insts, source, loc }.value(&pointers);
+    let operands = [pointers, value];
+    function.append(&mut insts, Opcode::StorePtr, &operands, Default::default(), Type::Token, loc);
+    insts.extend(end);
+    function.body.insts = insts;
+    if size(&function.body) >= size(&before.body) {
+        *function = before;
+    }
 }
 
 /// Drops ops whose results have the types of operands, which take their place. This shortens a

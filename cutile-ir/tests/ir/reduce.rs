@@ -72,6 +72,25 @@ fn a_fault_that_needs_a_path_from_a_load_to_a_store_keeps_only_that_path() {
 }
 
 #[test]
+fn a_fault_on_an_op_that_must_reach_a_store_keeps_little_else() {
+    let module = Module::from(pipeline("kernel", 10));
+    let reductions = module.functions[0].body.insts.iter().filter(|i| i.op == Opcode::Reduce);
+    let culprit = reductions.map(|inst| inst.results[0]).nth(4).unwrap();
+    let is_live = |module: &Module| {
+        let mut live = Vec::new();
+        for inst in module.functions[0].body.insts.iter().rev() {
+            let stores = matches!(inst.op, Opcode::StorePtr | Opcode::StoreView);
+            if stores || inst.results.iter().any(|result| live.contains(result)) {
+                live.extend(inst.uses());
+            }
+        }
+        live.contains(&culprit)
+    };
+    let (reduced, _) = shrink(module, is_live);
+    assert!(count(&reduced, |_| true) <= 6, "{reduced}");
+}
+
+#[test]
 fn other_functions_globals_and_parameters_go() {
     let (module, _) = cases::module(Version::LATEST);
     let (reduced, _) = shrink(module, |m| count(m, |inst| inst.op == Opcode::GetGlobal) > 0);
