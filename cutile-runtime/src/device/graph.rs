@@ -174,9 +174,10 @@ impl Graph {
                 in_order(stream, tensors, || executable.launch(stream))
             }
             (Some(_), None) => Ok(()),
-            // SAFETY: each step was sound when it was recorded, and its tensors are alive and locked.
             (None, _) => {
-                locked(tensors, || steps.iter().try_for_each(|step| unsafe { step.run(device) }))
+                // SAFETY: each step was sound when recorded, and its tensors are alive and locked.
+                let run = |step: &Step| unsafe { step.run(device) };
+                locked(tensors, || steps.iter().try_for_each(run))
             }
         }
     }

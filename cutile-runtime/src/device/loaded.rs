@@ -32,7 +32,7 @@ pub(crate) enum Code<'a> {
 pub(crate) struct Loaded(pub(super) Arc<Kernel>);
 
 pub(super) enum Kernel {
-    Cpu(cpu::Kernel),
+    Cpu(Box<cpu::Kernel>),
     Gpu(GpuKernel),
 }
 
@@ -100,7 +100,7 @@ impl Device {
         sites: Vec<Site>,
     ) -> Result<Loaded, Error> {
         let kernel = match (code, self.stream()) {
-            (Code::Ir(function), None) => Kernel::Cpu(cpu::Kernel::new(name, function)?),
+            (Code::Ir(function), None) => Kernel::Cpu(cpu::Kernel::new(name, function)?.into()),
             (Code::Cubin { symbol, cubin }, Some(stream)) => {
                 let context = stream.context.clone();
                 // SAFETY: cubins come from the compiler, or from a cache that checks them.
