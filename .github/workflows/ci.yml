@@ -21,6 +21,8 @@ jobs:
         with:
           path: ~/.local/share/cutile/toolchain
           key: tileiras-${{ runner.arch }}-${{ hashFiles('cargo-cutile/src/install-toolchain.sh') }}
+      - name: Install gdb, which one test drives
+        run: sudo apt-get update -q && sudo apt-get install -qy gdb
       - run: .ci/run
       - name: Upload crash dumps
         if: always()

@@ -29,7 +29,8 @@ impl Position {
         positions.collect()
     }
 
-    fn is_at(&self, frame: &Frame) -> bool {
+    /// Whether this is where `frame` is.
+    pub fn is_at(&self, frame: &Frame) -> bool {
         (self.line, self.column) == (frame.line, frame.column)
             && (self.file == frame.file || frame.path().as_os_str() == self.file.as_str())
     }

@@ -197,7 +197,7 @@ impl Compiler {
         let probe = match self.cache.as_ref().and_then(|cache| cache.load_probe(&files.identity)) {
             Some(probe) => probe,
             None => {
-                let probe = Probe::run(&files, &self.env)?;
+                let probe = Probe::run(&files, &self.env, self.settings.compiler_timeout)?;
                 self.remember(|cache| cache.store_probe(&files.identity, &probe));
                 probe
             }

@@ -16,8 +16,8 @@ pub const PINNED_VERSION: &str = "13.5.37";
 /// The command that installs it.
 pub(super) const SETUP_COMMAND: &str = "cargo cutile setup";
 
-/// How long the compiler may take to describe itself.
-const PROBE_LIMIT: Duration = Duration::from_secs(60);
+/// The compiler has its usual time to describe itself, within these bounds.
+const PROBE_LIMITS: (Duration, Duration) = (Duration::from_secs(10), Duration::from_secs(60));
 
 /// The files that decide what a compilation gives.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -116,11 +116,16 @@ pub struct Probe {
 }
 
 impl Probe {
-    pub(super) fn run(files: &Files, env: &Environment) -> Result<Self, CompileError> {
+    pub(super) fn run(
+        files: &Files,
+        env: &Environment,
+        timeout: Duration,
+    ) -> Result<Self, CompileError> {
+        let limit = timeout.clamp(PROBE_LIMITS.0, PROBE_LIMITS.1);
         let ask = |flag: &str| {
             let mut command = files.command(env);
             command.arg(flag);
-            match process::run(command, PROBE_LIMIT, None) {
+            match process::run(command, limit, None) {
                 Ok(run) if run.ending == Ending::Exited(0) => Ok(Ok(run.output)),
                 Ok(run) => {
                     let problem = format!("`tileiras {flag}` {}\n{}", run.ending, run.output);

@@ -7,14 +7,14 @@ pub use super::{
     debugger::{BREAK_HOOK, BREAK_VARIABLE},
     diagnostics::Position,
     error::Ending,
-    invoke::{Run, flags},
+    invoke::{Run, are_ours, flags},
     storage::StoredFile,
     toolchain::{Files, PINNED_VERSION, Probe, Toolchain},
-    warnings::{HEAVY_SPILL_BYTES, remedy},
+    warnings::{heavy_spill, remedy},
 };
 pub use crate::symbol::{Demangled, GenericArg, demangle, mangle};
 use crate::{Compiled, DebugInfo};
-use cutile_ir::{Arch, Function};
+use cutile_ir::{Arch, Function, bytecode};
 use std::{sync::Arc, time::Duration};
 
 /// The toolchain that `compiler` uses.
@@ -54,5 +54,5 @@ pub fn without_machine(compiler: &Compiler, output: &str) -> Result<String, Comp
 
 /// The text form of bytecode, or why it cannot be read.
 pub fn disassemble(bytes: &[u8]) -> Result<String, String> {
-    Err(format!("no reader for {} bytes", bytes.len())) // PENDING
+    bytecode::read(bytes).map(|(module, _)| module.to_string()).map_err(|error| error.to_string())
 }

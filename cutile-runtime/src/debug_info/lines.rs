@@ -5,12 +5,16 @@ use gimli::{
     AttributeValue, DebugLine, DebugLineOffset, DebugStr, DebugStrOffset, DwLne, EndianSlice,
     IncompleteLineProgram, LineInstruction, LineProgramHeader, LineRow, LittleEndian, Reader,
 };
-use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::PathBuf};
+use std::{
+    ffi::OsString,
+    os::unix::ffi::{OsStrExt, OsStringExt},
+    path::PathBuf,
+};
 
 pub(super) type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
-/// Takes the number, from 1, of the row that is the call site of the rows that follow (0 for none),
-/// and the offset of the callee's name in `.debug_str`.
+/// Takes the number, from 1 within its sequence, of the row that is the call site of the rows that
+/// follow (0 for none), and the offset of the callee's name in `.debug_str`.
 const INLINED_CALL: DwLne = DwLne(0x90);
 /// Takes the offset of the callee's name.
 const SET_FUNCTION_NAME: DwLne = DwLne(0x91);
@@ -54,7 +58,7 @@ impl LineTable {
     /// gimli's own iterator over rows skips the instructions that it does not know.
     fn run(&mut self, mut program: IncompleteLineProgram<Bytes<'_>>) -> gimli::Result<()> {
         let header = program.header().clone();
-        let (first_row, first_file) = (self.rows.len(), self.files.len());
+        let (mut first_row, first_file) = (self.rows.len(), self.files.len());
         let file_count = header.file_names().len() + 1;
         self.files
             .extend((0..file_count).map(|i| file_path(&header, i as u64).unwrap_or_default()));
@@ -89,7 +93,7 @@ impl LineTable {
                 inlined: earlier.then(|| (first_row + caller - 1, name)),
             });
             if state.end_sequence() {
-                caller = 0;
+                (caller, first_row) = (0, self.rows.len());
             }
             state.reset(&header);
         }
@@ -127,11 +131,26 @@ impl LineTable {
 
 pub(super) fn file_path(header: &LineProgramHeader<Bytes<'_>>, index: u64) -> Option<PathBuf> {
     let text = |value| match value {
-        AttributeValue::<Bytes<'_>>::String(text) => {
-            Some(PathBuf::from(OsStr::from_bytes(text.slice())))
-        }
+        AttributeValue::<Bytes<'_>>::String(text) => Some(unescape(text.slice())),
         _ => None,
     };
     let file = header.file(index)?;
     Some(file.directory(header).and_then(text).unwrap_or_default().join(text(file.path_name())?))
+}
+
+/// `ptxas` copies a path as PTX spells it, with `\` and three octal digits for each byte that is
+/// not printable ASCII.
+fn unescape(mut text: &[u8]) -> PathBuf {
+    let mut bytes = Vec::new();
+    loop {
+        let (byte, rest) = match text {
+            [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', rest @ ..] => {
+                ((a & 3) << 6 | (b & 7) << 3 | c & 7, rest)
+            }
+            [b'\\', byte @ (b'\\' | b'"'), rest @ ..] | [byte, rest @ ..] => (*byte, rest),
+            [] => return OsString::from_vec(bytes).into(),
+        };
+        bytes.push(byte);
+        text = rest;
+    }
 }

@@ -20,6 +20,7 @@ use crate::symbol::demangle;
 pub(crate) use elf::is_whole_elf;
 use lines::LineTable;
 use std::{fmt, path::PathBuf, sync::Arc};
+use subprograms::Subprograms;
 
 /// Bytes that are not a readable cubin.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -45,9 +46,9 @@ impl Cubin {
     pub fn parse(bytes: &[u8]) -> Result<Self, CubinError> {
         let file = elf::File::parse(bytes)?;
         let lines = Arc::new(LineTable::parse(&file)?);
-        let subprograms = subprograms::parse(&file)?;
+        let subprograms = Arc::new(Subprograms::parse(&file)?);
         let kernels = file.entries()?.into_iter().map(|entry| KernelInfo {
-            subprogram: subprograms.get(&entry.symbol).cloned(),
+            subprograms: subprograms.clone(),
             lines: lines.clone(),
             entry,
         });
@@ -81,7 +82,7 @@ pub struct SourceFrame {
 #[derive(Clone)]
 pub struct KernelInfo {
     entry: elf::Entry,
-    subprogram: Option<SourceFrame>,
+    subprograms: Arc<Subprograms>,
     lines: Arc<LineTable>,
 }
 
@@ -119,14 +120,14 @@ impl KernelInfo {
     /// The subprogram whose linkage name is the symbol. Only [`DebugInfo::Full`](crate::DebugInfo::Full)
     /// records one.
     pub fn subprogram(&self) -> Option<&SourceFrame> {
-        self.subprogram.as_ref()
+        self.subprograms.declared.get(self.symbol())
     }
 
     /// Where its `fn` is, unless it was compiled without line information.
     pub fn location(&self) -> Option<SourceFrame> {
-        self.subprogram.clone().or_else(|| {
+        self.subprogram().cloned().or_else(|| {
             let first = self.lines.first_row(self.entry.address, self.entry.code_bytes)?;
-            self.frames(first).pop()
+            self.named(self.lines.frames(first)).pop()
         })
     }
 
@@ -134,13 +135,18 @@ impl KernelInfo {
     /// `compute-sanitizer` and Nsight give it: its own line, then each call that inlined it.
     /// Empty where there is no line information or no such instruction.
     pub fn frames_at(&self, offset: u64) -> Vec<SourceFrame> {
-        let inside = offset < self.entry.code_bytes;
-        let row = inside.then(|| self.lines.row_at(self.entry.address.saturating_add(offset)));
-        row.flatten().map_or_else(Vec::new, |row| self.frames(row))
+        let address = self.entry.address.saturating_add(offset);
+        let row = self.lines.row_at(address).filter(|_| offset < self.entry.code_bytes);
+        let mut frames = row.map_or_else(Vec::new, |row| self.lines.frames(row));
+        // A full debug build has its calls in `.debug_info`, and not in the line table.
+        if frames.len() == 1 {
+            self.subprograms.add_callers(address, &mut frames);
+        }
+        self.named(frames)
     }
 
-    fn frames(&self, row: usize) -> Vec<SourceFrame> {
-        let mut frames = self.lines.frames(row);
+    /// Turns linkage names into Rust paths.
+    fn named(&self, mut frames: Vec<SourceFrame>) -> Vec<SourceFrame> {
         for frame in &mut frames {
             // Some versions of `tileiras` give an inlined helper the kernel's name.
             let name = frame.function.take().filter(|name| name != self.symbol());

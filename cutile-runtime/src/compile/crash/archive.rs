@@ -1,12 +1,9 @@
 //! The format of a crash dump: a zip of the bytecode, its text, and a description of the failure.
 
-use crate::{
-    DebugInfo,
-    compile::{
-        Ending,
-        invoke::{self, INPUT, OUTPUT},
-        tools::disassemble,
-    },
+use crate::compile::{
+    Ending,
+    invoke::{self, INPUT, OUTPUT},
+    tools::disassemble,
 };
 use std::{
     io::{self, Cursor, Read, Write},
@@ -117,15 +114,9 @@ impl CrashDump {
             value.ok_or(DumpError::Field(name))
         };
 
-        // The flags will be given to a program, so only those that we write are accepted.
-        let arch = field("target")?.parse().map_err(|_| DumpError::Field("target"))?;
-        let written = field("flags")?;
-        let flags = [DebugInfo::None, DebugInfo::Line, DebugInfo::Full]
-            .map(|debug| invoke::flags(arch, debug))
-            .into_iter()
-            .find(|flags| flags.join(" ") == written);
+        let flags: Vec<_> = field("flags")?.split(' ').map(str::to_owned).collect();
         Ok(Self {
-            flags: flags.ok_or(DumpError::Field("flags"))?,
+            flags: invoke::are_ours(&flags).then_some(flags).ok_or(DumpError::Field("flags"))?,
             ending: parse_status(field("status")?).ok_or(DumpError::Field("status"))?,
             compiler_version: field("tileiras")?.to_owned(),
             triage: field("triage")?.to_owned(),

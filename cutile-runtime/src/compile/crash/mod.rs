@@ -93,11 +93,11 @@ impl Compiler {
             let flags: Vec<_> = key.flags.iter().map(|flag| flag.replace("-O3", "-O0")).collect();
             triage.compiles_unoptimized = attempt(&key.bytecode, &flags).map(|r| r.result.is_ok());
         }
-        if !self.settings.crash_dumps || true {
+        if !self.settings.crash_dumps {
             return (triage, DumpStatus::Disabled);
         }
 
-        let anonymous = Module::default(); // PENDING
+        let anonymous = cutile_ir::anonymize(&Module::from(function.clone()));
         let bytecode = match bytecode::write(&anonymous, version) {
             Ok(bytecode) => bytecode,
             Err(error) => return (triage, DumpStatus::Failed(error.to_string())),

@@ -3,4 +3,9 @@
 pub(crate) mod rig;
 pub(crate) mod sample;
 
+mod cache;
+mod dumps;
+mod failures;
+mod finding;
+mod messages;
 mod real;

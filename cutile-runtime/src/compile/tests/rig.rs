@@ -11,14 +11,16 @@ use std::{
     fs,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
+    process::{Command, Stdio},
     sync::Arc,
+    time::{Duration, Instant},
 };
 use tempfile::TempDir;
 
 pub const SM_90: Arch = Arch(90);
 
-/// A cache entry that the first release wrote, for [`Sample::default`]. It is also a real cubin.
-pub const STORED_ENTRY: &[u8] = &[];
+/// A cache entry of format 1, for [`Sample::default`]. It is also a real cubin.
+pub const STORED_ENTRY: &[u8] = include_bytes!("fixtures/cache-entry-v1.cubin");
 
 /// How every stand-in starts. It logs its arguments and answers questions about itself.
 const PRELUDE: &str = r#"#!/bin/sh
@@ -30,7 +32,7 @@ case $1 in
     --list-versions) [ "$release" != 13.2 ] && printf '13.1\n%s\n99.9\n' "$release"; exit ;;
     --help) exit ;;
 esac
-succeed() { cp "$here/result" kernel.cubin; exit; }
+succeed() { ln -s "$here/result" kernel.cubin; exit; }
 is_known_good() { cmp -s kernel.tileirbc "$here/known-good"; }
 "#;
 
@@ -103,10 +105,49 @@ impl Rig {
         self.compiler().compile(&sample.build(), SM_90, None)
     }
 
+    /// Runs the calling test again in a new process, where [`compile_if_child`] takes over.
+    /// `setup` is shell code that runs first.
+    pub fn child_process(&self, setup: &str) -> Command {
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", &format!("{setup}\nexec \"$@\""), "sh"]);
+        command.arg(std::env::current_exe().unwrap());
+        command.args(["--exact", std::thread::current().name().unwrap()]);
+        command.env_clear().envs(self.env.iter()).env(CHILD, "1").current_dir(self.path("home"));
+        command.env("CUTILE_TILEIRAS", self.settings.tileiras.as_ref().unwrap());
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    /// How often the stand-in was given a kernel.
+    pub fn compilations(&self) -> usize {
+        self.calls().iter().filter(|call| call.starts_with("kernel.tileirbc")).count()
+    }
+
     /// The arguments of each start of the stand-in.
     pub fn calls(&self) -> Vec<String> {
         let log = fs::read_to_string(self.path("bin/calls")).unwrap_or_default();
         log.lines().map(str::to_owned).collect()
+    }
+}
+
+const CHILD: &str = "CUTILE_TEST_CHILD";
+
+/// In a [`Rig::child_process`], compiles the default sample as a program would, and exits.
+pub fn compile_if_child() {
+    if std::env::var_os(CHILD).is_some() {
+        let compiled = Compiler::shared().unwrap().compile(&Sample::default().build(), SM_90, None);
+        assert_eq!(compiled.unwrap().cubin(), STORED_ENTRY);
+        std::process::exit(0);
+    }
+}
+
+/// Waits for something that another process is about to do.
+#[track_caller]
+pub fn eventually(what: &str, mut done: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !done() {
+        assert!(started.elapsed() < Duration::from_secs(60), "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(10));
     }
 }
 

@@ -1,0 +1,40 @@
+use crate::{input, output};
+use anyhow::{Context, Result};
+use cutile_ir::bytecode;
+use cutile_runtime::__private::tools::{CrashDump, Entry};
+use std::{path::PathBuf, process::ExitCode};
+
+/// Print Tile IR bytecode, versions 13.1 to 13.5, as text
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  cargo cutile disasm kernel.tileirbc
+  cargo cutile disasm -g cutile-crash-1790000000-5f3a9c0e7b21d486.zip")]
+pub struct Args {
+    /// Bytecode from any front end, a crash dump, or a file of the cache
+    file: PathBuf,
+    /// Show each op's source location
+    #[arg(short = 'g', long)]
+    locations: bool,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let named = || args.file.display().to_string();
+    let bytes = input::read(&args.file)?;
+    let bytes = if bytes.starts_with(b"PK") {
+        CrashDump::from_zip(&bytes).with_context(named)?.bytecode
+    } else if bytes.starts_with(b"\x7fELF") {
+        let entry = Entry::decode(&bytes).context("only a cubin of the cache has its bytecode");
+        entry.with_context(named)?.key.bytecode
+    } else {
+        bytes
+    };
+    let (module, version) = bytecode::read(&bytes).with_context(named)?;
+    output::line(format_args!("// Tile IR bytecode {version}"))?;
+    output::line(if args.locations { format!("{module:#}") } else { format!("{module}") })?;
+    if let Err(error) = cutile_ir::verify(&module) {
+        // Its snippet would quote whichever local file the bytecode names.
+        let problem = error.to_string();
+        output::note(format_args!("warning: {}", problem.lines().next().unwrap_or_default()));
+    }
+    Ok(ExitCode::SUCCESS)
+}

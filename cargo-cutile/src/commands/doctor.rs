@@ -1,0 +1,161 @@
+use crate::output;
+use anyhow::{Context, Result, ensure};
+use cutile_runtime::{__private::tools, Arch, Compiler, Device, Error, Settings};
+use indicatif::HumanBytes;
+use serde_json::json;
+use std::{path::PathBuf, process::ExitCode, time::Instant};
+
+/// Check the toolchain, the driver, the GPUs and the cache, then compile and launch a kernel
+///
+/// The exit status is 1 if any check fails. Having no GPU is no failure.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  cargo cutile doctor
+  CUTILE_DEVICE=cuda:1 cargo cutile doctor --json")]
+pub struct Args {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// What a check found, when it did not fail.
+enum Finding {
+    Ok(String),
+    /// Kernels will run, but not as well as they could.
+    Warning(String),
+}
+
+struct Report {
+    json: Option<Vec<serde_json::Value>>,
+    healthy: bool,
+}
+
+impl Report {
+    /// Runs one check, and says whether it passed.
+    fn check(&mut self, name: &str, check: impl FnOnce() -> Result<Finding>) -> Result<bool> {
+        let progress = output::progress(format_args!("checking the {name}"));
+        let (status, detail) = match check() {
+            Ok(Finding::Ok(detail)) => ("ok", detail),
+            Ok(Finding::Warning(detail)) => ("warning", detail),
+            Err(error) => ("failed", error.to_string()),
+        };
+        drop(progress);
+        match &mut self.json {
+            Some(checks) => {
+                checks.push(json!({ "check": name, "status": status, "detail": detail }))
+            }
+            None => {
+                let detail = detail.replace('\n', &format!("\n{:20}", ""));
+                output::line(format_args!("{status:<9}{name:<11}{detail}"))?;
+            }
+        }
+        self.healthy &= status != "failed";
+        Ok(status != "failed")
+    }
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let mut report = Report { json: args.json.then(Vec::new), healthy: true };
+    let settings = Settings::from_env();
+    let ours = concat!("valid, for cutile-runtime ", env!("CARGO_PKG_VERSION"));
+    report.check("settings", || Ok(settings.clone().map(|_| Finding::Ok(ours.into()))?))?;
+    if let Ok(mut settings) = settings {
+        let compiler = Compiler::new(settings.clone());
+        let has_toolchain = report.check("toolchain", || toolchain(&compiler))?;
+        let mut archs = Vec::new();
+        report.check("gpu", || gpus(&mut archs))?;
+        report.check("cache", || Ok(cache(&compiler)))?;
+
+        // A trial that came from the cache would prove nothing.
+        settings.cache_size = 0;
+        settings.make_current();
+        if has_toolchain {
+            report.check("compile", || compile(archs))?;
+        }
+        report.check("launch", launch)?;
+    }
+    if let Some(checks) = report.json {
+        output::json(json!({ "healthy": report.healthy, "checks": checks }))?;
+    }
+    output::answer(report.healthy)
+}
+
+fn toolchain(compiler: &Compiler) -> Result<Finding> {
+    let tools::Toolchain { files, probe } = &*tools::toolchain(compiler)?;
+    let path = |path: &Option<PathBuf>| path.as_ref().map(|path| path.display().to_string());
+    let detail = format!(
+        "tileiras {}, bytecode {}: {}\nptxas: {}\nlibnvvm: {}",
+        probe.version,
+        probe.bytecode,
+        files.tileiras.display(),
+        path(&files.ptxas).as_deref().unwrap_or("not found"),
+        path(&files.libnvvm).as_deref().unwrap_or("not found"),
+    );
+    let whole = files.ptxas.is_some() && files.libnvvm.is_some();
+    Ok(if whole { Finding::Ok(detail) } else { Finding::Warning(detail) })
+}
+
+fn gpus(archs: &mut Vec<Arch>) -> Result<Finding> {
+    let mut lines = Vec::new();
+    for ordinal in 0.. {
+        match Device::cuda(ordinal) {
+            Ok(device) => {
+                archs.extend(device.arch());
+                lines.push(format!("{device}, {} multiprocessors", device.multiprocessors()));
+            }
+            Err(Error::NoSuchGpu { .. }) => break,
+            Err(Error::NoGpu { reason, .. }) => {
+                return Ok(Finding::Warning(format!("{reason}, so kernels run on the CPU")));
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
+    lines.push(driver()?);
+    Ok(Finding::Ok(lines.join("\n")))
+}
+
+/// The driver's release, and the newest CUDA that it supports. It is already loaded.
+fn driver() -> Result<String> {
+    let mut version = 0;
+    // SAFETY: the call writes one `int`, through a pointer to one.
+    unsafe { cudarc::driver::sys::cuDriverGetVersion(&raw mut version) }.result()?;
+    let release = std::fs::read_to_string("/sys/module/nvidia/version").unwrap_or_default();
+    let release: String = release.split_whitespace().map(|number| format!(" {number}")).collect();
+    Ok(format!("driver{release}, for CUDA {}.{}", version / 1000, version % 1000 / 10))
+}
+
+fn cache(compiler: &Compiler) -> Finding {
+    let limit = compiler.settings().cache_size;
+    let Some(cache) = tools::cache(compiler) else {
+        let reason = if limit == 0 { "CUTILE_CACHE_SIZE is 0" } else { "HOME is not set" };
+        return Finding::Warning(format!("{reason}, so each run compiles its kernels again"));
+    };
+    let (dir, limit) = (cache.dir().display(), HumanBytes(limit));
+    let size = HumanBytes(cache.kernels().iter().map(|file| file.bytes).sum());
+    match cache.check() {
+        Ok(()) => Finding::Ok(format!("{size} of {limit} in {dir}")),
+        Err(error) => Finding::Warning(format!("{dir}: {error}; set CUTILE_CACHE_DIR")),
+    }
+}
+
+/// Compiles for each GPU here, or with none for one that every `tileiras` knows.
+fn compile(mut archs: Vec<Arch>) -> Result<Finding> {
+    archs.sort();
+    archs.dedup();
+    archs.extend(archs.is_empty().then_some(Arch(100)));
+    let compiler = Compiler::shared()?;
+    let lines = archs.into_iter().map(|arch| {
+        let started = Instant::now();
+        let bytes = tools::compile(&compiler, &tools::known_good(), arch, None)?.cubin().len();
+        Ok(format!("{arch}: a cubin of {bytes} bytes in {:.2} s", started.elapsed().as_secs_f64()))
+    });
+    Ok(Finding::Ok(lines.collect::<Result<Vec<_>>>()?.join("\n")))
+}
+
+fn launch() -> Result<Finding> {
+    let device = Device::auto()?;
+    let values: Vec<f32> = (0..1000u16).map(f32::from).collect();
+    let x = device.tensor([1000], &values)?;
+    ensure!(x.to_vec().context("copying")? == values, "a wrong result on {device}");
+    Ok(Finding::Ok(format!("a copy on {device}")))
+}

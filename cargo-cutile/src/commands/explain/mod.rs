@@ -1,0 +1,140 @@
+mod listing;
+mod remarks;
+
+use super::symbols;
+use crate::{
+    input,
+    kernels::{Kernel, Source, has_name, matches_pattern},
+    output,
+};
+use anyhow::{Context, Result, bail, ensure};
+use cutile_ir::Function;
+use cutile_runtime::{__private::tools, Compiler};
+use indicatif::HumanBytes;
+use remarks::Remark;
+use serde_json::json;
+use std::{collections::HashSet, fs, path::Path, process::ExitCode};
+
+/// Show a kernel's source with the compiler's remarks, and its registers, shared memory and spills
+///
+/// The remarks say which loads and stores use TMA, and which products use tensor cores. Run the
+/// program first, so that the kernel is in the cache. Of several builds, the one used last is taken.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  cargo cutile explain gemm
+  cargo cutile explain 'gemm<128, 256' --arch sm_90 --json")]
+pub struct Args {
+    /// A kernel's name, or else any part of its Rust path; `*` is any text
+    #[arg(required_unless_present = "cubin")]
+    pattern: Option<String>,
+    #[command(flatten)]
+    source: Source,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let pattern = args.pattern.as_deref().unwrap_or("*");
+    let mut kernels = args.source.find(|symbol| has_name(symbol, pattern))?;
+    if kernels.is_empty() {
+        kernels = args.source.find(|symbol| matches_pattern(symbol, pattern))?;
+    }
+    ensure!(!kernels.is_empty(), args.source.none_match(pattern));
+    let mut seen = HashSet::new();
+    kernels.retain(|kernel| seen.insert((kernel.info.symbol().to_owned(), kernel.arch())));
+
+    let (compiler, mut objects) = (input::compiler()?, Vec::new());
+    for (index, kernel) in kernels.iter().enumerate() {
+        let progress = output::progress(format_args!(
+            "asking tileiras about {} ({} of {})",
+            kernel.name(),
+            index + 1,
+            kernels.len()
+        ));
+        let (function, remarks) = (kernel.function(), ask(&compiler, kernel)?);
+        drop(progress);
+        note_differences(&compiler, kernel, function.as_ref());
+        let spills = function.as_ref().and_then(|function| {
+            tools::heavy_spill(function, &kernel.info, &kernel.key.as_ref()?.flags)?;
+            Some(tools::remedy(function, kernel.arch()))
+        });
+        if args.json {
+            objects.push(describe(kernel, &remarks, spills));
+            continue;
+        }
+        let info = &kernel.info;
+        output::line(format_args!(
+            "{}{}\n  flags:         {}\n  registers:     {} in each thread\n  \
+             shared memory: {}\n  spills:        {} bytes of stack in each thread{}\n{}",
+            if index == 0 { "" } else { "\n" },
+            kernel.name(),
+            kernel.flags().unwrap_or_else(|| "unknown".into()),
+            info.registers().map_or("unknown".into(), |count| count.to_string()),
+            HumanBytes(info.shared_bytes()),
+            info.stack_bytes(),
+            spills.map(|remedy| format!("; this is slow, so {remedy}")).unwrap_or_default(),
+            function.map(|function| listing::render(&function, &remarks)).unwrap_or_default(),
+        ))?;
+    }
+    if args.json {
+        output::json(objects)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Compiles the kernel again, this time for its remarks.
+fn ask(compiler: &Compiler, kernel: &Kernel) -> Result<Vec<Remark>> {
+    let Some(key) = &kernel.key else { return Ok(Vec::new()) };
+    ensure!(tools::are_ours(&key.flags), "{} has flags that we never use", kernel.file.display());
+    let mut flags = key.flags.clone();
+    flags.extend(["--remarks=all", "--remark-format=command-line"].map(str::to_owned));
+    let run = tools::run(compiler, &key.bytecode, &flags, compiler.settings().compiler_timeout)
+        .context("remarks need the compiler")?;
+    match run.result {
+        Ok(_) => Ok(remarks::parse(&run.output)),
+        Err(ending) => bail!("`tileiras {}` {ending}\n{}", flags.join(" "), run.output),
+    }
+}
+
+/// Says why the remarks or the source may not be those of the cubin.
+fn note_differences(compiler: &Compiler, kernel: &Kernel, function: Option<&Function>) {
+    let (Some(key), Some(function)) = (&kernel.key, function) else {
+        return output::note("note: remarks need the bytecode, which only a file of the cache has");
+    };
+    if let Some(now) = compiler.version().ok().filter(|now| *now != key.compiler_version) {
+        let then = &key.compiler_version;
+        output::note(format_args!(
+            "note: the cubin is from tileiras {then}, the remarks from {now}"
+        ));
+    }
+    let modified = |path: &Path| fs::metadata(path).and_then(|meta| meta.modified()).ok();
+    let mut sources = function.locations.subprograms.iter().map(listing::path_of);
+    if let Some(path) = sources.find(|path| modified(path) > modified(&kernel.file)) {
+        output::note(format_args!(
+            "note: {} has changed since this kernel last ran",
+            path.display()
+        ));
+    }
+}
+
+fn describe(kernel: &Kernel, remarks: &[Remark], advice: Option<&str>) -> serde_json::Value {
+    let remarks = remarks.iter().map(|remark| {
+        let at = remark.position.as_ref();
+        json!({
+            "kind": remark.kind,
+            "message": remark.message,
+            "notes": remark.notes,
+            "file": at.map(|at| &at.file),
+            "line": at.map(|at| at.line),
+            "column": at.map(|at| at.column),
+        })
+    });
+    let mut object = symbols::describe(kernel);
+    object["registers"] = kernel.info.registers().into();
+    object["shared_bytes"] = kernel.info.shared_bytes().into();
+    object["stack_bytes"] = kernel.info.stack_bytes().into();
+    object["advice"] = advice.into();
+    object["remarks"] = remarks.collect();
+    object
+}

@@ -1,0 +1,12 @@
+//! One module for each command: its arguments, and `run`.
+
+pub mod addr2line;
+pub mod cache;
+pub mod disasm;
+pub mod doctor;
+pub mod explain;
+pub mod gdb;
+pub mod reduce;
+pub mod replay;
+pub mod setup;
+pub mod symbols;

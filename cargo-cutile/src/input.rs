@@ -1,0 +1,33 @@
+//! Files and values that the user names.
+
+use anyhow::{Context, Result, ensure};
+use cutile_runtime::{__private::tools::CrashDump, Compiler, Settings};
+use std::{fs::File, io::Read, path::Path, time::Duration};
+
+/// No input file is read beyond this.
+const MAX_FILE_BYTES: u64 = 256 << 20;
+
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    let read = || {
+        let (file, mut bytes) = (File::open(path)?, Vec::new());
+        let limit = format!("it is over the limit of {} MiB", MAX_FILE_BYTES >> 20);
+        ensure!(file.metadata()?.len() <= MAX_FILE_BYTES, limit);
+        file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+        ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, limit);
+        Ok(bytes)
+    };
+    read().with_context(|| format!("cannot read {}", path.display()))
+}
+
+pub fn dump(path: &Path) -> Result<CrashDump> {
+    CrashDump::from_zip(&read(path)?).with_context(|| path.display().to_string())
+}
+
+pub fn compiler() -> Result<Compiler> {
+    Ok(Compiler::new(Settings::from_env()?))
+}
+
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.filter(|duration| !duration.is_zero()).ok_or("expected a positive number of seconds")
+}

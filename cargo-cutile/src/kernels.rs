@@ -1,0 +1,169 @@
+//! Finds compiled kernels, in cubins or in the cache, by the names that people and tools use.
+
+use crate::input;
+use anyhow::{Context, Result};
+use cutile_ir::Function;
+use cutile_runtime::{
+    __private::tools::{self, Entry, Key, demangle},
+    Arch,
+    debug_info::{Cubin, KernelInfo},
+};
+use std::path::{Path, PathBuf};
+
+/// Where to look for kernels.
+#[derive(clap::Args)]
+pub struct Source {
+    /// Look in this cubin instead of the cache; may be repeated
+    #[arg(long, value_name = "FILE")]
+    cubin: Vec<PathBuf>,
+    /// Only cached kernels for this architecture, such as sm_90
+    #[arg(long, conflicts_with = "cubin")]
+    arch: Option<Arch>,
+}
+
+pub struct Kernel {
+    pub info: KernelInfo,
+    pub file: PathBuf,
+    /// What it was compiled from, if its file is an entry of the cache.
+    pub key: Option<Key>,
+}
+
+impl Source {
+    /// The kernels whose symbols are wanted. Those of the cache come most recently used first.
+    pub fn find(&self, wanted: impl Fn(&str) -> bool) -> Result<Vec<Kernel>> {
+        let mut kernels = Vec::new();
+        for path in &self.cubin {
+            kernels.extend(kernels_in(path, &input::read(path)?, &wanted)?);
+        }
+        if self.cubin.is_empty() {
+            let compiler = input::compiler()?;
+            for file in tools::cache(&compiler).iter().flat_map(|cache| cache.kernels()) {
+                // An entry that is damaged, or has just been evicted, is not in the cache.
+                let Ok(bytes) = input::read(&file.path) else { continue };
+                if Entry::decode(&bytes).is_some_and(|entry| wanted(&entry.symbol)) {
+                    kernels.extend(kernels_in(&file.path, &bytes, &wanted)?);
+                }
+            }
+            kernels.retain(|kernel| self.arch.is_none() || kernel.arch() == self.arch);
+        }
+        Ok(kernels)
+    }
+
+    pub fn none_match(&self, name: &str) -> String {
+        match self.cubin.is_empty() {
+            true => format!(
+                "no kernel in the cache matches `{name}`: a kernel is cached when it is first \
+                 launched on a GPU or given to `compile_for`, and `cargo cutile symbols` lists them"
+            ),
+            false => format!("no kernel in the given cubins matches `{name}`"),
+        }
+    }
+}
+
+fn kernels_in(path: &Path, bytes: &[u8], wanted: impl Fn(&str) -> bool) -> Result<Vec<Kernel>> {
+    let cubin = Cubin::parse(bytes).with_context(|| path.display().to_string())?;
+    let key = Entry::decode(bytes).map(|entry| entry.key);
+    let kernels = cubin.kernels().iter().filter(|info| wanted(info.symbol()));
+    Ok(kernels
+        .map(|info| Kernel { info: info.clone(), file: path.into(), key: key.clone() })
+        .collect())
+}
+
+impl Kernel {
+    pub fn name(&self) -> String {
+        full_name(self.info.symbol())
+    }
+
+    pub fn arch(&self) -> Option<Arch> {
+        self.key.as_ref()?.arch()
+    }
+
+    pub fn flags(&self) -> Option<String> {
+        Some(self.key.as_ref()?.flags.join(" "))
+    }
+
+    /// Its Tile IR, if its file is an entry of the cache.
+    pub fn function(&self) -> Option<Function> {
+        let (module, _) = cutile_ir::bytecode::read(&self.key.as_ref()?.bytecode).ok()?;
+        module.functions.into_iter().find(|function| function.name == self.info.symbol())
+    }
+}
+
+/// The Rust path with its generic arguments and variant, or else the symbol.
+pub fn full_name(symbol: &str) -> String {
+    match demangle(symbol) {
+        Some(name) if name.variant.is_empty() => name.to_string(),
+        Some(name) => format!("{name} ({})", name.variant),
+        None => symbol.to_owned(),
+    }
+}
+
+/// Whether the pattern occurs in the Rust name, or is the start of the symbol. `*` is any text.
+pub fn matches_pattern(symbol: &str, pattern: &str) -> bool {
+    let (name, pattern) = (normalize(&full_name(symbol)), normalize(pattern));
+    let occurs = pattern.split('*').try_fold(&*name, |rest, part| Some(rest.split_once(part)?.1));
+    occurs.is_some() || symbol.starts_with(&pattern)
+}
+
+/// Whether `name` is the symbol, or what Rust or a C++ demangler calls it. Leading modules, the
+/// generic arguments and the variant may be left out, as Nsight does.
+pub fn has_name(symbol: &str, name: &str) -> bool {
+    let Some(known) = demangle(symbol).filter(|_| symbol != name) else { return symbol == name };
+    let name = normalize(name);
+    [known.path.clone(), known.to_string(), format!("{known}({})", known.variant)].iter().any(
+        |form| {
+            let modules = normalize(form).strip_suffix(&name).map(str::to_owned);
+            modules.is_some_and(|modules| {
+                modules.is_empty() || modules.ends_with("::") && !modules.contains('<')
+            })
+        },
+    )
+}
+
+/// Removes the differences between Rust's spelling of a name and those of C++ demanglers.
+fn normalize(name: &str) -> String {
+    let name = name.trim().trim_start_matches("void ");
+    let spellings = [
+        ("(bool)0", "false"),
+        ("(bool)1", "true"),
+        ("(int)", ""),
+        ("(long)", ""),
+        ("(__int128)", ""),
+        ("$closure$", "{{closure}}"),
+        ("::<", "<"),
+        ("r#", ""),
+    ];
+    let name = spellings.iter().fold(name.to_owned(), |name, (from, to)| name.replace(from, to));
+    // A demangler leaves our escapes as they are. As one segment of a symbol, they are undone.
+    let unescaped = demangle(&format!("_Z{}:{name}v", name.len() + 1));
+    unescaped.map_or(name, |segment| segment.path[1..].to_owned()).replace(' ', "")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use cutile_runtime::__private::tools::{GenericArg::*, mangle};
+
+    #[test]
+    fn a_kernel_is_known_by_each_tools_name_for_it() {
+        let symbol =
+            mangle(&["app", "größe", "gemm"], &[Type("app::T"), Int(8), Bool(true)], "a16");
+        for name in [
+            &symbol,
+            "gemm",
+            "app::größe::gemm",
+            "größe::gemm::<app::T, 8, true>",
+            "void app::gr$uf6$$udf$e::gemm<app::T, 8, true>(a16)",
+            "void app::größe::gemm<app::T, (int)8, (bool)1>(a16)",
+        ] {
+            assert!(has_name(&symbol, name), "{name}");
+        }
+        for name in ["", "emm", "app::gemm", "T,8,true>", "gemm<app::T, 8, true>(a1)"] {
+            assert!(!has_name(&symbol, name), "{name}");
+        }
+        assert!(
+            ["", "größe", "app::*<*, 8", "_ZN3app"].iter().all(|p| matches_pattern(&symbol, p))
+        );
+        assert!(!["gemm*app::g", "3app"].iter().any(|p| matches_pattern(&symbol, p)));
+    }
+}

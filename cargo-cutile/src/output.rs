@@ -1,0 +1,58 @@
+//! Results go to standard output; notes and progress go to standard error.
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use std::{
+    fmt::Display,
+    io::{self, Write},
+    process::ExitCode,
+    time::Duration,
+};
+
+/// Text from a dump or a cubin may be anyone's, so it is not allowed to control the terminal.
+fn printable(text: impl Display) -> String {
+    text.to_string().replace(|c: char| c.is_control() && !"\n\t".contains(c), "\u{fffd}")
+}
+
+pub fn line(text: impl Display) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", printable(text).trim_end_matches('\n'))
+}
+
+pub fn json(value: impl Into<serde_json::Value>) -> io::Result<()> {
+    writeln!(io::stdout(), "{:#}", value.into())
+}
+
+pub fn note(text: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", printable(text));
+}
+
+/// Rows under a heading, each column as wide as its widest cell.
+pub fn table<const N: usize>(heading: [&str; N], rows: &[[String; N]]) -> io::Result<()> {
+    let heading = heading.map(str::to_owned);
+    let all = || std::iter::once(&heading).chain(rows);
+    let widths: [usize; N] =
+        std::array::from_fn(|i| all().map(|row| row[i].chars().count()).max().unwrap_or(0));
+    all().try_for_each(|row| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| pad(cell, width + 2));
+        line(cells.collect::<String>().trim_end())
+    })
+}
+
+pub fn pad(text: &str, width: usize) -> String {
+    format!("{text}{}", " ".repeat(width.saturating_sub(text.chars().count())))
+}
+
+/// A spinner that shows only on a terminal, and goes when it is dropped.
+pub fn progress(message: impl Display) -> ProgressBar {
+    let style = ProgressStyle::with_template("{spinner} {msg} ({elapsed})");
+    let bar = ProgressBar::new_spinner()
+        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()))
+        .with_message(printable(message))
+        .with_finish(ProgressFinish::AndClear);
+    bar.enable_steady_tick(Duration::from_millis(120));
+    bar
+}
+
+/// The exit status of a command that ran, and whose answer is yes or no.
+pub fn answer(yes: bool) -> anyhow::Result<ExitCode> {
+    Ok(if yes { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

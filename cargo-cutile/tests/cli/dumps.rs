@@ -1,0 +1,101 @@
+//! `disasm`, `replay` and `reduce`.
+
+use crate::home::Home;
+use cutile_ir::{Function, Inst, Opcode, Version, bytecode};
+use std::{fs, io::Write};
+
+/// A chain of 240 multiplications and additions, with one `tanh` in the middle.
+fn long_kernel(home: &Home) -> Function {
+    let mut function = home.sample().build();
+    let at = function.body.insts.iter().position(|inst| inst.op == Opcode::MulF).unwrap();
+    let last = function.body.insts[at].clone();
+    let (mut value, factor) = (last.operands[0], last.operands[1]);
+    let mut chain: Vec<Inst> = Vec::new();
+    for step in 0..240 {
+        let (op, operands) = match step {
+            117 => (Opcode::Tanh, &[value][..]),
+            _ => ([Opcode::AddF, Opcode::MulF][step % 2], &[value, factor][..]),
+        };
+        let ty = function.ty(factor).clone();
+        value = function.append(&mut chain, op, operands, Default::default(), ty, last.loc);
+    }
+    function.body.insts[at].operands[0] = value;
+    function.body.insts.splice(at..at, chain);
+    function
+}
+
+/// Replaces the compiler with one that refuses `tanh`. It also refuses, with another message, any
+/// other kernel that has a load and no store, which a careless reducer would drift to.
+fn break_on_tanh(home: &mut Home) {
+    home.write("good.cubin", home.compile(&home.sample().build(), 90).unwrap().cubin());
+    let script = format!(
+        r#"case $1 in --version) echo V13.5.1; exit ;; --*) exit 1 ;; esac
+        case $('{}' disasm "$1") in
+            *tanh*) echo 'error: cannot lower tanh'; exit 5 ;;
+            *store_ptr*) ;;
+            *load_ptr*) echo 'error: something else'; exit 5 ;;
+        esac
+        cp "$(dirname "$0")/good.cubin" kernel.cubin"#,
+        env!("CARGO_BIN_EXE_cargo-cutile")
+    );
+    home.tileiras = home.script("tileiras", &script);
+}
+
+#[test]
+fn a_dump_is_replayed_and_reduced_to_the_op_that_fails() {
+    let mut home = Home::new();
+    let real = home.tileiras.clone();
+    break_on_tanh(&mut home);
+    let error = home.compile(&long_kernel(&home), 90).unwrap_err();
+    fs::rename(error.failure().unwrap().dump_path().unwrap(), home.path("big.zip")).unwrap();
+    home.run(&["replay", "big.zip"]).expect(1, &["cannot lower tanh", "the failure is reproduced"]);
+
+    let result = home.run(&["reduce", "big.zip", "--json"]).json(0);
+    assert!(result["ops_before"].as_u64() >= Some(240), "{result}");
+    assert!(result["ops_after"].as_u64().unwrap() <= 10, "{result}");
+    let text = home.run(&["disasm", "big-reduced.zip"]).expect(0, &["tanh"]).stdout;
+    assert!(text.lines().count() <= 13, "{text}");
+    assert_eq!(home.run(&["replay", "big-reduced.zip", "--json"]).json(1)["reproduced"], true);
+    home.run(&["reduce", "big.zip"]).expect(2, &["big-reduced.zip exists"]);
+
+    home.tileiras = real;
+    home.run(&["replay", "big-reduced.zip"]).expect(0, &["the failure is gone"]);
+    home.run(&["reduce", "big-reduced.zip"]).expect(2, &["there is no failure to keep"]);
+}
+
+#[test]
+fn a_dump_that_was_packed_again_is_still_read() {
+    let home = Home::new();
+    let stored =
+        include_bytes!("../../../cutile-runtime/src/compile/tests/fixtures/crash-dump-v1.zip");
+    let mut old = zip::ZipArchive::new(std::io::Cursor::new(stored)).unwrap();
+    let mut new = zip::ZipWriter::new(fs::File::create(home.path("packed.zip")).unwrap());
+    let deflated = zip::write::SimpleFileOptions::default()
+        .compression_method(zip::CompressionMethod::Deflated);
+    for name in ["debug_info.txt", "kernel.tileirbc"] {
+        new.start_file(name, deflated).unwrap();
+        std::io::copy(&mut old.by_name(name).unwrap(), &mut new).unwrap();
+    }
+    new.finish().unwrap().flush().unwrap();
+    home.run(&["disasm", "packed.zip"]).expect(0, &["mulf"]);
+}
+
+#[test]
+fn disasm_reads_bytecode_and_cache_entries_and_locates_damage() {
+    let home = Home::new();
+    let function = home.sample().build();
+    let bytes = bytecode::write_function(&function, Version::V13_2).unwrap();
+    home.write("k.tileirbc", &bytes);
+    home.run(&["disasm", "-g", "k.tileirbc"])
+        .expect(0, &["bytecode 13.2", "mulf", "kernels.rs\":7:5"]);
+    let compiled = home.compile(&function, 90).unwrap();
+    home.run(&["disasm", compiled.cache_path().unwrap().to_str().unwrap()]).expect(0, &["mulf"]);
+
+    let offset = bytecode::read(&bytes[..100]).unwrap_err().to_string();
+    home.write("cut.tileirbc", &bytes[..100]);
+    home.run(&["disasm", "cut.tileirbc"]).expect(2, &["cut.tileirbc", &offset]);
+    home.run(&["disasm", "absent"]).expect(2, &["cannot read absent"]);
+    home.run(&["replay", "k.tileirbc"]).expect(2, &["not a readable crash dump"]);
+    fs::File::create(home.path("huge")).unwrap().set_len(1 << 30).unwrap();
+    home.run(&["disasm", "huge"]).expect(2, &["over the limit of 256 MiB"]);
+}
