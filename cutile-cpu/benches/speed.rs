@@ -126,6 +126,7 @@ fn main() -> ExitCode {
             let values = noise(index as u64).map(|bits| (bits % 9) as f32 - 4.0);
             Buffer::of(&Vec::from_iter(values.take(lens[index])))
         });
+        (a.writable, b.writable) = (false, false);
         let mut expected = vec![0.0; lens[2]];
         plain(a.read(), b.read(), &mut expected);
         run(&program, grid, &mut [&mut a, &mut b, &mut c], &Options::new()).unwrap();

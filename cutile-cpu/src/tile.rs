@@ -1,7 +1,7 @@
 //! Values at run time.
 
 use crate::{FaultKind, UseKind, fault::Trap};
-use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 use cutile_ir::Loc;
 use std::ops::{Index, IndexMut};
 
@@ -22,13 +22,23 @@ macro_rules! by_width {
 }
 pub(crate) use by_width;
 
+/// A cache line, so that no vector of lanes straddles two.
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+struct Line([u64; 8]);
+
+// SAFETY: it is 64 bytes of integers, with no padding.
+unsafe impl Zeroable for Line {}
+// SAFETY: as above.
+unsafe impl Pod for Line {}
+
 /// Lanes in row-major order, each as in [`cutile_ir::numeric`]; types under 8 bits take a byte.
 ///
 /// A view is a tile of 64-bit lanes: its base address, its extents, its strides.
 #[derive(Default)]
 pub(crate) struct Tile {
     /// It only grows, so that it is allocated once.
-    words: Vec<u64>,
+    lines: Vec<Line>,
     len: usize,
     width: usize,
     /// 1 for each lane that was never defined, or empty if all are.
@@ -41,17 +51,17 @@ impl Tile {
     /// Makes this `len` defined lanes of `width` bytes, whose values the caller must set.
     #[inline]
     pub fn reset(&mut self, len: usize, width: usize) {
-        let words = (len * width).div_ceil(8);
-        if self.words.len() < words {
-            self.grow(words);
+        let lines = (len * width).div_ceil(size_of::<Line>());
+        if self.lines.len() < lines {
+            self.grow(lines);
         }
         (self.len, self.width) = (len, width);
         self.undefined.clear();
     }
 
     #[cold]
-    fn grow(&mut self, words: usize) {
-        self.words = vec![0; words];
+    fn grow(&mut self, lines: usize) {
+        self.lines = vec![Line([0; 8]); lines];
     }
 
     /// Keeps the first `len` lanes.
@@ -73,27 +83,27 @@ impl Tile {
 
     /// The bytes that it holds on to.
     pub fn footprint(&self) -> usize {
-        self.words.capacity() * 8 + self.undefined.capacity() + size_of::<Self>()
+        size_of_val(&self.lines[..]) + self.undefined.capacity() + size_of::<Self>()
     }
 
     #[inline(always)]
     pub fn lanes<T: Pod>(&self) -> &[T] {
-        &cast_slice(&self.words)[..self.len]
+        &cast_slice(&self.lines)[..self.len]
     }
 
     #[inline(always)]
     pub fn lanes_mut<T: Pod>(&mut self) -> &mut [T] {
-        &mut cast_slice_mut(&mut self.words)[..self.len]
+        &mut cast_slice_mut(&mut self.lines)[..self.len]
     }
 
     #[inline]
     pub fn bytes(&self) -> &[u8] {
-        &cast_slice(&self.words)[..self.len * self.width]
+        &cast_slice(&self.lines)[..self.len * self.width]
     }
 
     #[inline]
     pub fn bytes_mut(&mut self) -> &mut [u8] {
-        &mut cast_slice_mut(&mut self.words)[..self.len * self.width]
+        &mut cast_slice_mut(&mut self.lines)[..self.len * self.width]
     }
 
     #[inline]
@@ -113,13 +123,13 @@ impl Tile {
     #[inline]
     pub fn set_scalar(&mut self, bits: u64, width: usize) {
         self.reset(1, width);
-        self.words[0] = bits;
+        self.lines[0].0[0] = bits;
     }
 
     pub fn copy_from(&mut self, source: &Self) {
         self.reset(source.len, source.width);
         if source.len == 1 {
-            self.words[0] = source.words[0];
+            self.lines[0].0[0] = source.lines[0].0[0];
         } else {
             self.bytes_mut().copy_from_slice(source.bytes());
         }

@@ -3,7 +3,7 @@
 use super::{
     Scratch,
     convert::{narrow, widen, widened},
-    scalar::flush,
+    scalar::{erf, flush},
 };
 use crate::{
     plan::Op,
@@ -29,7 +29,12 @@ pub(crate) enum Fast {
 }
 
 impl Fast {
-    pub fn select(op: &Op) -> Option<Self> {
+    /// The quick way to run `op`, if there is one. A comparison is turned round to need fewer loops.
+    pub fn select(op: &mut Op) -> Option<Self> {
+        if let Some(predicate @ (Predicate::Gt | Predicate::Ge)) = &mut op.attrs.predicate {
+            *predicate = if *predicate == Predicate::Gt { Predicate::Lt } else { Predicate::Le };
+            op.ins.swap(0, 1);
+        }
         let (from, to) = (op.ins[0].elem, op.outs[0].elem);
         let directed = matches!(
             op.attrs.rounding,
@@ -54,8 +59,10 @@ impl Fast {
                 Elem::F64 => float64(op),
                 Elem::F32 if op.attrs.flush => return float32(op).map(Self::Flushed),
                 Elem::F32 => float32(op),
-                // A fused sum must round once, and a sign change must keep a NaN's bits.
-                _ if matches!(op.code, Fma | NegF | AbsF) => None,
+                _ if op.code == NegF => Some(kernel!(|a: u16| a ^ 0x8000)),
+                _ if op.code == AbsF => Some(kernel!(|a: u16| a & 0x7fff)),
+                // A fused sum must round only once.
+                _ if op.code == Fma => None,
                 _ => return float32(op).map(Self::Widened),
             },
         };
@@ -115,26 +122,31 @@ impl Fast {
 }
 
 #[inline(always)]
-fn map<A: Pod, B: Pod, C: Pod, R: Pod>(
-    [a, b, c]: [&Tile; 3],
-    out: &mut Tile,
-    f: impl Fn(A, B, C) -> R,
-) {
-    // A function of its own tells the optimizer that the result overlaps no operand.
-    #[inline(always)]
-    fn each<A: Pod, B: Pod, C: Pod, R>(
-        a: &[A],
-        b: &[B],
-        c: &[C],
-        out: &mut [R],
-        f: impl Fn(A, B, C) -> R,
-    ) {
-        let (a, b, c) = (&a[..out.len()], &b[..out.len()], &c[..out.len()]);
-        for lane in 0..out.len() {
-            out[lane] = f(a[lane], b[lane], c[lane]);
-        }
+fn map<A: Pod, B: Pod, C: Pod, R: Pod>(ins: [&Tile; 3], out: &mut Tile, f: impl Fn(A, B, C) -> R) {
+    let len = out.len();
+    let (a, b, c, out) = lanes_of(ins, out);
+    let (a, b, c, out) = (&a[..len], &b[..len], &c[..len], &mut out[..len]);
+    let mut lane = 0;
+    while lane < len {
+        out[lane] = f(a[lane], b[lane], c[lane]);
+        lane += 1;
     }
-    each(a.lanes(), b.lanes(), c.lanes(), out.lanes_mut(), f);
+}
+
+/// Out of line, so that the many loops of one signature share it, which keeps the build short.
+#[inline(never)]
+fn lanes_of<'a, A: Pod, B: Pod, C: Pod, R: Pod>(
+    [a, b, c]: [&'a Tile; 3],
+    out: &'a mut Tile,
+) -> (&'a [A], &'a [B], &'a [C], &'a mut [R]) {
+    (a.lanes(), b.lanes(), c.lanes(), out.lanes_mut())
+}
+
+/// One loop for all functions of the C library, which no loop could vectorize.
+#[inline(never)]
+fn call<T: Pod>(ins: [&Tile; 3], out: &mut Tile, function: fn(T) -> T) -> bool {
+    map(ins, out, |a: T, _: T, _: T| function(a));
+    true
 }
 
 /// Makes a [`Kernel`] of an expression on one lane. `wide` asks for the widest vectors, and `unless`
@@ -167,21 +179,6 @@ macro_rules! kernel {
 }
 use kernel;
 
-/// The loop of a comparison that is false for NaN.
-macro_rules! compare {
-    ($op:ident, $t:ty) => {
-        match $op.attrs.predicate? {
-            Predicate::Eq => kernel!(|a: $t, b: $t| u8::from(a == b)),
-            #[allow(clippy::double_comparisons)]
-            Predicate::Ne => kernel!(|a: $t, b: $t| u8::from(a < b || a > b)),
-            Predicate::Lt => kernel!(|a: $t, b: $t| u8::from(a < b)),
-            Predicate::Le => kernel!(|a: $t, b: $t| u8::from(a <= b)),
-            Predicate::Gt => kernel!(|a: $t, b: $t| u8::from(a > b)),
-            Predicate::Ge => kernel!(|a: $t, b: $t| u8::from(a >= b)),
-        }
-    };
-}
-
 /// The loops that `f32` and `f64` share.
 macro_rules! float {
     ($op:ident, $t:ty, $($wide:ident)?) => {
@@ -204,16 +201,20 @@ macro_rules! float {
             MinF => kernel!($($wide)? |a: $t, b: $t| {
                 if a == b { <$t>::from_bits(a.to_bits() | b.to_bits()) } else if a > b || a.is_nan() { b } else { a }
             }),
-            Exp => kernel!(|a: $t| a.exp()),
-            Exp2 => kernel!(|a: $t| a.exp2()),
-            Log => kernel!(|a: $t| a.ln()),
-            Log2 => kernel!(|a: $t| a.log2()),
-            Sin => kernel!(|a: $t| a.sin()),
-            Cos => kernel!(|a: $t| a.cos()),
-            Tanh => kernel!(|a: $t| a.tanh()),
-            PowF => kernel!(|a: $t, b: $t| a.powf(b)),
-            CmpF if $op.attrs.ordered => compare!($op, $t),
-            CmpF if $op.attrs.predicate? == Predicate::Ne => kernel!(|a: $t, b: $t| u8::from(a != b)),
+            Exp => |ins, out| call(ins, out, <$t>::exp),
+            Exp2 => |ins, out| call(ins, out, <$t>::exp2),
+            Log => |ins, out| call(ins, out, <$t>::ln),
+            Log2 => |ins, out| call(ins, out, <$t>::log2),
+            Sin => |ins, out| call(ins, out, <$t>::sin),
+            Cos => |ins, out| call(ins, out, <$t>::cos),
+            Tanh => |ins, out| call(ins, out, <$t>::tanh),
+            CmpF => match ($op.attrs.predicate?, $op.attrs.ordered) {
+                (Predicate::Eq, true) => kernel!(|a: $t, b: $t| u8::from(a == b)),
+                (Predicate::Ne, false) => kernel!(|a: $t, b: $t| u8::from(a != b)),
+                (Predicate::Lt, true) => kernel!(|a: $t, b: $t| u8::from(a < b)),
+                (Predicate::Le, true) => kernel!(|a: $t, b: $t| u8::from(a <= b)),
+                _ => return None,
+            },
             _ => return None,
         }
     };
@@ -225,6 +226,10 @@ fn float32(op: &Op) -> Option<Kernel> {
         Rsqrt if op.ins[0].elem == Elem::F32 => {
             kernel!(|a: f32| f64::from(a).sqrt().recip() as f32)
         }
+        Erf if op.ins[0].elem == Elem::F32 => {
+            |ins, out| call(ins, out, |a: f32| erf(a.into()) as f32)
+        }
+        PowF => kernel!(|a: f32, b: f32| a.powf(b)),
         _ => float!(op, f32, wide),
     })
 }
@@ -242,7 +247,8 @@ macro_rules! with_sign {
             ShrI => kernel!(|a: $t, b: $u| a.wrapping_shr(b as u32), unless b >= <$u>::BITS as $u),
             DivI => kernel!(|a: $t, b: $t| a / b, unless (b == 0) | (a == <$t>::MIN && b == !0)),
             RemI => kernel!(|a: $t, b: $t| a % b, unless (b == 0) | (a == <$t>::MIN && b == !0)),
-            CmpI => compare!($op, $t),
+            CmpI if $op.attrs.predicate? == Predicate::Lt => kernel!(|a: $t, b: $t| u8::from(a < b)),
+            CmpI if $op.attrs.predicate? == Predicate::Le => kernel!(|a: $t, b: $t| u8::from(a <= b)),
             _ => return None,
         }
     };
@@ -258,6 +264,8 @@ macro_rules! integer {
             OrI => kernel!(|a: $u, b: $u| a | b),
             XorI => kernel!(|a: $u, b: $u| a ^ b),
             ShlI => kernel!(|a: $u, b: $u| a.wrapping_shl(b as u32), unless b >= <$u>::BITS as $u),
+            CmpI if $op.attrs.predicate? == Predicate::Eq => kernel!(|a: $u, b: $u| u8::from(a == b)),
+            CmpI if $op.attrs.predicate? == Predicate::Ne => kernel!(|a: $u, b: $u| u8::from(a != b)),
             _ if $op.attrs.signed => with_sign!($op, $i, $u),
             _ => with_sign!($op, $u, $u),
         }
@@ -281,10 +289,17 @@ fn select(width: usize) -> Kernel {
 }
 
 fn offset(op: &Op) -> Option<Kernel> {
+    #[inline(never)]
+    fn scaled<T: Pod + Into<i64>>(ins: [&Tile; 3], out: &mut Tile, shift: u32) -> bool {
+        map(ins, out, |address: i64, distance: T, _: T| {
+            address.wrapping_add(distance.into() << shift)
+        });
+        true
+    }
     Some(by_width!(op.pointee().bytes(), T => match op.ins[1].elem {
         _ if op.pointee().bits() == 4 => return None,
-        Elem::I32 => kernel!(|a: i64, b: i32| a.wrapping_add(i64::from(b).wrapping_mul(size_of::<T>() as i64))),
-        Elem::I64 => kernel!(|a: i64, b: i64| a.wrapping_add(b.wrapping_mul(size_of::<T>() as i64))),
+        Elem::I32 => |ins, out| scaled::<i32>(ins, out, size_of::<T>().ilog2()),
+        Elem::I64 => |ins, out| scaled::<i64>(ins, out, size_of::<T>().ilog2()),
         _ => return None,
     }))
 }

@@ -12,7 +12,7 @@ use std::cmp::Ordering;
 
 // Rust's standard library links the C library that has these, but does not offer them yet.
 unsafe extern "C" {
-    safe fn erf(x: f64) -> f64;
+    pub(super) safe fn erf(x: f64) -> f64;
     safe fn erfc(x: f64) -> f64;
 }
 

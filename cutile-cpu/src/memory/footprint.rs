@@ -79,6 +79,15 @@ impl Footprint {
         run.position >> shift..(last >> shift).saturating_add(self.elem.bytes() as u64)
     }
 
+    /// Whether it comes near a writable region. If not, it can be in no race.
+    pub(super) fn may_be_written(&self, regions: &[Region]) -> bool {
+        let spans = self.runs.iter().map(|&run| self.span(run));
+        let hull = spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0);
+        let meets =
+            |it: &Region| it.address < hull.end && hull.start.saturating_sub(it.address) < it.len;
+        regions.iter().any(|region| region.writable && meets(region))
+    }
+
     /// Checks that every lane is aligned and inside a region that allows `access`, or names one that is not.
     pub(super) fn check(
         &self,

@@ -115,7 +115,9 @@ impl<'a> Memory<'a> {
         if op.code == Opcode::AtomicCas {
             require_defined(op, &op.ins[1], footprint, tiles)?;
         }
-        if let Some(races) = &mut self.races {
+        if let Some(races) = &mut self.races
+            && footprint.may_be_written(self.regions)
+        {
             // What is atomic only within a block is a plain access to the others.
             let shared = atomic && op.attrs.scope != Some(MemoryScope::Block);
             races.record(op, AccessKind::new(writes, shared), footprint)?;

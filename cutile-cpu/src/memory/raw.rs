@@ -71,6 +71,19 @@ fn copies_rows(footprint: &Footprint, atomic: bool) -> bool {
     footprint.is_dense() && footprint.lane_step == 1 && !atomic
 }
 
+/// Asks for the start of a row ahead of time. The processor cannot foresee the jump to it.
+#[inline(always)]
+fn prefetch(address: u64, bytes: usize) {
+    for _line in (address..address + bytes.min(512) as u64).step_by(64) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 processor has this instruction, which never faults.
+        unsafe {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            _mm_prefetch::<_MM_HINT_T0>(pointer(_line));
+        }
+    }
+}
+
 /// Shorter runs are not worth a call.
 const SHORTEST_COPY: usize = 4;
 
@@ -100,8 +113,11 @@ pub(super) unsafe fn load(footprint: &Footprint, tile: &mut Tile, atomic: bool) 
 
 unsafe fn load_runs<T: Word>(footprint: &Footprint, lanes: &mut [T], atomic: bool) {
     let (copy, rows) = (opaque_copy(), copies_rows(footprint, atomic));
-    for run in &footprint.runs {
+    for (index, run) in footprint.runs.iter().enumerate() {
         if rows && run.len >= SHORTEST_COPY {
+            if let Some(later) = footprint.runs.get(index + 4) {
+                prefetch(later.position, later.len * size_of::<T>());
+            }
             let row = &mut lanes[run.lane..][..run.len];
             // SAFETY: the run is readable and as long as the row, which lies in no region.
             unsafe { copy(row.as_mut_ptr().cast(), pointer(run.position), size_of_val(row)) };

@@ -320,7 +320,7 @@ impl<'a> Lowering<'a> {
         }
         self.unconditional &= inst.op != Assert;
 
-        let op = self.op(inst);
+        let mut op = self.op(inst);
         let step = match inst.op {
             Alloca | GetGlobal => return Err(self.unsupported(inst)),
             Assume => Step::Other(op),
@@ -331,7 +331,7 @@ impl<'a> Lowering<'a> {
                 return Ok(());
             }
             code if lanewise::is_lanewise(code) => {
-                let fast = lanewise::Fast::select(&op);
+                let fast = lanewise::Fast::select(&mut op);
                 Step::Lanewise(op, fast)
             }
             Broadcast | Permute | Extract | Insert => {
