@@ -9,7 +9,7 @@ mod builder;
 use builder::{Buffer, Kernel, noise, run};
 use cutile_cpu::{Options, Program};
 use cutile_ir::{Elem::F32, Opcode::*, Value};
-use std::{hint::black_box, process::ExitCode, time::Instant};
+use std::{hint::black_box, process::ExitCode, sync::LazyLock, time::Instant};
 
 /// A kernel of two inputs and an output, and the same in plain Rust.
 struct Case {
@@ -96,13 +96,33 @@ fn row_products() -> Case {
     Case { name, program: k.program(), grid: [512, 1, 1], lens, plain, target: None }
 }
 
-/// The least time in microseconds. On a busy machine, that is the run that was interrupted least.
-fn best(mut work: impl FnMut()) -> f64 {
-    let (begin, mut least, mut runs) = (Instant::now(), f64::INFINITY, 0);
-    while runs < 10 || begin.elapsed().as_millis() < 700 {
-        let start = Instant::now();
-        work();
-        (least, runs) = (least.min(start.elapsed().as_secs_f64() * 1e6), runs + 1);
+/// The microseconds that this thread has run for, which a busy machine does not add to.
+#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+fn thread_time() -> f64 {
+    const CLOCK_THREAD_CPUTIME_ID: i32 = 3;
+    unsafe extern "C" {
+        safe fn clock_gettime(clock: i32, time: &mut [i64; 2]) -> i32;
+    }
+    let mut time = [0; 2];
+    assert_eq!(clock_gettime(CLOCK_THREAD_CPUTIME_ID, &mut time), 0);
+    time[0] as f64 * 1e6 + time[1] as f64 / 1e3
+}
+
+#[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
+use wall_time as thread_time;
+
+fn wall_time() -> f64 {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    START.elapsed().as_secs_f64() * 1e6
+}
+
+/// The least time for one call, over many rounds of `calls` calls.
+fn best(clock: fn() -> f64, calls: usize, mut work: impl FnMut()) -> f64 {
+    let (begin, mut least, mut rounds) = (Instant::now(), f64::INFINITY, 0);
+    while rounds < 10 || begin.elapsed().as_millis() < 700 {
+        let start = clock();
+        (0..calls).for_each(|_| work());
+        (least, rounds) = (least.min((clock() - start) / calls as f64), rounds + 1);
     }
     least
 }
@@ -132,13 +152,18 @@ fn main() -> ExitCode {
         run(&program, grid, &mut [&mut a, &mut b, &mut c], &Options::new()).unwrap();
         assert!(c.read::<f32>() == expected, "{name} is wrong");
 
-        let rust = best(|| plain(black_box(a.read()), b.read(), black_box(&mut expected)));
-        let [one, all, races] =
-            [Options::new().threads(1), Options::new(), Options::new().check_races(true)].map(
-                |options| {
-                    best(|| run(&program, grid, &mut [&mut a, &mut b, &mut c], &options).unwrap())
-                },
-            );
+        let calls = (100_000 / lens[0]).max(1);
+        let rust = best(thread_time, calls, || {
+            plain(black_box(a.read()), b.read(), black_box(&mut expected))
+        });
+        let mut time = |clock, options| {
+            best(clock, calls, || {
+                run(&program, grid, &mut [&mut a, &mut b, &mut c], &options).unwrap()
+            })
+        };
+        let one = time(thread_time, Options::new().threads(1));
+        let all = time(wall_time, Options::new());
+        let races = time(thread_time, Options::new().check_races(true));
         println!("{name:34}{rust:12.1}{one:12.1}{all:12.1}{races:12.1}");
         if let Some(target) = target.filter(|target| one > target * rust) {
             println!("{name} misses its target of {target} times plain Rust");

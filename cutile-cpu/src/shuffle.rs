@@ -5,7 +5,7 @@
 //! order can, a store that lands after later turns of its loop.
 
 use cutile_ir::{Block, Effect, Function, Inst, Opcode, Value};
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 /// SplitMix64. It is our own so that a seed keeps its meaning.
 pub(crate) struct Random(u64);
@@ -91,7 +91,7 @@ fn reorder_block(block: &mut Block, random: &mut Random) {
 
 /// Takes the instructions that have effects in a random order, each after what it needs.
 fn schedule(insts: Vec<Inst>, random: &mut Random, out: &mut Vec<Inst>) {
-    let mut definer = HashMap::<Value, usize>::new();
+    let mut definer = FxHashMap::<Value, usize>::default();
     let mut needs = Vec::new();
     let mut guard = None;
     for (index, inst) in insts.iter().enumerate() {

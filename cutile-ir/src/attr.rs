@@ -163,6 +163,8 @@ pub enum Note {
     FreshSpace(u32),
     /// Over the whole grid, this `mini` gives every value from zero to its second operand.
     Covers,
+    /// This integer op is meant to wrap, so the CPU's overflow check passes over it.
+    Wraps,
     /// The number of an `assert` that a launch may prove from its arguments.
     Check(u32),
     /// A `break` or `continue` whose operands the front end has yet to fill in.

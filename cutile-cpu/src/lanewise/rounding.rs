@@ -45,7 +45,11 @@ fn side_of(nearest: f64, products: [[f64; 2]; 3]) -> Ordering {
         let (x, y) = (decompose(x), decompose(y));
         (x.0 + y.0, x.1 * y.1)
     });
-    terms.sort_unstable();
+    for (i, j) in [(0, 1), (1, 2), (0, 1)] {
+        if terms[i].0 > terms[j].0 {
+            terms.swap(i, j);
+        }
+    }
     // The sum so far is `total`, plus a fraction in (0, 1) if `inexact`, times 2^`scale`.
     let (mut total, mut inexact, mut scale) = (0i128, false, terms[0].0);
     for (exponent, mantissa) in terms {

@@ -3,7 +3,7 @@
 use super::rounding;
 use crate::{FaultKind, plan::Op};
 use cutile_ir::{
-    Elem,
+    Elem, Note,
     Opcode::*,
     Overflow, Predicate, Rounding, Rule,
     numeric::{float_bits, float_value, int_value, sign_extend, truncate},
@@ -32,7 +32,9 @@ impl From<FaultKind> for Exception {
 /// Whether the overflow check applies to `op`.
 #[inline]
 pub(super) fn may_overflow(op: &Op) -> bool {
-    matches!(op.code, AddI | SubI | MulI | NegI) && op.outs[0].elem != Elem::I1
+    matches!(op.code, AddI | SubI | MulI | NegI)
+        && op.outs[0].elem != Elem::I1
+        && op.attrs.note != Note::Wraps
 }
 
 pub(super) fn evaluate(

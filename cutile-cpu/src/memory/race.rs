@@ -7,6 +7,7 @@
 use super::footprint::Footprint;
 use crate::{AccessKind, FaultKind, fault::Trap, launch::block_index, plan::Op};
 use cutile_ir::{Loc, MemoryOrder, Opcode};
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use std::{collections::BTreeMap, ops::Range, rc::Rc};
 
@@ -42,7 +43,7 @@ struct Releaser {
 struct Order {
     block: u64,
     clock: Clock,
-    releasers: BTreeMap<u64, Releaser>,
+    releasers: FxHashMap<u64, Releaser>,
 }
 
 impl Order {
@@ -114,11 +115,15 @@ impl Races {
         let overwrites = matches!(op.code, Opcode::StorePtr | Opcode::StoreView);
         let (acquires, releases) = (is(MemoryOrder::Acquire), is(MemoryOrder::Release));
         if acquires {
-            let segments = spans.iter().flat_map(|span| self.segments.range(span.clone()));
-            let mut clocks: Vec<_> = segments.filter_map(|(_, it)| it.released.as_ref()).collect();
-            clocks.sort_unstable_by_key(|clock| Rc::as_ptr(clock));
-            clocks.dedup_by_key(|clock| Rc::as_ptr(clock));
-            clocks.into_iter().for_each(|clock| join(&mut self.order.clock, clock));
+            // Many segments share one clock, which is joined once.
+            let mut seen = FxHashSet::default();
+            for (_, segment) in spans.iter().flat_map(|span| self.segments.range(span.clone())) {
+                if let Some(clock) =
+                    segment.released.as_ref().filter(|it| seen.insert(Rc::as_ptr(it)))
+                {
+                    join(&mut self.order.clock, clock);
+                }
+            }
         }
         let block = self.order.block;
         let access = Access { block, epoch: self.order.releases(block), loc: op.loc };

@@ -8,10 +8,8 @@ use crate::{PrepareError, lanewise, print::Format, shape};
 use cutile_ir::{
     Attrs, Block, Effect, Elem, Function, Inst, Lane, Opcode, Payload, Shape, Type, Value,
 };
-use std::{
-    collections::{BTreeMap, HashMap},
-    mem::{replace, take},
-};
+use rustc_hash::FxHashMap;
+use std::mem::{replace, take};
 
 /// Plans `function`. Tokens cost nothing unless `tokens` asks for them to be tracked.
 pub(crate) fn lower(function: &Function, tokens: bool) -> Result<Plan, PrepareError> {
@@ -23,8 +21,9 @@ pub(crate) fn lower(function: &Function, tokens: bool) -> Result<Plan, PrepareEr
         slot_of: vec![usize::MAX; function.types.len()],
         fixed: vec![false; function.types.len()],
         sizes: Vec::new(),
-        free: HashMap::new(),
-        expiring: BTreeMap::new(),
+        free: FxHashMap::default(),
+        expiring: FxHashMap::default(),
+        expired: 0,
         prologue: Vec::new(),
         steps: Vec::new(),
         loops: Vec::new(),
@@ -67,9 +66,11 @@ struct Lowering<'a> {
     fixed: Vec<bool>,
     /// The bytes of each slot's values. Slots are reused for values of the same size.
     sizes: Vec<usize>,
-    free: HashMap<usize, Vec<usize>>,
+    free: FxHashMap<usize, Vec<usize>>,
     /// The slots that come free after each point.
-    expiring: BTreeMap<usize, Vec<usize>>,
+    expiring: FxHashMap<usize, Vec<usize>>,
+    /// The last point whose slots have come free.
+    expired: usize,
     prologue: Vec<Step>,
     steps: Vec<Step>,
     loops: Vec<Loop<'a>>,
@@ -131,8 +132,9 @@ impl<'a> Lowering<'a> {
     }
 
     fn expire(&mut self) {
-        while let Some(entry) = self.expiring.first_entry().filter(|e| *e.key() <= self.point) {
-            for slot in entry.remove() {
+        while self.expired < self.point {
+            self.expired += 1;
+            for slot in self.expiring.remove(&self.expired).unwrap_or_default() {
                 self.free.entry(self.sizes[slot]).or_default().push(slot);
             }
         }
@@ -162,7 +164,7 @@ impl<'a> Lowering<'a> {
             .map(|(&source, &target)| (source, self.slot(source), self.slot(target)))
             .filter(|(_, from, to)| from != to)
             .collect();
-        let mut reads = HashMap::<usize, usize>::new();
+        let mut reads = FxHashMap::<usize, usize>::default();
         moves.iter().for_each(|&(_, from, _)| *reads.entry(from).or_default() += 1);
 
         let mut delayed = Vec::new();
@@ -270,7 +272,7 @@ impl<'a> Lowering<'a> {
         let was_combining = replace(&mut self.combining, true);
 
         // Within a wide body, a scalar from outside stands for a tile of copies.
-        let mut outer_slots = HashMap::new();
+        let mut outer_slots = FxHashMap::default();
         let end = self.point + 2 * body.insts.len();
         for value in body.insts.iter().filter(|_| wide).flat_map(Inst::uses) {
             let (root, from) = (self.root(value), self.slot(value));

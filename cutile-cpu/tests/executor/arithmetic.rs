@@ -109,7 +109,7 @@ macro_rules! integer_tests {
                 Some(-(-a * b.signum()).div_euclid(b.abs()) as $t)
             });
             if signed {
-                plain(AbsI, |a, _| Some((a as i128).abs() as $t));
+                plain(AbsI, |a, _| Some((a as i128).unsigned_abs() as $t));
                 with(DivI, rounded(Rounding::NegInf), |a, b| {
                     let (a, b) = a.checked_div(b).map(|_| (a as i128, b as i128))?;
                     Some((a * b.signum()).div_euclid(b.abs()) as $t)
