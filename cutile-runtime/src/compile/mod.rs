@@ -25,6 +25,7 @@ pub use error::{CompileError, CompileFailure, Triage};
 use once_cell::sync::Lazy;
 use process::Slots;
 use std::{
+    borrow::Cow,
     fmt,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError},
@@ -155,7 +156,8 @@ impl Compiler {
             reason: error.to_string(),
         };
         // Writing verifies the function, which the check of support relies on.
-        let bytes = bytecode::write_function(function, version).map_err(|error| match error {
+        let written = bytecode::write_function(&with_whole_paths(function), version);
+        let bytes = written.map_err(|error| match error {
             bytecode::WriteError::Invalid(error) => invalid(error.to_string()),
             bytecode::WriteError::Unsupported(error) => unsupported(error),
         })?;
@@ -222,6 +224,19 @@ impl Compiler {
         self.console.warn_once("cache", &text);
         None
     }
+}
+
+/// `tileiras` leaves the directory out of an inlined helper's lines, so a debugger in another
+/// working directory would not find its source.
+fn with_whole_paths(function: &Function) -> Cow<'_, Function> {
+    let mut function = Cow::Borrowed(function);
+    if function.locations.subprograms.len() > 1 {
+        for subprogram in &mut function.to_mut().locations.subprograms {
+            let path = Path::new(&subprogram.directory).join(&subprogram.file);
+            subprogram.file = path.to_string_lossy().into_owned();
+        }
+    }
+    function
 }
 
 /// A kernel's Rust path with its generic arguments, or else its symbol.

@@ -33,6 +33,8 @@ fn instructions_have_their_lines_and_the_calls_that_inlined_them() {
         for stack in [&[13][..], &[17, 14], &[14]] {
             assert!(stacks.contains(stack), "sm_{arch} {debug:?} lacks {stack:?}: {stacks:?}");
         }
+        let mut frames = (0..kernel.code_bytes()).step_by(16).flat_map(|at| kernel.frames_at(at));
+        assert!(frames.all(|frame| frame.file == location.file), "a helper's path is whole too");
         assert_eq!(kernel.frames_at(kernel.code_bytes()), []);
         assert_eq!(kernel.frames_at(u64::MAX), []);
         assert!(matches!(kernel.registers(), Some(4..=64)) && kernel.stack_bytes() == 0);

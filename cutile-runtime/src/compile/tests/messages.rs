@@ -48,7 +48,7 @@ fn a_warning_reaches_the_user_once() {
 #[test]
 fn a_kernel_that_spills_is_told_which_hint_to_try() {
     let rig = Rig::real();
-    let mut function = Sample { elements: 1 << 16, ..Sample::default() }.build();
+    let mut function = Sample { elements: 1 << 16, in_place: false, ..Sample::default() }.build();
     let compiler = rig.compiler();
     compiler.compile(&function, SM_90, None).unwrap();
     let [warning] = &compiler.console.transcript()[..] else { panic!("not one warning") };

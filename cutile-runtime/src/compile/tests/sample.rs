@@ -29,6 +29,8 @@ pub struct Sample<'a> {
     pub first_line: u32,
     pub factor: f32,
     pub elements: u32,
+    /// If not, the result goes through a second pointer, once the whole tile has been loaded.
+    pub in_place: bool,
     /// The text of an assertion and of a print, if it is to have them.
     pub messages: Option<[&'a str; 2]>,
 }
@@ -44,6 +46,7 @@ impl Default for Sample<'_> {
             first_line: 1,
             factor: 3.0,
             elements: 128,
+            in_place: true,
             messages: None,
         }
     }
@@ -59,12 +62,15 @@ impl Sample<'_> {
         let at = k.pointers(Elem::F32, &shape);
         k.move_to(3, 16);
         let tile = k.load(at, floats.clone());
+        let loaded = k.insts.last().unwrap().results[1];
         let call = k.move_to(4, 14);
         k.loc = k.locate(helper, 7, 5, call);
         let factor = k.splat(self.factor.to_bits().into(), floats.clone());
         let product = k.op(Opcode::MulF, &[tile, factor], floats);
         k.move_to(4, 5);
-        k.op(Opcode::StorePtr, &[at, product], Type::Token);
+        let to = if self.in_place { at } else { k.pointers(Elem::F32, &shape) };
+        k.op(Opcode::StorePtr, &[to, product], Type::Token);
+        k.insts.last_mut().unwrap().token = (!self.in_place).then_some(loaded);
         if let Some([assertion, print]) = self.messages {
             let condition = k.function.new_value(Type::scalar(Elem::I1));
             k.function.body.args.push(condition);
