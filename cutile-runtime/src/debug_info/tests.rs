@@ -84,14 +84,20 @@ fn a_damaged_cubin_gives_an_error_or_an_answer_but_no_panic() {
     for bytes in [&[][..], b"\x7fELF", &STORED_ENTRY[..1000], &host] {
         assert_says(Cubin::parse(bytes).unwrap_err(), &["not a readable cubin"]);
     }
-    let mut refused = 0;
-    for at in 0..STORED_ENTRY.len() {
-        let mut bytes = STORED_ENTRY.to_vec();
-        bytes[at] ^= [0xff, 0x80, 0x01][at % 3];
-        match Cubin::parse(&bytes) {
-            Ok(cubin) => cubin.kernels().iter().for_each(|k| drop((k.location(), k.frames_at(96)))),
-            Err(_) => refused += 1,
+    let rig = Rig::real();
+    let full = rig.compiler().compile(&Sample::default().build(), SM_90, Some(DebugInfo::Full));
+    for whole in [STORED_ENTRY, full.unwrap().cubin()] {
+        let mut refused = 0;
+        for at in (0..whole.len()).step_by(11) {
+            let mut bytes = whole.to_vec();
+            bytes[at] ^= [0xff, 0x80, 0x01][at % 3];
+            match Cubin::parse(&bytes) {
+                Ok(cubin) => {
+                    cubin.kernels().iter().for_each(|k| drop((k.location(), k.frames_at(96))))
+                }
+                Err(_) => refused += 1,
+            }
         }
+        assert!(refused > 0);
     }
-    assert!(refused > 0);
 }

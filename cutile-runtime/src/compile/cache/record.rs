@@ -3,7 +3,7 @@
 //! A record is its fields end to end, the length of each (`u64`), the format's version (`u32`), an
 //! XXH3-128 checksum of all that, and eight magic bytes. Numbers are little-endian. Everything
 //! that describes a record comes last so that a kernel's, whose first field is its cubin, is itself
-//! a cubin that `cuobjdump` and `nvdisasm` read.
+//! an ELF file that other tools can read.
 
 use cutile_ir::Arch;
 use twox_hash::XxHash3_128;

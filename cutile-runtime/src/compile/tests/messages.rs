@@ -53,6 +53,7 @@ fn a_kernel_that_spills_is_told_which_hint_to_try() {
     compiler.compile(&function, SM_90, None).unwrap();
     let [warning] = &compiler.console.transcript()[..] else { panic!("not one warning") };
     assert_says(warning, &["spills", "`#[tile_kernel(worker_warps = 8)]`, or smaller tiles"]);
+    assert_says(warning, &["warning: High register usage\n --> src/kernels.rs:"]);
 
     function.hints.push(EntryHints { worker_warps: Some(8), ..EntryHints::default() });
     assert_eq!(crate::compile::warnings::remedy(&function, Some(SM_90)), "try smaller tiles");
