@@ -63,7 +63,10 @@ pub trait Integer: Number + Bits {
 
 /// Any float type, those without arithmetic included.
 #[diagnostic::on_unimplemented(message = "expected a float type, found `{Self}`")]
-pub trait AnyFloat: Element {}
+pub trait AnyFloat: Element {
+    /// The unsigned integer type that holds its bits.
+    type Raw: Integer;
+}
 
 /// A float type with arithmetic: `f16`, `bf16`, `f32` or `f64`.
 #[diagnostic::on_unimplemented(
@@ -128,7 +131,9 @@ macro_rules! integers {
 macro_rules! any_floats {
     ($($ty:ident: $elem:ident $bits:ident),*) => {$(
         element!($ty, $elem, true, |x: $ty| u64::from(x.to_bits()), |lane| $ty::from_bits(lane as $bits));
-        impl AnyFloat for $ty {}
+        impl AnyFloat for $ty {
+            type Raw = $bits;
+        }
     )*};
 }
 

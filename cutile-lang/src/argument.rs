@@ -1,0 +1,126 @@
+//! Host values that enter a kernel: as arguments at each launch, or as constants when it is lowered.
+
+use crate::{Element, Scalar, signature::Signature};
+use std::marker::PhantomData;
+
+/// A host value that a kernel can take by value: a number, or an array, tuple or
+/// `#[derive(KernelArg)]` struct of them.
+#[diagnostic::on_unimplemented(
+    message = "a kernel cannot take a `{Self}`",
+    note = "a parameter is a number, `&Tensor`, an output such as `Out`, or a struct with `#[derive(KernelArg)]`"
+)]
+pub trait KernelArg {
+    /// What the kernel sees.
+    type InKernel;
+    #[doc(hidden)]
+    fn constant(&self) -> Self::InKernel;
+    #[doc(hidden)]
+    fn declare(signature: &mut Signature) -> Self::InKernel;
+    /// Gives the bits of each number, in the order of `declare`.
+    #[doc(hidden)]
+    fn pass(&self, slot: &mut impl FnMut(u64));
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Element> KernelArg for T {
+    type InKernel = Scalar<T>;
+    fn constant(&self) -> Scalar<T> {
+        Scalar::constant(*self)
+    }
+    fn declare(signature: &mut Signature) -> Scalar<T> {
+        signature.scalar()
+    }
+    fn pass(&self, slot: &mut impl FnMut(u64)) {
+        slot(self.to_lane());
+    }
+}
+
+impl<T: KernelArg, const N: usize> KernelArg for [T; N] {
+    type InKernel = [T::InKernel; N];
+    fn constant(&self) -> Self::InKernel {
+        self.each_ref().map(T::constant)
+    }
+    fn declare(signature: &mut Signature) -> Self::InKernel {
+        std::array::from_fn(|_| T::declare(signature))
+    }
+    fn pass(&self, slot: &mut impl FnMut(u64)) {
+        self.iter().for_each(|item| item.pass(slot));
+    }
+}
+
+macro_rules! tuples {
+    ($($ty:ident $index:tt)*) => {
+        impl<$($ty: KernelArg),*> KernelArg for ($($ty,)*) {
+            type InKernel = ($($ty::InKernel,)*);
+            fn constant(&self) -> Self::InKernel {
+                ($(self.$index.constant(),)*)
+            }
+            fn declare(signature: &mut Signature) -> Self::InKernel {
+                ($($ty::declare(signature),)*)
+            }
+            fn pass(&self, slot: &mut impl FnMut(u64)) {
+                $(self.$index.pass(slot);)*
+            }
+        }
+    };
+}
+crate::for_tuples!(tuples);
+
+/// A path in an expression may name a constant, which must become a kernel's value, or a function or
+/// variant, which must not. `Lift(path).lift()` finds [`LiftNumber`] first, where that applies.
+pub struct Lift<T>(pub Option<T>);
+
+/// See [`Lift`].
+pub trait LiftNumber<T: KernelArg> {
+    /// The constant.
+    fn lift(self) -> T::InKernel;
+}
+
+impl<T: KernelArg> LiftNumber<T> for Lift<T> {
+    fn lift(mut self) -> T::InKernel {
+        (&mut self).lift().constant()
+    }
+}
+
+/// See [`Lift`].
+pub trait LiftOther<T> {
+    /// The value as it is.
+    fn lift(self) -> T;
+}
+
+impl<T> LiftOther<T> for &mut Lift<T> {
+    fn lift(self) -> T {
+        self.0.take().expect("the macros lift each value once")
+    }
+}
+
+/// The same choice for a type's name: `Probe::<T>::IS_ARG` is the inherent constant where `T` is a
+/// [`KernelArg`], and [`NotArg`]'s otherwise.
+pub struct Probe<T: ?Sized>(PhantomData<T>);
+
+impl<T: KernelArg> Probe<T> {
+    /// See [`Probe`].
+    pub const IS_ARG: bool = true;
+}
+
+/// See [`Probe`].
+pub trait NotArg {
+    /// See [`Probe`].
+    const IS_ARG: bool = false;
+}
+
+impl<T: ?Sized> NotArg for Probe<T> {}
+
+/// What a type's name stands for in a kernel.
+pub trait Named<const IS_ARG: bool> {
+    /// The type.
+    type InKernel: ?Sized;
+}
+
+impl<T: KernelArg> Named<true> for T {
+    type InKernel = T::InKernel;
+}
+
+impl<T: ?Sized> Named<false> for T {
+    type InKernel = T;
+}

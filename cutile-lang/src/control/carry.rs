@@ -1,0 +1,185 @@
+//! How variables get into and out of run-time branches and loops.
+
+use crate::{
+    Element, Scalar, Shape, Tile, Value,
+    trace::{Handle, Val},
+};
+
+/// A type that a run-time branch or loop can assign or produce.
+///
+/// Numbers, tiles and views are, and so are tuples, arrays, references and options of them.
+/// `#[tile_struct]` makes a struct one.
+#[diagnostic::on_unimplemented(
+    message = "a run-time branch or loop cannot change or produce a `{Self}`",
+    note = "if this is your own struct, put `#[tile_struct]` on it"
+)]
+pub trait Carry {
+    /// Lists what this holds.
+    #[doc(hidden)]
+    fn save(&self, state: &mut Vec<Val>);
+    /// Takes as many values as `save` lists.
+    #[doc(hidden)]
+    fn restore(&mut self, state: &mut Restore<'_>);
+    /// One that holds nothing yet.
+    #[doc(hidden)]
+    fn unset() -> Self
+    where
+        Self: Sized;
+}
+
+/// The values that [`Carry::restore`] has yet to take.
+pub struct Restore<'a>(pub(crate) std::slice::Iter<'a, Val>);
+
+impl Restore<'_> {
+    pub(crate) fn next_handle(&mut self) -> Handle {
+        self.0.next().map_or(Handle::Unset, |val| val.handle)
+    }
+}
+
+macro_rules! values {
+    ($([$($generics:tt)*] $ty:ty;)*) => {$(
+        impl<$($generics)*> Carry for $ty {
+            fn save(&self, state: &mut Vec<Val>) {
+                state.push(self.val());
+            }
+            fn restore(&mut self, state: &mut Restore<'_>) {
+                *self = Self::from_handle(state.next_handle());
+            }
+            fn unset() -> Self {
+                Self::from_handle(Handle::Unset)
+            }
+        }
+    )*};
+}
+values! {
+    [T: Element] Scalar<T>;
+    [T: Element, S: Shape] Tile<T, S>;
+}
+
+#[diagnostic::do_not_recommend]
+impl Carry for () {
+    fn save(&self, _: &mut Vec<Val>) {}
+    fn restore(&mut self, _: &mut Restore<'_>) {}
+    fn unset() {}
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: ?Sized> Carry for std::marker::PhantomData<T> {
+    fn save(&self, _: &mut Vec<Val>) {}
+    fn restore(&mut self, _: &mut Restore<'_>) {}
+    fn unset() -> Self {
+        Self
+    }
+}
+
+macro_rules! tuples {
+    ($($ty:ident $index:tt)*) => {
+        impl<$($ty: Carry),*> Carry for ($($ty,)*) {
+            fn save(&self, state: &mut Vec<Val>) {
+                $(self.$index.save(state);)*
+            }
+            fn restore(&mut self, state: &mut Restore<'_>) {
+                $(self.$index.restore(state);)*
+            }
+            fn unset() -> Self {
+                ($($ty::unset(),)*)
+            }
+        }
+    };
+}
+crate::for_tuples!(tuples);
+
+impl<T: Carry> Carry for [T] {
+    fn save(&self, state: &mut Vec<Val>) {
+        self.iter().for_each(|item| item.save(state));
+    }
+    fn restore(&mut self, state: &mut Restore<'_>) {
+        self.iter_mut().for_each(|item| item.restore(state));
+    }
+}
+
+impl<T: Carry, const N: usize> Carry for [T; N] {
+    fn save(&self, state: &mut Vec<Val>) {
+        self[..].save(state);
+    }
+    fn restore(&mut self, state: &mut Restore<'_>) {
+        self[..].restore(state);
+    }
+    fn unset() -> Self {
+        std::array::from_fn(|_| T::unset())
+    }
+}
+
+impl<T: Carry> Carry for Option<T> {
+    fn save(&self, state: &mut Vec<Val>) {
+        state.push(Val::opaque(Handle::Tag(self.is_some().into())));
+        self.as_slice().save(state);
+    }
+    fn restore(&mut self, state: &mut Restore<'_>) {
+        *self =
+            (state.next_handle() == Handle::Tag(1)).then(|| self.take().unwrap_or_else(T::unset));
+        self.as_mut_slice().restore(state);
+    }
+    fn unset() -> Self {
+        None
+    }
+}
+
+/// What it points to cannot change, so only the address matters.
+impl<T: Carry> Carry for &T {
+    fn save(&self, state: &mut Vec<Val>) {
+        state.push(Val::opaque(Handle::Tag(std::ptr::from_ref::<T>(self).addr())));
+    }
+    fn restore(&mut self, state: &mut Restore<'_>) {
+        state.next_handle();
+    }
+    fn unset() -> Self {
+        <&mut T>::unset()
+    }
+}
+
+impl<T: Carry> Carry for &mut T {
+    fn save(&self, state: &mut Vec<Val>) {
+        state.push(Val::opaque(Handle::MutableTag(std::ptr::from_ref::<T>(self).addr())));
+        T::save(self, state);
+    }
+    fn restore(&mut self, state: &mut Restore<'_>) {
+        state.next_handle();
+        T::restore(self, state);
+    }
+    fn unset() -> Self {
+        // A few bytes, once for each lowering of a reference that is declared without a value.
+        Box::leak(Box::new(T::unset()))
+    }
+}
+
+/// The variables that a region may assign, as the list `(&mut a, (&mut b, ()))`. A jump needs only
+/// to read them, and lists them as `(&a, (&b, ()))`.
+pub trait Vars {
+    /// Lists what they hold.
+    fn save_all(&self, state: &mut Vec<Val>);
+    /// Takes as many values as `save_all` lists.
+    fn restore_all(&mut self, _state: &mut Restore<'_>) {}
+}
+
+impl Vars for () {
+    fn save_all(&self, _: &mut Vec<Val>) {}
+}
+
+impl<T: Carry + ?Sized, Rest: Vars> Vars for (&mut T, Rest) {
+    fn save_all(&self, state: &mut Vec<Val>) {
+        T::save(self.0, state);
+        self.1.save_all(state);
+    }
+    fn restore_all(&mut self, state: &mut Restore<'_>) {
+        T::restore(self.0, state);
+        self.1.restore_all(state);
+    }
+}
+
+impl<T: Carry + ?Sized, Rest: Vars> Vars for (&T, Rest) {
+    fn save_all(&self, state: &mut Vec<Val>) {
+        T::save(self.0, state);
+        self.1.save_all(state);
+    }
+}

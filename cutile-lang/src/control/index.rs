@@ -1,0 +1,93 @@
+//! Arrays indexed by a kernel's `usize`. A run-time index selects among all of the items.
+
+use super::{Carry, Restore};
+use crate::{
+    LowerErrorKind, Scalar, Value,
+    trace::{Val, trace},
+};
+use cutile_ir::Predicate;
+use std::ops::{Index, IndexMut};
+
+/// Checks `index`, and returns it if it is a constant within bounds.
+#[track_caller]
+fn checked(index: Scalar<usize>, len: usize) -> Option<usize> {
+    trace(|t| {
+        let inside = t.compare_to(Predicate::Lt, index.val(), len as i128);
+        t.check(inside, &format!("index out of bounds: the len is {len}"));
+    });
+    index.val().as_int().map(|index| index as usize).filter(|&index| index < len)
+}
+
+/// Makes `item` equal to `other` where `index` is `position`.
+#[track_caller]
+fn replace_if(index: Scalar<usize>, position: usize, item: &mut dyn Carry, other: &dyn Carry) {
+    let (mut old, mut new) = (Vec::new(), Vec::new());
+    item.save(&mut old);
+    other.save(&mut new);
+    let chosen: Vec<Val> = trace(|t| {
+        let choosable = |(old, new): (&Val, &Val)| old == new || (old.is_data() && new.is_data());
+        if old.len() != new.len() || !old.iter().zip(&new).all(choosable) {
+            t.fail(LowerErrorKind::RuntimeChoice);
+        }
+        let here = t.compare_to(Predicate::Eq, index.val(), position as i128);
+        old.iter()
+            .zip(&new)
+            .map(|(&old, &new)| if old == new { old } else { t.select(here, new, old) })
+            .collect()
+    });
+    item.restore(&mut Restore(chosen.iter()));
+}
+
+#[track_caller]
+fn selected<T: Carry + Clone>(items: &[T], index: Scalar<usize>) -> T {
+    let mut found = items.first().cloned().unwrap_or_else(T::unset);
+    for (position, item) in items.iter().enumerate().skip(1) {
+        replace_if(index, position, &mut found, item);
+    }
+    found
+}
+
+impl<T: Carry + Clone> Index<Scalar<usize>> for [T] {
+    type Output = T;
+
+    #[track_caller]
+    fn index(&self, index: Scalar<usize>) -> &T {
+        match checked(index, self.len()) {
+            Some(known) => &self[known],
+            // `Index` must lend its result. This costs a few bytes, once for each lowering.
+            None => Box::leak(Box::new(selected(self, index))),
+        }
+    }
+}
+
+impl<T: Carry + Clone> IndexMut<Scalar<usize>> for [T] {
+    #[track_caller]
+    fn index_mut(&mut self, index: Scalar<usize>) -> &mut T {
+        if let Some(known) = checked(index, self.len()) {
+            return &mut self[known];
+        }
+        if index.val().as_int().is_none() {
+            let what = "borrowing an array's item mutably by a run-time index";
+            let remedy = "assign to it instead, or use `(..).unroll()` for the loop";
+            trace(|t| t.fail(LowerErrorKind::Unsupported { what, remedy }));
+        }
+        Box::leak(Box::new(selected(self, index)))
+    }
+}
+
+/// An assignment to `items[index]`, or to a part of it.
+#[track_caller]
+pub fn update<T: Carry + Clone>(
+    items: &mut [T],
+    index: Scalar<usize>,
+    assign: impl FnOnce(&mut T),
+) {
+    if let Some(known) = checked(index, items.len()) {
+        return assign(&mut items[known]);
+    }
+    let mut changed = selected(items, index);
+    assign(&mut changed);
+    for (position, item) in items.iter_mut().enumerate() {
+        replace_if(index, position, item, &changed);
+    }
+}

@@ -1,0 +1,23 @@
+//! What the macros call in place of Rust's own control flow, literals, indexing and printing.
+
+mod call;
+mod carry;
+mod flow;
+mod index;
+mod literal;
+mod pattern;
+pub(crate) mod print;
+mod range;
+
+pub(crate) use call::TooDeep;
+pub use call::{Call, call};
+pub use carry::{Carry, Restore, Vars};
+pub(crate) use flow::run_loop;
+pub use flow::{
+    Flow, Iterate, Jumped, Label, branch, enumerate, iterate, kernel_body, known, labeled, repeat,
+    settle,
+};
+pub use index::update;
+pub use literal::{float, int, negative_int};
+pub use pattern::check_patterns;
+pub use range::{Range, Steps, range, range_from};

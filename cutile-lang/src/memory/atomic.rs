@@ -1,0 +1,228 @@
+//! A tensor that all blocks update at once.
+
+use super::{Place, Window, handle_type, input::extent};
+use crate::{
+    Element, Fits, Integer, Like, Number, Rank, Scalar, Tile, Value, bf16, f16,
+    ops::rearrange::vals,
+    trace::{Tracer, Ty, Val, trace},
+    value::apply,
+};
+use cutile_ir::{AtomicMode, Attrs, MemoryOrder, MemoryScope, Opcode, Type};
+
+handle_type! {
+    /// An output that every block may update, one element at a time, atomically.
+    ///
+    /// An index is one integer, or one tile of them, for each axis. Lanes that name no element do
+    /// nothing, and read as zero. Accesses are relaxed unless [`ordering`](Self::ordering) says otherwise.
+    Atomic[T, const R: usize][T, R] T
+}
+
+/// How an atomic access orders this block's other accesses, as in `std::sync::atomic`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Ordering {
+    Relaxed,
+    Acquire,
+    Release,
+    AcqRel,
+}
+
+/// Who an access is atomic with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Scope {
+    /// This block alone.
+    Block,
+    /// Every block on this GPU. This is the default.
+    Device,
+    /// The host and other GPUs too.
+    System,
+}
+
+/// An element type that can be added atomically.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` has no atomics",
+    note = "use a float, or an integer of 32 or 64 bits"
+)]
+pub trait AtomicNumber: Number {}
+/// An element type that can be swapped atomically.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be swapped atomically",
+    note = "use a type of 32 or 64 bits"
+)]
+pub trait AtomicWord: AtomicNumber {}
+/// An element type with atomic bit operations, minimum and maximum.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` lacks this atomic operation",
+    note = "use an integer of 32 or 64 bits"
+)]
+pub trait AtomicBits: AtomicWord + Integer {}
+
+macro_rules! members {
+    ($($trait:ident: $($ty:ty)*;)*) => {$($(impl $trait for $ty {})*)*};
+}
+members! {
+    AtomicNumber: i32 u32 i64 u64 isize usize f32 f64 f16 bf16;
+    AtomicWord: i32 u32 i64 u64 isize usize f32 f64;
+    AtomicBits: i32 u32 i64 u64 isize usize;
+}
+
+macro_rules! updates {
+    ($($name:ident $bound:ident $mode:expr, $doc:literal;)*) => {$(
+        #[doc = concat!($doc, " Gives the values from before.")]
+        #[track_caller]
+        pub fn $name<I: Value<Element: Integer>>(self, index: [I; R], value: impl Fits<I, Element = T>) -> Like<I, T>
+        where
+            T: $bound,
+        {
+            self.access(index, |t, window, pointers, mask| {
+                let attrs = Attrs { mode: Some($mode), ..attrs(window) };
+                let inst = t.masked(Opcode::AtomicRmw, &[pointers, value.val()], mask, attrs);
+                t.read(inst, pointers.ty.pointee())
+            })
+        }
+    )*};
+}
+
+impl<T: AtomicNumber, const R: usize> Atomic<T, R> {
+    /// The number of elements along each axis.
+    #[track_caller]
+    pub fn shape(self) -> [Scalar<usize>; R] {
+        std::array::from_fn(|axis| extent(self.handle, axis))
+    }
+
+    /// The same tensor, accessed with this ordering. A load takes its acquire half, a store its release half.
+    #[track_caller]
+    pub fn ordering(self, ordering: Ordering) -> Self {
+        let order = match ordering {
+            Ordering::Relaxed => MemoryOrder::Relaxed,
+            Ordering::Acquire => MemoryOrder::Acquire,
+            Ordering::Release => MemoryOrder::Release,
+            Ordering::AcqRel => MemoryOrder::AcqRel,
+        };
+        Self::new(trace(|t| t.change_window(self.handle, |_, window| window.atomic.0 = order)))
+    }
+
+    /// The same tensor, accessed within this scope.
+    ///
+    /// # Safety
+    /// With [`Scope::Block`], no other block may access the same elements during the launch.
+    #[track_caller]
+    pub unsafe fn scope(self, scope: Scope) -> Self {
+        let scope = match scope {
+            Scope::Block => MemoryScope::Block,
+            Scope::Device => MemoryScope::Device,
+            Scope::System => MemoryScope::System,
+        };
+        Self::new(trace(|t| t.change_window(self.handle, |_, window| window.atomic.1 = scope)))
+    }
+
+    updates! {
+        fetch_add AtomicNumber add_mode::<T>(), "Adds `value`.";
+        fetch_min AtomicBits if T::SIGNED { AtomicMode::Min } else { AtomicMode::UMin }, "Keeps the lesser.";
+        fetch_max AtomicBits if T::SIGNED { AtomicMode::Max } else { AtomicMode::UMax }, "Keeps the greater.";
+        fetch_and AtomicBits AtomicMode::And, "Keeps the bits that `value` has too.";
+        fetch_or AtomicBits AtomicMode::Or, "Sets the bits of `value`.";
+        fetch_xor AtomicBits AtomicMode::Xor, "Flips the bits of `value`.";
+        swap AtomicWord AtomicMode::Swap, "Stores `value`.";
+    }
+
+    /// Stores `new` where the element has the bits of `current`. Gives the values from before.
+    #[track_caller]
+    pub fn compare_and_swap<I: Value<Element: Integer>>(
+        self,
+        index: [I; R],
+        current: impl Fits<I, Element = T>,
+        new: impl Fits<I, Element = T>,
+    ) -> Like<I, T>
+    where
+        T: AtomicWord,
+    {
+        self.access(index, |t, window, pointers, mask| {
+            let inst = t.masked(
+                Opcode::AtomicCas,
+                &[pointers, current.val(), new.val()],
+                mask,
+                attrs(window),
+            );
+            t.read(inst, pointers.ty.pointee())
+        })
+    }
+
+    /// Reads the elements.
+    #[track_caller]
+    pub fn load<I: Value<Element: Integer>>(self, index: [I; R]) -> Like<I, T> {
+        self.access(index, |t, window, pointers, mask| {
+            t.load_lanes(pointers, mask, Ty::of::<T>().int(0), half(window, MemoryOrder::Acquire))
+        })
+    }
+
+    /// Writes the elements.
+    #[track_caller]
+    pub fn store<I: Value<Element: Integer>>(
+        self,
+        index: [I; R],
+        value: impl Fits<I, Element = T>,
+    ) {
+        self.access(index, |t, window, pointers, mask| {
+            t.store_lanes(pointers, value.val(), mask, half(window, MemoryOrder::Release));
+            pointers.ty.pointee().int(0)
+        });
+    }
+
+    /// Adds `tile` to tile number `index`, relaxed and without reading it back, which is faster than
+    /// [`fetch_add`](Self::fetch_add). The kernel stops if the tensor has no such tile.
+    #[track_caller]
+    pub fn add_tile<S: Rank<R>>(self, index: [Scalar<usize>; R], tile: Tile<T, S>) {
+        if R == 0 {
+            let whole = Scalar::<T>::from_handle(tile.handle());
+            self.fetch_add(index, whole);
+            return;
+        }
+        trace(|t| {
+            t.with_window(self.handle, (), |t, window| {
+                let attrs = Attrs {
+                    mode: Some(add_mode::<T>()),
+                    order: Some(MemoryOrder::Relaxed),
+                    ..attrs(&window)
+                };
+                let place = Place { window, tile: S::DIMS, index: vals(index) };
+                t.check_place(&place);
+                let mut operands = t.view_operands(&place, None).unwrap_or_default();
+                operands.push(t.value(tile.val()));
+                t.push(t.inst(Opcode::AtomicView, &operands, attrs), [Type::Token]);
+            });
+        });
+    }
+
+    #[track_caller]
+    fn access<I: Value>(
+        self,
+        index: [I; R],
+        emit: impl FnOnce(&mut Tracer, &Window, Val, Val) -> Val,
+    ) -> Like<I, T> {
+        apply(|t| {
+            t.through(self.handle, |t, window| {
+                let (pointers, mask) =
+                    t.addresses(&window, &vals(index), Ty::BOOL.shaped(I::TY.dims).int(1));
+                let found = emit(t, &window, pointers, mask);
+                t.select(mask, found, found.ty.int(0))
+            })
+        })
+    }
+}
+
+fn add_mode<T: Element>() -> AtomicMode {
+    if T::ELEM.is_float() { AtomicMode::AddF } else { AtomicMode::Add }
+}
+
+fn attrs(window: &Window) -> Attrs {
+    Attrs { order: Some(window.atomic.0), scope: Some(window.atomic.1), ..window.attrs() }
+}
+
+/// The attributes of a load or store, which can have only one half of an ordering.
+fn half(window: &Window, half: MemoryOrder) -> Attrs {
+    let ordered = [half, MemoryOrder::AcqRel].contains(&window.atomic.0);
+    Attrs { order: Some(if ordered { half } else { MemoryOrder::Relaxed }), ..attrs(window) }
+}

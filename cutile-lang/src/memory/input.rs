@@ -1,0 +1,311 @@
+//! Reading tensors.
+
+use super::{Out, Place, Ptr, handle_type};
+use crate::{
+    Element, Fits, Integer, LowerErrorKind, Rank, Scalar, Shape, Tile, Value,
+    ops::rearrange::{last_two_swapped, vals},
+    trace::{Binary, Handle, Tracer, Ty, Val, trace},
+    value::apply,
+};
+use cutile_ir::numeric;
+
+handle_type! {
+    /// A tensor that a kernel only reads. In a kernel or helper, `&Tensor<T, R>` stands for this.
+    In[T, const R: usize][T, R] T
+}
+
+handle_type! {
+    /// A tensor that any block may write anywhere, with `unsafe`. In a kernel or helper,
+    /// `&mut Tensor<T, R>` stands for this. It reads as an [`In`] does.
+    InOut[T, const R: usize][T, R] T
+}
+
+handle_type! {
+    /// A tensor seen as a grid of tiles of shape `S`.
+    Tiles[T, S][T, S] (T, S)
+}
+
+/// What the lanes of a tile that lie outside its tensor read as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Padding {
+    /// Zero. This is the default, and the only choice for integers.
+    Zero,
+    /// Negative zero.
+    NegZero,
+    /// Not a number.
+    Nan,
+    /// Positive infinity, which a minimum ignores.
+    PosInf,
+    /// Negative infinity, which a maximum ignores.
+    NegInf,
+}
+
+/// The extents of the window that `handle` names.
+#[track_caller]
+pub(super) fn extent(handle: Handle, axis: usize) -> Scalar<usize> {
+    apply(|t| t.through(handle, |t, window| t.extent(&window, axis)))
+}
+
+macro_rules! readable {
+    ($($name:ident)*) => {$(
+        impl<T: Element, const R: usize> $name<T, R> {
+            /// The number of elements along each axis.
+            #[track_caller]
+            pub fn shape(self) -> [Scalar<usize>; R] {
+                std::array::from_fn(|axis| extent(self.handle, axis))
+            }
+
+            /// The distance between neighbours along each axis, in elements.
+            #[track_caller]
+            pub fn strides(self) -> [Scalar<usize>; R] {
+                std::array::from_fn(|axis| {
+                    apply(|t| t.through(self.handle, |t, w| t.memory.tensors[w.tensor].strides[w.axes[axis] as usize]))
+                })
+            }
+
+            /// The number of elements.
+            #[track_caller]
+            pub fn len(self) -> Scalar<usize> {
+                let shape = self.shape();
+                apply(|t| shape.iter().fold(Ty::USIZE.int(1), |len, extent| t.binary(Binary::Mul, len, extent.val())))
+            }
+
+            /// Whether there are no elements.
+            #[track_caller]
+            pub fn is_empty(self) -> Scalar<bool> {
+                crate::ops::compare::eq(self.len(), Scalar::constant(0))
+            }
+
+            /// The same tensor with its axes reordered: axis `i` is this one's `axes[i]`, a constant.
+            #[track_caller]
+            pub fn permute(self, axes: [Scalar<usize>; R]) -> Self {
+                Self::new(trace(|t| {
+                    let order = t.axis_order(&vals(axes));
+                    reorder(t, self.handle, &order)
+                }))
+            }
+
+            /// The same tensor with its last two axes swapped. One of lower rank stays as it is.
+            #[track_caller]
+            pub fn transpose(self) -> Self {
+                if R < 2 { self } else { Self::new(trace(|t| reorder(t, self.handle, &last_two_swapped(R)))) }
+            }
+
+            /// The tensor as a grid of tiles. Tiles at its edges are padded with zeros.
+            pub fn tiles<S: Rank<R>>(self) -> Tiles<T, S> {
+                Tiles::new(self.handle)
+            }
+
+            /// The tile that lies where `out`'s does.
+            #[track_caller]
+            pub fn load_like<U: Element, S: Rank<R>>(self, out: &Out<U, S>) -> Tile<T, S> {
+                self.tiles::<S>().load(out.index())
+            }
+
+            /// One element. The kernel stops if there is none at `index`.
+            #[track_caller]
+            pub fn at(self, index: [Scalar<usize>; R]) -> Scalar<T> {
+                apply(|t| t.through(self.handle, |t, window| t.load_element(&window, &vals(index))))
+            }
+
+            /// The elements that `index` names, with one tile of positions for each axis. Lanes that
+            /// name no element read as zero.
+            #[track_caller]
+            pub fn gather<I: Integer, S: Shape>(self, index: [Tile<I, S>; R]) -> Tile<T, S> {
+                self.gather_or(index, Scalar::constant(true), Scalar::<T>::default())
+            }
+
+            /// As [`gather`](Self::gather), but lanes that name no element, or where `mask` does not
+            /// hold, are not read and give `otherwise`.
+            #[track_caller]
+            pub fn gather_or<I: Integer, S: Shape>(
+                self,
+                index: [Tile<I, S>; R],
+                mask: impl Fits<Tile<T, S>, Element = bool>,
+                otherwise: impl Fits<Tile<T, S>, Element = T>,
+            ) -> Tile<T, S> {
+                apply(|t| {
+                    let mask = t.broadcast(mask.val(), S::DIMS);
+                    gather(t, self.handle, &vals(index), mask, otherwise.val())
+                })
+            }
+
+            /// The address of the first element.
+            #[track_caller]
+            pub fn as_ptr(self) -> Ptr<T, ()> {
+                Ptr::new(trace(|t| t.through(self.handle, |t, window| t.memory.tensors[window.tensor].base)).handle)
+            }
+        }
+    )*};
+}
+readable!(In InOut);
+
+fn reorder(t: &mut Tracer, handle: Handle, order: &[u32]) -> Handle {
+    t.change_window(handle, |_, window| {
+        window.axes = order.iter().map(|&axis| window.axes[axis as usize]).collect()
+    })
+}
+
+fn gather(t: &mut Tracer, handle: Handle, index: &[Val], mask: Val, otherwise: Val) -> Val {
+    t.through(handle, |t, window| {
+        let (pointers, mask) = t.addresses(&window, index, mask);
+        t.load_lanes(pointers, mask, otherwise, window.attrs())
+    })
+}
+
+impl<T: Element, const R: usize> InOut<T, R> {
+    /// Stores tile number `index`. Lanes outside the tensor are dropped, and the kernel stops if all are.
+    ///
+    /// # Safety
+    /// No other block may read or write these elements during the launch.
+    #[track_caller]
+    pub unsafe fn store<S: Rank<R>>(self, index: [Scalar<usize>; R], tile: Tile<T, S>) {
+        trace(|t| {
+            t.with_window(self.handle, (), |t, window| {
+                let place = Place { window, tile: S::DIMS, index: vals(index) };
+                t.check_place(&place);
+                t.store(&place, tile.val());
+            });
+        });
+    }
+
+    /// Stores each lane where `mask` holds to the element that `index` names, if there is one.
+    ///
+    /// # Safety
+    /// No two lanes may name one element, and no other block may read or write it during the launch.
+    #[track_caller]
+    pub unsafe fn scatter<I: Integer, S: Shape>(
+        self,
+        index: [Tile<I, S>; R],
+        tile: Tile<T, S>,
+        mask: impl Fits<Tile<T, S>, Element = bool>,
+    ) {
+        trace(|t| {
+            t.with_window(self.handle, (), |t, window| {
+                let mask = t.broadcast(mask.val(), S::DIMS);
+                let (pointers, mask) = t.addresses(&window, &vals(index), mask);
+                t.store_lanes(pointers, tile.val(), mask, window.attrs());
+            });
+        });
+    }
+}
+
+/// The methods that give advice on the accesses through a handle.
+macro_rules! access_hints {
+    () => {
+        /// Says how heavy the traffic of these accesses is, from 1 to 10. More makes the compiler
+        /// fetch further ahead.
+        #[track_caller]
+        pub fn latency(self, latency: Scalar<usize>) -> Self {
+            Self::new(trace(|t| {
+                t.change_window(self.handle, |t, w| {
+                    w.hints.latency = t.constant_in(latency.val(), "the latency", 1..11)
+                })
+            }))
+        }
+
+        /// Allows or forbids the tensor memory accelerator for these accesses, in place of our choice.
+        #[track_caller]
+        pub fn tma(self, allow: Scalar<bool>) -> Self {
+            Self::new(trace(|t| {
+                let allow =
+                    t.constant_in(allow.val(), "the choice of TMA", 0..2).map(|allow| allow != 0);
+                t.change_window(self.handle, |_, window| window.hints.allow_tma = allow)
+            }))
+        }
+    };
+}
+pub(super) use access_hints;
+
+impl<T: Element, S: Shape> Tiles<T, S> {
+    /// Chooses what lanes outside the tensor read as.
+    #[track_caller]
+    pub fn pad(self, padding: Padding) -> Self {
+        let (padding, value) = match padding {
+            Padding::Zero => (cutile_ir::Padding::Zero, 0.0),
+            Padding::NegZero => (cutile_ir::Padding::NegZero, -0.0),
+            Padding::Nan => (cutile_ir::Padding::Nan, f64::NAN),
+            Padding::PosInf => (cutile_ir::Padding::PosInf, f64::INFINITY),
+            Padding::NegInf => (cutile_ir::Padding::NegInf, f64::NEG_INFINITY),
+        };
+        Self::new(trace(|t| {
+            let exists = T::ELEM.is_float() && numeric::exact_float_bits(T::ELEM, value).is_some();
+            if !exists && padding != cutile_ir::Padding::Zero {
+                let (value, expected) = (format!("{value:?}"), format!("a value of `{}`", T::NAME));
+                t.fail(LowerErrorKind::OutOfRange { what: "the padding", value, expected });
+            }
+            t.change_window(self.handle, |_, window| window.padding = padding)
+        }))
+    }
+
+    /// Starts neighbouring tiles `step` elements apart, a constant for each axis, so that they
+    /// overlap or leave gaps.
+    #[track_caller]
+    pub fn step_by(self, step: S::Array<Scalar<usize>>) -> Self {
+        Self::new(trace(|t| {
+            let step = vals(step)
+                .into_iter()
+                .map(|step| t.constant_in(step, "a step", 1..1 << 24).unwrap_or(1))
+                .collect();
+            t.change_window(self.handle, |_, window| {
+                window.step = Some(step).filter(|step| *step != S::DIMS)
+            })
+        }))
+    }
+
+    access_hints!();
+
+    /// The number of tiles along `axis`, a constant. A partial tile counts.
+    #[track_caller]
+    pub fn count(self, axis: Scalar<usize>) -> Scalar<usize> {
+        apply(|t| {
+            t.through(self.handle, |t, window| {
+                match t.constant_in(axis.val(), "the axis", 0..S::DIMS.len() as i128) {
+                    Some(axis) => t.tile_count(&window, S::DIMS, axis as usize),
+                    None => Ty::USIZE.unset(),
+                }
+            })
+        })
+    }
+
+    /// Tile number `index`. As with a slice, the kernel stops if there is none.
+    #[track_caller]
+    pub fn load(self, index: S::Array<Scalar<usize>>) -> Tile<T, S> {
+        self.place(index, |t, place| {
+            t.check_place(&place);
+            t.load(place)
+        })
+    }
+
+    /// As [`load`](Self::load), without the check.
+    ///
+    /// # Safety
+    /// Each index must be below its [`count`](Self::count).
+    #[track_caller]
+    pub unsafe fn load_unchecked(self, index: S::Array<Scalar<usize>>) -> Tile<T, S> {
+        self.place(index, Tracer::load)
+    }
+
+    /// Which lanes of tile number `index` lie inside the tensor.
+    #[track_caller]
+    pub fn mask(self, index: S::Array<Scalar<usize>>) -> Tile<bool, S> {
+        self.place(index, |t, place| {
+            t.check_place(&place);
+            t.lanes_inside(&place)
+        })
+    }
+
+    #[track_caller]
+    pub(super) fn place<V: Value>(
+        self,
+        index: S::Array<Scalar<usize>>,
+        emit: fn(&mut Tracer, Place) -> Val,
+    ) -> V {
+        apply(|t| {
+            t.through(self.handle, |t, window| {
+                emit(t, Place { window, tile: S::DIMS, index: vals(index) })
+            })
+        })
+    }
+}

@@ -1,0 +1,207 @@
+//! Tensors as a kernel sees them: inputs, the four safe kinds of output, and pointers.
+
+mod access;
+mod atomic;
+mod gather;
+mod input;
+pub(crate) mod order;
+mod output;
+mod pointer;
+
+pub use atomic::{Atomic, AtomicBits, AtomicNumber, AtomicWord, Ordering, Scope};
+pub use input::{In, InOut, Padding, Tiles};
+pub use output::{Band, Dealt, Out};
+pub use pointer::Ptr;
+
+use crate::{
+    LowerErrorKind,
+    trace::{Dims, Handle, Tracer, Ty, Val},
+};
+use cutile_ir::{AccessHints, MemoryOrder, MemoryScope, Opcode, Rule, Value};
+use rustc_hash::FxHashMap;
+
+/// A tensor argument.
+pub(crate) struct TensorInfo {
+    pub(crate) name: &'static str,
+    pub(crate) base: Val,
+    pub(crate) extents: Vec<Val>,
+    pub(crate) strides: Vec<Val>,
+    /// Its `tensor_view`. One of rank 0 has none.
+    pub(crate) view: Option<Value>,
+    /// Along each axis, the greatest extent of a tile that it is accessed by.
+    pub(crate) tile: Dims,
+}
+
+/// A way into a tensor. Each of this module's public types is a handle to one.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Window {
+    pub(crate) tensor: usize,
+    /// Accesses in one space are kept in order: see [`cutile_ir::Note::Space`].
+    pub(crate) space: u32,
+    /// Axis `i` of the window is axis `axes[i]` of the tensor.
+    axes: Dims,
+    padding: cutile_ir::Padding,
+    /// How far apart tiles start, where that is not their extent.
+    step: Option<Dims>,
+    hints: AccessHints,
+    atomic: (MemoryOrder, MemoryScope),
+    /// The tile, or the first tile of the band, that an output's block owns.
+    pub(crate) index: Vec<Val>,
+}
+
+impl Window {
+    pub(crate) fn new(tensor: usize, rank: usize) -> Self {
+        Self {
+            tensor,
+            space: tensor as u32,
+            axes: (0..rank as u32).collect(),
+            padding: cutile_ir::Padding::Zero,
+            step: None,
+            hints: AccessHints::default(),
+            atomic: (MemoryOrder::Relaxed, MemoryScope::Device),
+            index: Vec::new(),
+        }
+    }
+}
+
+/// A tile of a window.
+#[derive(Clone)]
+struct Place {
+    window: Window,
+    tile: Dims,
+    index: Vec<Val>,
+}
+
+/// What one lowering knows of memory.
+#[derive(Default)]
+pub(crate) struct Memory {
+    pub(crate) tensors: Vec<TensorInfo>,
+    windows: Vec<Window>,
+    numbers: FxHashMap<Window, u32>,
+    /// Integer tiles that were computed, lane by lane, from a load that may have padded them.
+    padded: FxHashMap<Value, Place>,
+    /// How many spaces have been made beyond those of the tensors and of printing.
+    extra_spaces: u32,
+}
+
+impl Memory {
+    /// The space that keeps prints in order.
+    pub(crate) fn print_space(&self) -> u32 {
+        self.tensors.len() as u32
+    }
+
+    fn fresh_space(&mut self) -> u32 {
+        self.extra_spaces += 1;
+        self.print_space() + self.extra_spaces
+    }
+
+    /// Notes that `result` has padded lanes where one of `operands` has.
+    pub(crate) fn follow_padding(
+        &mut self,
+        op: Opcode,
+        operands: &[Val],
+        result: Value,
+        dims: Dims,
+    ) {
+        let keeps_lanes = matches!(op.info().rule, Rule::Int(_) | Rule::Convert)
+            || op == Opcode::Broadcast
+            || (op == Opcode::Reshape && operands[0].ty.dims.padded(dims.len()) == dims);
+        if keeps_lanes && let Some(place) = operands.iter().find_map(|&val| self.padded_from(val)) {
+            self.padded.insert(result, place.clone());
+        }
+    }
+
+    fn padded_from(&self, val: Val) -> Option<&Place> {
+        let Handle::Ssa { value, .. } = val.handle else { return None };
+        self.padded.get(&value)
+    }
+}
+
+impl Tracer {
+    /// The handle of `window`. Equal windows get equal handles, so that branches can agree on one.
+    pub(crate) fn window_handle(&mut self, window: Window) -> Handle {
+        let Memory { windows, numbers, .. } = &mut self.memory;
+        let index = *numbers.entry(window).or_insert_with_key(|window| {
+            windows.push(window.clone());
+            windows.len() as u32 - 1
+        });
+        Handle::Object { trace: self.id(), index }
+    }
+
+    /// Runs `emit` on the window that `handle` names. Without one the tracer halts, and gives `otherwise`.
+    fn with_window<R>(
+        &mut self,
+        handle: Handle,
+        otherwise: R,
+        emit: impl FnOnce(&mut Self, Window) -> R,
+    ) -> R {
+        match handle {
+            Handle::Object { trace, index } if trace == self.id() => {
+                return emit(self, self.memory.windows[index as usize].clone());
+            }
+            Handle::Unset => self.fail(LowerErrorKind::Unassigned),
+            _ => self.fail(LowerErrorKind::Escaped),
+        }
+        otherwise
+    }
+
+    /// As [`with_window`](Self::with_window), for a value.
+    fn through(&mut self, handle: Handle, emit: impl FnOnce(&mut Self, Window) -> Val) -> Val {
+        self.with_window(handle, Ty::BOOL.unset(), emit)
+    }
+
+    /// The handle of a changed copy of a window.
+    fn change_window(
+        &mut self,
+        handle: Handle,
+        change: impl FnOnce(&mut Self, &mut Window),
+    ) -> Handle {
+        self.with_window(handle, Handle::Unset, |t, mut window| {
+            change(t, &mut window);
+            t.window_handle(window)
+        })
+    }
+
+    /// Which lanes of `val` did not come from padding, if any may have.
+    pub(crate) fn unpadded_lanes(&mut self, val: Val) -> Option<Val> {
+        let place = self.memory.padded_from(val)?.clone();
+        Some(self.lanes_inside(&place))
+    }
+}
+
+/// Defines a `Copy` handle to a [`Window`].
+macro_rules! handle_type {
+    ($(#[$doc:meta])* $name:ident[$($generics:tt)*][$($args:tt)*] $marker:ty) => {
+        $(#[$doc])*
+        pub struct $name<$($generics)*> {
+            pub(crate) handle: $crate::trace::Handle,
+            marker: std::marker::PhantomData<fn() -> $marker>,
+        }
+
+        impl<$($generics)*> $name<$($args)*> {
+            pub(crate) fn new(handle: $crate::trace::Handle) -> Self {
+                Self { handle, marker: std::marker::PhantomData }
+            }
+        }
+
+        impl<$($generics)*> Copy for $name<$($args)*> {}
+        impl<$($generics)*> Clone for $name<$($args)*> {
+            fn clone(&self) -> Self {
+                *self
+            }
+        }
+
+        impl<$($generics)*> $crate::Carry for $name<$($args)*> {
+            fn save(&self, state: &mut Vec<$crate::trace::Val>) {
+                state.push($crate::trace::Val::opaque(self.handle));
+            }
+            fn restore(&mut self, state: &mut $crate::control::Restore<'_>) {
+                self.handle = state.next_handle();
+            }
+            fn unset() -> Self {
+                Self::new($crate::trace::Handle::Unset)
+            }
+        }
+    };
+}
+use handle_type;

@@ -1,0 +1,152 @@
+//! Outputs that are shared out among blocks, so that no two write one element.
+
+use super::{
+    Place, Tiles, Window, handle_type,
+    input::{access_hints, extent},
+    order,
+};
+use crate::{
+    Axis, Element, Scalar, Shape, Tile, Value,
+    control::{Flow, Iterate, Label, Vars, run_loop},
+    trace::{Binary, Counter, Dims, Handle, Tracer, Ty, Val, trace},
+    value::apply,
+};
+use cutile_ir::Note;
+use std::marker::PhantomData;
+
+handle_type! {
+    /// One tile of an output, which this block alone reads and writes.
+    ///
+    /// As a kernel's parameter it gives each block one tile, and so decides the grid.
+    Out[T, S][T, S] (T, S)
+}
+
+handle_type! {
+    /// All the tiles along axis `A` of an output, which this block alone reads and writes.
+    ///
+    /// As a kernel's parameter it gives each block one band, and so decides the grid.
+    Band[T, S, const A: usize][T, S, A] (T, S)
+}
+
+/// An output whose tiles are dealt to persistent blocks, in an order that suits the cache.
+///
+/// `for out in dealt` gives this block's tiles, each as an [`Out`]. The grid fills the GPU once,
+/// unless the launch gives another.
+pub struct Dealt<T, S> {
+    pub(crate) handle: Handle,
+    pub(crate) marker: PhantomData<fn() -> (T, S)>,
+}
+
+impl<T: Element, S: Shape> Out<T, S> {
+    /// The tile's number along each axis.
+    #[track_caller]
+    pub fn index(self) -> S::Array<Scalar<usize>> {
+        S::array(|axis| apply(|t| t.through(self.handle, |_, window| window.index[axis])))
+    }
+
+    /// The whole tensor's number of elements along each axis.
+    #[track_caller]
+    pub fn shape(self) -> S::Array<Scalar<usize>> {
+        S::array(|axis| extent(self.handle, axis))
+    }
+
+    /// Which lanes lie inside the tensor.
+    #[track_caller]
+    pub fn mask(self) -> Tile<bool, S> {
+        Tiles::<T, S>::new(self.handle).place(self.index(), |t, place| t.lanes_inside(&place))
+    }
+
+    /// What the tile holds now. Lanes outside the tensor read as zero.
+    #[track_caller]
+    pub fn load(self) -> Tile<T, S> {
+        Tiles::<T, S>::new(self.handle).place(self.index(), Tracer::load)
+    }
+
+    /// Writes the tile. Lanes outside the tensor are dropped.
+    #[track_caller]
+    pub fn store(self, tile: Tile<T, S>) {
+        trace(|t| {
+            t.with_window(self.handle, (), |t, window| {
+                t.store(&Place { index: window.index.clone(), window, tile: S::DIMS }, tile.val());
+            });
+        });
+    }
+
+    access_hints!();
+}
+
+impl<T: Element, S: Axis<A>, const A: usize> Band<T, S, A> {
+    /// The number of the band's first tile along each axis. Along `A` it is zero.
+    #[track_caller]
+    pub fn index(self) -> S::Array<Scalar<usize>> {
+        Out::<T, S>::new(self.handle).index()
+    }
+
+    /// The whole tensor's number of elements along each axis.
+    #[track_caller]
+    pub fn shape(self) -> S::Array<Scalar<usize>> {
+        Out::<T, S>::new(self.handle).shape()
+    }
+
+    /// The number of tiles in the band.
+    #[track_caller]
+    pub fn count(self) -> Scalar<usize> {
+        apply(|t| t.through(self.handle, |t, window| t.tile_count(&window, S::DIMS, A)))
+    }
+
+    /// Tile number `k` of the band. The kernel stops if there is none.
+    #[track_caller]
+    pub fn tile(self, k: Scalar<usize>) -> Out<T, S> {
+        Out::new(trace(|t| {
+            t.change_window(self.handle, |t, window| {
+                let count = t.tile_count(window, S::DIMS, A);
+                t.check_index(window, "tile index", A, k.val(), count);
+                window.index[A] = k.val();
+            })
+        }))
+    }
+}
+
+impl<T: Element, S: Shape> Dealt<T, S> {
+    /// The whole tensor's number of elements along each axis.
+    #[track_caller]
+    pub fn shape(&self) -> S::Array<Scalar<usize>> {
+        Out::<T, S>::new(self.handle).shape()
+    }
+}
+
+impl<T: Element, S: Shape> Iterate for Dealt<T, S> {
+    type Item = Out<T, S>;
+
+    #[track_caller]
+    fn iterate<V: Vars>(
+        self,
+        vars: &mut V,
+        body: &dyn Fn(&mut V, Label<()>, Out<T, S>) -> Flow<()>,
+    ) -> Flow<()> {
+        let unset = Ty::USIZE.unset();
+        let nothing = (Counter { start: unset, end: unset, step: unset }, Vec::new(), 0);
+        let (counter, counts, space) =
+            trace(|t| t.with_window(self.handle, nothing, |t, w| deal(t, &w, S::DIMS)));
+        run_loop(vars, Some(counter), Note::FreshSpace(space), &|vars, label, number| {
+            let handle = trace(|t| {
+                t.change_window(self.handle, |t, window| {
+                    window.index = order::tile_index(t, number, &counts, true);
+                    window.space = space;
+                })
+            });
+            body(vars, label, Out::new(handle))
+        })
+    }
+}
+
+/// The numbers of this block's tiles, the count of tiles along each axis, and a space for one tile.
+fn deal(t: &mut Tracer, window: &Window, tile: Dims) -> (Counter, Vec<Val>, u32) {
+    let counts: Vec<Val> = (0..tile.len()).map(|axis| t.tile_count(window, tile, axis)).collect();
+    let total =
+        counts.iter().fold(Ty::USIZE.int(1), |total, &count| t.binary(Binary::Mul, total, count));
+    // The launch refuses more, and the bound lets the loop count in 32 bits.
+    let end = t.by(Binary::Min, total, order::MAX_DEALT_TILES.into());
+    let counter = Counter { start: order::block_id(t)[0], end, step: order::block_count(t)[0] };
+    (counter, counts, t.memory.fresh_space())
+}

@@ -1,0 +1,217 @@
+//! Methods of floats.
+
+use crate::{
+    Fits, Float, Like, Mode, Operand, Value,
+    trace::{Binary, Tracer, Ty, Val},
+    value::{apply, elementwise},
+};
+use cutile_ir::{Attrs, Elem, Opcode, Predicate};
+
+/// Methods that are one op each.
+macro_rules! direct {
+    (unary: $($name:ident $op:ident $doc:literal;)*) => {$(
+        #[doc = $doc]
+        #[track_caller]
+        pub fn $name(self) -> Self {
+            apply(|t| t.map(Opcode::$op, [self.val()], Attrs::default()))
+        }
+    )*};
+    (unary with: $($name:ident $op:ident $doc:literal;)*) => {$(
+        #[doc = concat!($doc, ", in a chosen [`Mode`].")]
+        #[track_caller]
+        pub fn $name(self, mode: Mode) -> Self {
+            apply(|t| t.map(Opcode::$op, [self.val()], mode.attrs()))
+        }
+    )*};
+    (binary with: $($name:ident $op:ident $doc:literal;)*) => {$(
+        #[doc = concat!($doc, ", in a chosen [`Mode`].")]
+        #[track_caller]
+        pub fn $name<R: Operand<Self>>(self, other: R, mode: Mode) -> R::Output {
+            apply(|t| t.map(Opcode::$op, [self.val(), other.operand()], mode.attrs()))
+        }
+    )*};
+}
+
+/// Methods that a function below builds from several ops.
+macro_rules! built {
+    ($($name:ident -> $output:ty, $doc:literal;)*) => {$(
+        #[doc = $doc]
+        #[track_caller]
+        pub fn $name(self) -> $output {
+            apply(|t| $name(t, self.val()))
+        }
+    )*};
+}
+
+elementwise! {
+    impl<T: Float> {
+        direct! { unary:
+            floor Floor "Rounds down.";
+            ceil Ceil "Rounds up.";
+            sqrt Sqrt "The square root.";
+            rsqrt Rsqrt "One over the square root.";
+            exp Exp "`e` to this power.";
+            exp2 Exp2 "Two to this power.";
+            ln Log "The natural logarithm.";
+            log2 Log2 "The logarithm to base 2.";
+            sin Sin "The sine.";
+            cos Cos "The cosine.";
+            tan Tan "The tangent.";
+            sinh Sinh "The hyperbolic sine.";
+            cosh Cosh "The hyperbolic cosine.";
+            tanh Tanh "The hyperbolic tangent.";
+            erf Erf "The error function.";
+            erfc Erfc "One minus the error function.";
+        }
+
+        direct! { unary with:
+            sqrt_with Sqrt "The square root";
+            rsqrt_with Rsqrt "One over the square root";
+            exp_with Exp "`e` to this power";
+            exp2_with Exp2 "Two to this power";
+            tanh_with Tanh "The hyperbolic tangent";
+        }
+
+        direct! { binary with:
+            add_with AddF "`self + other`";
+            sub_with SubF "`self - other`";
+            mul_with MulF "`self * other`";
+            div_with DivF "`self / other`";
+            min_with MinF "The lesser in each lane";
+            max_with MaxF "The greater in each lane";
+        }
+
+        built! {
+            trunc -> Self, "Rounds toward zero.";
+            round -> Self, "Rounds to the nearest integer, ties away from zero.";
+            round_ties_even -> Self, "Rounds to the nearest integer, ties to the even one.";
+            fract -> Self, "`self - self.trunc()`.";
+            recip -> Self, "`1.0 / self`.";
+            log10 -> Self, "The logarithm to base 10.";
+            is_nan -> Like<Self, bool>, "Whether this is NaN.";
+            is_infinite -> Like<Self, bool>, "Whether this is an infinity.";
+            is_finite -> Like<Self, bool>, "Whether this is neither an infinity nor NaN.";
+            is_sign_negative -> Like<Self, bool>, "Whether the sign bit is set.";
+            is_sign_positive -> Like<Self, bool>, "Whether the sign bit is clear.";
+        }
+
+        /// `self * factor + addend`, rounded once.
+        #[track_caller]
+        pub fn mul_add<F: Operand<Self>, A: Operand<F::Output>>(self, factor: F, addend: A) -> A::Output {
+            self.mul_add_with(factor, addend, Mode::DEFAULT)
+        }
+
+        /// `self * factor + addend`, rounded once, in a chosen [`Mode`].
+        #[track_caller]
+        pub fn mul_add_with<F: Operand<Self>, A: Operand<F::Output>>(self, factor: F, addend: A, mode: Mode) -> A::Output {
+            apply(|t| t.map(Opcode::Fma, [self.val(), factor.operand(), addend.operand()], mode.attrs()))
+        }
+
+        /// This to a float power.
+        #[track_caller]
+        pub fn powf<R: Operand<Self>>(self, exponent: R) -> R::Output {
+            apply(|t| t.map(Opcode::PowF, [self.val(), exponent.operand()], Attrs::default()))
+        }
+
+        /// This to an integer power.
+        #[track_caller]
+        pub fn powi(self, exponent: impl Fits<Self, Element = i32>) -> Self {
+            apply(|t| powi(t, self.val(), exponent.val()))
+        }
+
+        /// The angle of the point whose `y` is `self`.
+        #[track_caller]
+        pub fn atan2<R: Operand<Self>>(self, x: R) -> R::Output {
+            apply(|t| t.map(Opcode::Atan2, [self.val(), x.operand()], Attrs::default()))
+        }
+
+        /// This magnitude with the sign of `sign`.
+        #[track_caller]
+        pub fn copysign<R: Operand<Self>>(self, sign: R) -> R::Output {
+            apply(|t| copysign(t, self.val(), sign.operand()))
+        }
+    }
+}
+
+pub(super) fn trunc(t: &mut Tracer, a: Val) -> Val {
+    let negative = t.compare_to(Predicate::Lt, a, 0);
+    let [up, down] = [Opcode::Ceil, Opcode::Floor].map(|op| t.map(op, [a], Attrs::default()));
+    t.select(negative, up, down)
+}
+
+fn fract(t: &mut Tracer, a: Val) -> Val {
+    let whole = trunc(t, a);
+    t.binary(Binary::Sub, a, whole)
+}
+
+/// Whether the fraction of `a` stands in this relation to one half.
+fn against_half(t: &mut Tracer, predicate: Predicate, a: Val) -> Val {
+    let fraction = fract(t, a);
+    let distance = t.abs(fraction);
+    t.compare(predicate, distance, a.ty.float(0.5))
+}
+
+fn round(t: &mut Tracer, a: Val) -> Val {
+    let (whole, unit) = (trunc(t, a), copysign(t, a.ty.int(1), a));
+    let (away, further) = (against_half(t, Predicate::Ge, a), t.binary(Binary::Add, whole, unit));
+    t.select(away, further, whole)
+}
+
+fn round_ties_even(t: &mut Tracer, a: Val) -> Val {
+    let half = t.binary(Binary::Mul, a, a.ty.float(0.5));
+    let (rounded_half, nearest) = (round(t, half), round(t, a));
+    let (tied, even) = (against_half(t, Predicate::Eq, a), t.by(Binary::Mul, rounded_half, 2));
+    t.select(tied, even, nearest)
+}
+
+fn recip(t: &mut Tracer, a: Val) -> Val {
+    t.binary(Binary::Div, a.ty.int(1), a)
+}
+
+fn log10(t: &mut Tracer, a: Val) -> Val {
+    let binary = t.map(Opcode::Log2, [a], Attrs::default());
+    t.binary(Binary::Mul, binary, a.ty.float(std::f64::consts::LOG10_2))
+}
+
+fn is_nan(t: &mut Tracer, a: Val) -> Val {
+    t.compare(Predicate::Ne, a, a)
+}
+
+fn is_infinite(t: &mut Tracer, a: Val) -> Val {
+    let magnitude = t.abs(a);
+    t.compare(Predicate::Eq, magnitude, a.ty.float(f64::INFINITY))
+}
+
+fn is_finite(t: &mut Tracer, a: Val) -> Val {
+    let magnitude = t.abs(a);
+    t.compare(Predicate::Lt, magnitude, a.ty.float(f64::INFINITY))
+}
+
+fn is_sign_negative(t: &mut Tracer, a: Val) -> Val {
+    let int = match a.ty.elem() {
+        Elem::F64 => Ty::I64,
+        Elem::F32 => Ty::I32,
+        _ => Ty::of::<i16>(),
+    };
+    let bits = t.bitcast(a, int);
+    t.compare_to(Predicate::Lt, bits, 0)
+}
+
+fn is_sign_positive(t: &mut Tracer, a: Val) -> Val {
+    let negative = is_sign_negative(t, a);
+    t.not(negative)
+}
+
+pub(super) fn copysign(t: &mut Tracer, a: Val, sign: Val) -> Val {
+    let (negative, magnitude) = (is_sign_negative(t, sign), t.abs(a));
+    let negated = t.negate(magnitude);
+    t.select(negative, negated, magnitude)
+}
+
+fn powi(t: &mut Tracer, a: Val, exponent: Val) -> Val {
+    let Some(known) = exponent.as_int() else {
+        return t.map(Opcode::PowI, [a, exponent], Attrs::default());
+    };
+    let power = super::integer::pow(t, a, Ty::of::<u32>().int(known.abs()));
+    if known < 0 { recip(t, power) } else { power }
+}

@@ -1,0 +1,223 @@
+//! Methods of integers.
+
+use crate::{
+    Fits, Integer, Like, Operand, Scalar, Value,
+    trace::{Binary, Tracer, Ty, Val},
+    value::{apply, elementwise},
+};
+use cutile_ir::{Assumption, Attrs, Opcode, Payload, Predicate};
+
+const U32: Ty = Ty::of::<u32>();
+
+macro_rules! methods {
+    (unary: $($name:ident -> $output:ty = $emit:expr, $doc:literal;)*) => {$(
+        #[doc = $doc]
+        #[track_caller]
+        pub fn $name(self) -> $output {
+            let emit: fn(&mut Tracer, Val) -> Val = $emit;
+            apply(|t| emit(t, self.val()))
+        }
+    )*};
+    (binary: $($name:ident -> $output:ty = $emit:expr, $doc:literal;)*) => {$(
+        #[doc = $doc]
+        #[track_caller]
+        pub fn $name<R: Operand<Self>>(self, other: R) -> $output {
+            let emit: fn(&mut Tracer, Val, Val) -> Val = $emit;
+            apply(|t| emit(t, self.val(), other.operand()))
+        }
+    )*};
+    (counted: $($name:ident = $emit:expr, $doc:literal;)*) => {$(
+        #[doc = $doc]
+        #[track_caller]
+        pub fn $name(self, n: impl Fits<Self, Element = u32>) -> Self {
+            let emit: fn(&mut Tracer, Val, Val) -> Val = $emit;
+            apply(|t| emit(t, self.val(), n.val()))
+        }
+    )*};
+}
+
+elementwise! {
+    impl<T: Integer> {
+        methods! { unary:
+            wrapping_neg -> Self = Tracer::negate, "`0 - self`.";
+            wrapping_abs -> Self = Tracer::abs, "The absolute value. That of the least integer is itself.";
+            unsigned_abs -> Like<Self, T::Unsigned> = Tracer::abs, "The absolute value, which always fits.";
+            is_negative -> Like<Self, bool> = |t, a| t.compare_to(Predicate::Lt, a, 0), "`self < 0`.";
+            is_positive -> Like<Self, bool> = |t, a| t.compare_to(Predicate::Gt, a, 0), "`self > 0`.";
+            is_power_of_two -> Like<Self, bool> = is_power_of_two, "Whether exactly one bit is set.";
+            next_power_of_two -> Self = next_power_of_two, "The least power of two that is not below this.";
+            count_ones -> Like<Self, u32> = count_ones, "How many bits are set.";
+            count_zeros -> Like<Self, u32> = count_zeros, "How many bits are clear.";
+            leading_zeros -> Like<Self, u32> = leading_zeros, "How many bits above the highest set one.";
+            trailing_zeros -> Like<Self, u32> = trailing_zeros, "How many bits below the lowest set one.";
+            ilog2 -> Like<Self, u32> = ilog2, "The logarithm to base 2, rounded down. The kernel stops unless this is positive.";
+        }
+
+        methods! { binary:
+            wrapping_add -> R::Output = |t, a, b| t.binary(Binary::Add, a, b), "`self + other`, which always wraps.";
+            wrapping_sub -> R::Output = |t, a, b| t.binary(Binary::Sub, a, b), "`self - other`, which always wraps.";
+            wrapping_mul -> R::Output = |t, a, b| t.binary(Binary::Mul, a, b), "`self * other`, which always wraps.";
+            saturating_add -> R::Output = |t, a, b| saturate(t, Binary::Add, a, b), "`self + other`, held to the type's range.";
+            saturating_sub -> R::Output = |t, a, b| saturate(t, Binary::Sub, a, b), "`self - other`, held to the type's range.";
+            mul_high -> R::Output = mul_high, "The high half of the double-width product.";
+            div_ceil -> R::Output = div_ceil, "The quotient, rounded up.";
+            next_multiple_of -> R::Output = next_multiple_of, "Rounds up to a multiple of `other`.";
+            is_multiple_of -> Like<R::Output, bool> = is_multiple_of, "Whether this is `other` times some integer.";
+            abs_diff -> Like<R::Output, T::Unsigned> = abs_diff, "The distance to `other`.";
+        }
+
+        methods! { counted:
+            pow = pow, "This to the power `n`, wrapping.";
+            wrapping_shl = |t, a, n| t.shift(Binary::Shl, a, n), "`self << n`, with `n` wrapped at the width.";
+            wrapping_shr = |t, a, n| t.shift(Binary::Shr, a, n), "`self >> n`, with `n` wrapped at the width.";
+            rotate_left = |t, a, n| rotate(t, [Binary::Shl, Binary::Shr], a, n), "Rotates the bits to the left.";
+            rotate_right = |t, a, n| rotate(t, [Binary::Shr, Binary::Shl], a, n), "Rotates the bits to the right.";
+        }
+
+        /// Tells the compiler that every lane is a multiple of `divisor`, a constant power of two.
+        ///
+        /// # Safety
+        /// It must be so.
+        #[track_caller]
+        pub unsafe fn assume_multiple_of(self, divisor: Scalar<usize>) -> Self {
+            apply(|t| {
+                let divisor = t.constant_in(divisor.val(), "the divisor", 1..1 << 31).unwrap_or(1).into();
+                let promise = Payload::Assumption(Assumption::DivBy { divisor, every: None, along: None });
+                t.map(Opcode::Assume, [self.val()], promise.into())
+            })
+        }
+    }
+}
+
+fn saturate(t: &mut Tracer, kind: Binary, a: Val, b: Val) -> Val {
+    let (least, greatest) = a.ty.int_range();
+    let wrapped = t.binary(kind, a, b);
+    // The true result lies below `a` exactly when `down` holds.
+    let down = t.compare_to(if kind == Binary::Add { Predicate::Lt } else { Predicate::Gt }, b, 0);
+    let went_down = t.compare(Predicate::Lt, wrapped, a);
+    let (overflowed, limit) = (
+        t.binary(Binary::Xor, down, went_down),
+        t.select(down, a.ty.int(least), a.ty.int(greatest)),
+    );
+    t.select(overflowed, limit, wrapped)
+}
+
+fn mul_high(t: &mut Tracer, a: Val, b: Val) -> Val {
+    let mut high = t.map(Opcode::MulHiI, [a, b], Attrs::default());
+    // Read as unsigned, a negative factor is too great by 2^width, which adds the other to the high half.
+    for (factor, other) in [(a, b), (b, a)].into_iter().filter(|_| a.ty.signed) {
+        let negative = t.compare_to(Predicate::Lt, factor, 0);
+        let excess = t.select(negative, other, other.ty.int(0));
+        high = t.binary(Binary::Sub, high, excess);
+    }
+    high
+}
+
+fn div_ceil(t: &mut Tracer, a: Val, b: Val) -> Val {
+    let (quotient, remainder) = (t.divide(Binary::Div, a, b), t.divide(Binary::Rem, a, b));
+    let mut up = t.compare_to(Predicate::Ne, remainder, 0);
+    if a.ty.signed {
+        let signs = t.binary(Binary::Xor, remainder, b);
+        let positive = t.compare_to(Predicate::Ge, signs, 0);
+        up = t.binary(Binary::And, up, positive);
+    }
+    let up = t.cast(up, a.ty);
+    t.binary(Binary::Add, quotient, up)
+}
+
+fn next_multiple_of(t: &mut Tracer, a: Val, b: Val) -> Val {
+    let count = div_ceil(t, a, b);
+    t.binary(Binary::Mul, count, b)
+}
+
+fn is_multiple_of(t: &mut Tracer, a: Val, b: Val) -> Val {
+    let [a, b] = [a, b].map(|val| t.abs(val).with_sign(false));
+    let (by_zero, divisor) = (t.compare_to(Predicate::Eq, b, 0), t.by(Binary::Max, b, 1));
+    let remainder = t.binary(Binary::Rem, a, divisor);
+    let left = t.select(by_zero, a, remainder);
+    t.compare_to(Predicate::Eq, left, 0)
+}
+
+fn abs_diff(t: &mut Tracer, a: Val, b: Val) -> Val {
+    let (greater, lesser) = (t.binary(Binary::Max, a, b), t.binary(Binary::Min, a, b));
+    t.binary(Binary::Sub, greater, lesser)
+}
+
+/// Squares and multiplies, for integers and floats.
+pub(super) fn pow(t: &mut Tracer, mut base: Val, exponent: Val) -> Val {
+    let mut result = base.ty.int(1);
+    for bit in 0..exponent.as_int().map_or(32, |known| i128::BITS - known.leading_zeros()) {
+        let masked = t.by(Binary::And, exponent, 1 << bit);
+        let set = t.compare_to(Predicate::Ne, masked, 0);
+        let product =
+            if result == base.ty.int(1) { base } else { t.binary(Binary::Mul, result, base) };
+        result = t.select(set, product, result);
+        base = t.binary(Binary::Mul, base, base);
+    }
+    result
+}
+
+fn rotate(t: &mut Tracer, [toward, back]: [Binary; 2], a: Val, n: Val) -> Val {
+    let (a, rest) = (a.with_sign(false), t.negate(n));
+    let (moved, wrapped) = (t.shift(toward, a, n), t.shift(back, a, rest));
+    t.binary(Binary::Or, moved, wrapped)
+}
+
+/// Adds neighbouring groups of bits, doubling the groups until one is left.
+fn count_ones(t: &mut Tracer, a: Val) -> Val {
+    let mut sums = a.with_sign(false);
+    for width in (0..a.ty.elem().bits().ilog2()).map(|step| 1 << step) {
+        let mask = i128::from(u64::MAX) / ((1 << width) + 1);
+        let shifted = t.by(Binary::Shr, sums, width);
+        let [low, high] = [sums, shifted].map(|half| t.by(Binary::And, half, mask));
+        sums = t.binary(Binary::Add, low, high);
+    }
+    t.cast(sums, U32)
+}
+
+fn count_zeros(t: &mut Tracer, a: Val) -> Val {
+    let flipped = t.not(a);
+    count_ones(t, flipped)
+}
+
+/// Sets every bit below the highest set one.
+fn smear(t: &mut Tracer, a: Val) -> Val {
+    (0..a.ty.elem().bits().ilog2()).fold(a.with_sign(false), |bits, step| {
+        let shifted = t.by(Binary::Shr, bits, 1 << step);
+        t.binary(Binary::Or, bits, shifted)
+    })
+}
+
+fn leading_zeros(t: &mut Tracer, a: Val) -> Val {
+    let smeared = smear(t, a);
+    count_zeros(t, smeared)
+}
+
+fn trailing_zeros(t: &mut Tracer, a: Val) -> Val {
+    let negated = t.negate(a);
+    let from_lowest = t.binary(Binary::Or, a, negated);
+    count_zeros(t, from_lowest)
+}
+
+fn ilog2(t: &mut Tracer, a: Val) -> Val {
+    let positive = t.compare_to(Predicate::Gt, a, 0);
+    t.check(positive, "argument of integer logarithm must be positive");
+    let smeared = smear(t, a);
+    let width = count_ones(t, smeared);
+    t.by(Binary::Sub, width, 1)
+}
+
+fn is_power_of_two(t: &mut Tracer, a: Val) -> Val {
+    let below = t.by(Binary::Sub, a, 1);
+    let shared = t.binary(Binary::And, a, below);
+    let (single, positive) =
+        (t.compare_to(Predicate::Eq, shared, 0), t.compare_to(Predicate::Gt, a, 0));
+    t.binary(Binary::And, single, positive)
+}
+
+fn next_power_of_two(t: &mut Tracer, a: Val) -> Val {
+    let at_least_one = t.by(Binary::Max, a, 1);
+    let below = t.by(Binary::Sub, at_least_one, 1);
+    let smeared = smear(t, below);
+    t.by(Binary::Add, smeared, 1)
+}

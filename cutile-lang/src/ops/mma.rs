@@ -1,0 +1,88 @@
+//! Matrix multiplication.
+
+use crate::{
+    Element, MatMul, Shape, Tile, Value, bf16, f4e2m1, f8e4m3, f8e5m2, f8e8m0, f16, tf32,
+    value::apply,
+};
+use cutile_ir::{Attrs, Opcode};
+
+/// An element type whose matrices multiply those of `Rhs` into an accumulator of `Acc`.
+#[diagnostic::on_unimplemented(
+    message = "`mma` cannot multiply `{Self}` by `{Rhs}` into an accumulator of `{Acc}`",
+    note = "`f32`, `tf32` and `bf16` accumulate in `f32`; `f16` and 8-bit floats in `f32` or `f16`; `f64` in `f64`; `i8` and `u8` in `i32`"
+)]
+pub trait Mma<Acc = f32, Rhs = Self>: Element {}
+
+/// An element type whose matrices multiply in blocks scaled by `Scale`.
+#[diagnostic::on_unimplemented(
+    message = "`mma_scaled` cannot scale `{Self}` by `{Scale}`",
+    note = "`f8e8m0` scales the 8-bit and 4-bit floats, and `f8e4m3` scales `f4e2m1`"
+)]
+pub trait ScaledMma<Scale>: Element {}
+
+macro_rules! combinations {
+    ($trait:ident: $($lhs:ty => $($args:ty),*;)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl $trait<$($args),*> for $lhs {}
+    )*};
+}
+
+combinations! { Mma:
+    f16 => f32; f16 => f16; bf16 => f32; tf32 => f32; f32 => f32; f64 => f64;
+    f8e4m3 => f32; f8e4m3 => f16; f8e5m2 => f32; f8e5m2 => f16;
+    i8 => i32; i8 => i32, u8; u8 => i32; u8 => i32, i8;
+}
+combinations! { ScaledMma: f8e4m3 => f8e8m0; f8e5m2 => f8e8m0; f4e2m1 => f8e8m0; f4e2m1 => f8e4m3; }
+
+impl<T: Element, S: Shape> Tile<T, S> {
+    /// `self × rhs + acc`, on tensor cores where the element type allows.
+    #[track_caller]
+    pub fn mma<U: Element, R: Shape, A: Element>(
+        self,
+        rhs: Tile<U, R>,
+        acc: Tile<A, <S as MatMul<R>>::Output>,
+    ) -> Tile<A, <S as MatMul<R>>::Output>
+    where
+        T: Mma<A, U>,
+        S: MatMul<R>,
+    {
+        let (op, attrs) = match T::ELEM.is_int() {
+            true => (Opcode::MmaI, Attrs { rhs_signed: U::SIGNED, ..Attrs::signed(T::SIGNED) }),
+            false => (Opcode::MmaF, Attrs::default()),
+        };
+        apply(|t| t.op(op, &[self.val(), rhs.val(), acc.val()], attrs, acc.val().ty))
+    }
+
+    /// As [`mma`](Self::mma) for floats, but 8-bit ones may be summed at lower precision, which is faster.
+    #[track_caller]
+    pub fn mma_fast<R: Shape, A: crate::Float>(
+        self,
+        rhs: Tile<T, R>,
+        acc: Tile<A, <S as MatMul<R>>::Output>,
+    ) -> Tile<A, <S as MatMul<R>>::Output>
+    where
+        T: Mma<A>,
+        S: MatMul<R>,
+    {
+        let attrs = Attrs { fast_accumulate: T::ELEM.bits() == 8, ..Attrs::default() };
+        apply(|t| t.op(Opcode::MmaF, &[self.val(), rhs.val(), acc.val()], attrs, acc.val().ty))
+    }
+
+    /// `(self · scale) × (rhs · rhs_scale) + acc`, where each scale covers a block of 32 elements
+    /// along `K`, or of 16 for 4-bit floats. It needs `sm_100` or later.
+    #[track_caller]
+    pub fn mma_scaled<R: Shape, F: Element>(
+        self,
+        scale: Tile<F, impl Shape>,
+        rhs: Tile<T, R>,
+        rhs_scale: Tile<F, impl Shape>,
+        acc: Tile<f32, <S as MatMul<R>>::Output>,
+    ) -> Tile<f32, <S as MatMul<R>>::Output>
+    where
+        T: ScaledMma<F>,
+        S: MatMul<R>,
+    {
+        let operands = [self.val(), rhs.val(), acc.val(), scale.val(), rhs_scale.val()];
+        apply(|t| t.op(Opcode::MmaScaled, &operands, Attrs::default(), acc.val().ty))
+    }
+}

@@ -1,0 +1,98 @@
+//! Rust's arithmetic and bitwise operators.
+
+use crate::{
+    Bits, Fits, Integer, Number, Operand, Scalar, Shape, Signed, Tile, Value, trace::Binary,
+    value::apply,
+};
+use std::ops::*;
+
+macro_rules! binary {
+    ($($trait:ident $method:ident, $assign:ident $assign_method:ident: $bound:ident $emit:ident $kind:ident;)*) => {$(
+        binary!(@for [] Scalar<T>, $trait $method, $assign $assign_method: $bound $emit $kind);
+        binary!(@for [S: Shape] Tile<T, S>, $trait $method, $assign $assign_method: $bound $emit $kind);
+    )*};
+    (@for [$($shape:tt)*] $ty:ty, $trait:ident $method:ident, $assign:ident $assign_method:ident: $bound:ident $emit:ident $kind:ident) => {
+        impl<T: $bound, R: Operand<$ty>, $($shape)*> $trait<R> for $ty {
+            type Output = R::Output;
+            #[track_caller]
+            fn $method(self, rhs: R) -> R::Output {
+                apply(|t| t.$emit(Binary::$kind, self.val(), rhs.operand()))
+            }
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl<T: $bound, R: Operand<$ty>, $($shape)*> $trait<R> for &$ty {
+            type Output = R::Output;
+            #[track_caller]
+            fn $method(self, rhs: R) -> R::Output {
+                (*self).$method(rhs)
+            }
+        }
+
+        impl<T: $bound, R: Operand<$ty, Output = $ty>, $($shape)*> $assign<R> for $ty {
+            #[track_caller]
+            fn $assign_method(&mut self, rhs: R) {
+                *self = (*self).$method(rhs);
+            }
+        }
+    };
+}
+
+binary! {
+    Add add, AddAssign add_assign: Number binary Add;
+    Sub sub, SubAssign sub_assign: Number binary Sub;
+    Mul mul, MulAssign mul_assign: Number binary Mul;
+    Div div, DivAssign div_assign: Number divide Div;
+    Rem rem, RemAssign rem_assign: Number divide Rem;
+    BitAnd bitand, BitAndAssign bitand_assign: Bits binary And;
+    BitOr bitor, BitOrAssign bitor_assign: Bits binary Or;
+    BitXor bitxor, BitXorAssign bitxor_assign: Bits binary Xor;
+}
+
+macro_rules! others {
+    ([$($shape:tt)*] $ty:ty) => {
+        others!(@shift [$($shape)*] $ty, Shl shl, ShlAssign shl_assign);
+        others!(@shift [$($shape)*] $ty, Shr shr, ShrAssign shr_assign);
+
+        impl<T: Signed, $($shape)*> Neg for $ty {
+            type Output = Self;
+            #[track_caller]
+            fn neg(self) -> Self {
+                apply(|t| t.negate(self.val()))
+            }
+        }
+
+        impl<T: Bits, $($shape)*> Not for $ty {
+            type Output = Self;
+            #[track_caller]
+            fn not(self) -> Self {
+                apply(|t| t.not(self.val()))
+            }
+        }
+
+        impl<T: Number, $($shape)*> std::iter::Sum for $ty {
+            fn sum<I: Iterator<Item = Self>>(items: I) -> Self {
+                items.reduce(|a, b| apply(|t| t.binary(Binary::Add, a.val(), b.val()))).unwrap_or_default()
+            }
+        }
+    };
+    (@shift [$($shape:tt)*] $ty:ty, $trait:ident $method:ident, $assign:ident $assign_method:ident) => {
+        impl<T: Integer, R: Fits<$ty, Element: Integer>, $($shape)*> $trait<R> for $ty {
+            type Output = Self;
+            #[track_caller]
+            fn $method(self, amount: R) -> Self {
+                apply(|t| t.shift(Binary::$trait, self.val(), amount.val()))
+            }
+        }
+
+        impl<T: Integer, R: Fits<$ty, Element: Integer>, $($shape)*> $assign<R> for $ty {
+            #[track_caller]
+            fn $assign_method(&mut self, amount: R) {
+                *self = (*self).$method(amount);
+            }
+        }
+    };
+}
+
+others!([] Scalar<T>);
+others!([S: Shape] Tile<T, S>);

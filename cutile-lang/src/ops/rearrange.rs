@@ -1,0 +1,185 @@
+//! Making tiles, and changing their shapes.
+
+use crate::{
+    Axis, Broadcast, Element, Number, Scalar, Shape, Single, Tile, Transpose, Value,
+    trace::{Dims, Tracer, Ty, Val},
+    value::apply,
+};
+use cutile_ir::{Attrs, Opcode, Predicate};
+
+/// The untyped values of an index or other list.
+pub(crate) fn vals<V: Value>(items: impl AsRef<[V]>) -> Vec<Val> {
+    items.as_ref().iter().map(|item| item.val()).collect()
+}
+
+impl<T: Element, S: Shape> Tile<T, S> {
+    /// Zero, or `false`, in every lane.
+    pub fn zeros() -> Self {
+        Self::default()
+    }
+
+    /// `value` in every lane.
+    #[track_caller]
+    pub fn splat(value: Scalar<T>) -> Self {
+        apply(|t| t.broadcast(value.val(), S::DIMS))
+    }
+
+    /// The extent of each axis, as constants.
+    pub fn shape(self) -> S::Array<Scalar<usize>> {
+        S::array(|axis| Scalar::constant(S::DIMS[axis] as usize))
+    }
+
+    /// The only element.
+    #[track_caller]
+    pub fn item(self) -> Scalar<T>
+    where
+        S: Single,
+    {
+        apply(|t| t.reshape(self.val(), Dims::NONE))
+    }
+
+    /// The element at `index`. The kernel stops if there is none.
+    #[track_caller]
+    pub fn at(self, index: S::Array<Scalar<usize>>) -> Scalar<T> {
+        apply(|t| {
+            let lane = extract(t, self.val(), Dims::NONE.padded(S::DIMS.len()), &vals(index));
+            t.reshape(lane, Dims::NONE)
+        })
+    }
+
+    /// Repeats the lanes along new leading axes, and along axes of `1`.
+    #[track_caller]
+    pub fn broadcast<To: Shape + Broadcast<S, Output = To>>(self) -> Tile<T, To> {
+        apply(|t| t.broadcast(self.val(), To::DIMS))
+    }
+
+    /// The same elements, in row-major order, in another shape of the same size.
+    #[track_caller]
+    pub fn reshape<To: Shape>(self) -> Tile<T, To> {
+        apply(|t| t.reshape(self.val(), To::DIMS))
+    }
+
+    /// Swaps the last two axes.
+    #[track_caller]
+    pub fn transpose(self) -> Tile<T, <S as Transpose>::Output>
+    where
+        S: Transpose,
+    {
+        apply(|t| t.permute(self.val(), last_two_swapped(S::DIMS.len())))
+    }
+
+    /// Reorders the axes: axis `i` of the result is axis `axes[i]` of this. `axes` are constants.
+    #[track_caller]
+    pub fn permute<To: Shape>(self, axes: S::Array<Scalar<usize>>) -> Tile<T, To> {
+        apply(|t| {
+            let order = t.axis_order(&vals(axes));
+            let result = t.permute(self.val(), order);
+            let rule = "each axis keeps its extent as it moves";
+            t.require_shape(result.ty.dims == To::DIMS, "permute", S::DIMS, To::DIMS, rule);
+            result
+        })
+    }
+
+    /// This tile, then `other`, along axis `A`.
+    #[track_caller]
+    pub fn concat<const A: usize, To: Shape>(self, other: Self) -> Tile<T, To>
+    where
+        S: Axis<A>,
+    {
+        apply(|t| {
+            let doubled = S::DIMS.with(A, S::DIMS[A].saturating_mul(2));
+            let rule = "the joined axis doubles and the others stay";
+            t.require_shape(doubled == To::DIMS, "concatenate", S::DIMS, To::DIMS, rule);
+            let attrs = Attrs { axis: A as u32, ..Attrs::default() };
+            t.op(Opcode::Cat, &[self.val(), other.val()], attrs, Tile::<T, To>::TY)
+        })
+    }
+
+    /// Cuts this into parts of shape `Part`, and gives part number `index`.
+    #[track_caller]
+    pub fn extract<Part: Shape>(self, index: S::Array<Scalar<usize>>) -> Tile<T, Part> {
+        apply(|t| extract(t, self.val(), Part::DIMS, &vals(index)))
+    }
+
+    /// This tile with part number `index` replaced by `part`.
+    #[track_caller]
+    pub fn insert<Part: Shape>(self, index: S::Array<Scalar<usize>>, part: Tile<T, Part>) -> Self {
+        apply(|t| {
+            let mut operands = vec![part.val(), self.val()];
+            operands.extend(part_index(t, S::DIMS, Part::DIMS, &vals(index)));
+            t.op(Opcode::Insert, &operands, Attrs::default(), Self::TY)
+        })
+    }
+
+    /// The bytes of the elements in row-major order, with the first of two 4-bit floats in the low half.
+    #[track_caller]
+    pub fn pack<To: Shape>(self) -> Tile<u8, To> {
+        apply(|t| repack(t, Opcode::Pack, self.val(), Tile::<u8, To>::TY))
+    }
+}
+
+impl<S: Shape> Tile<u8, S> {
+    /// The elements whose bytes these are: the reverse of [`pack`](Self::pack).
+    #[track_caller]
+    pub fn unpack<U: Element, To: Shape>(self) -> Tile<U, To> {
+        apply(|t| repack(t, Opcode::Unpack, self.val(), Tile::<U, To>::TY))
+    }
+}
+
+impl<T: Number, S: Shape> Tile<T, S> {
+    /// 0, 1, 2, … in row-major order. `S![N, 1]` gives row numbers, and `S![1, N]` column numbers.
+    #[track_caller]
+    pub fn iota() -> Self {
+        apply(|t| {
+            t.check_shape(S::DIMS);
+            let line = t.positions(Self::TY.shaped(flat(S::DIMS)), 0);
+            t.reshape(line, S::DIMS)
+        })
+    }
+}
+
+pub(crate) fn last_two_swapped(rank: usize) -> Dims {
+    let mut order: Dims = (0..rank as u32).collect();
+    order.swap(rank - 2, rank - 1);
+    order
+}
+
+fn flat(dims: Dims) -> Dims {
+    Dims::of_extents(&[dims.elements() as usize])
+}
+
+/// Checks that `whole` has a part number `index`, and gives that as Tile IR wants it.
+fn part_index(t: &mut Tracer, whole: Dims, part: Dims, index: &[Val]) -> Vec<Val> {
+    let divides = whole.len() == part.len()
+        && whole.iter().zip(part.iter()).all(|(whole, part)| part <= whole);
+    t.require_shape(divides, "cut", whole, part, "a part has the same rank, and no greater extent");
+    let checked = |((&index, whole), part): ((&Val, &u32), &u32)| {
+        let inside = t.compare_to(Predicate::Lt, index, (whole / part.max(&1)).into());
+        t.check(inside, "index out of bounds for the tile");
+        t.cast(index, Ty::I32)
+    };
+    index.iter().zip(whole.iter()).zip(part.iter()).map(checked).collect()
+}
+
+fn extract(t: &mut Tracer, whole: Val, part: Dims, index: &[Val]) -> Val {
+    let mut operands = vec![whole];
+    operands.extend(part_index(t, whole.ty.dims, part, index));
+    if whole.ty.dims == part {
+        whole
+    } else {
+        t.op(Opcode::Extract, &operands, Attrs::default(), whole.ty.shaped(part))
+    }
+}
+
+fn repack(t: &mut Tracer, op: Opcode, from: Val, to: Ty) -> Val {
+    let size = |ty: Ty| ty.dims.elements().saturating_mul(ty.elem().bits().into());
+    let rule = "the number of bits must stay the same";
+    t.require_shape(size(from.ty) == size(to), op.info().name, from.ty.dims, to.dims, rule);
+    let line = t.reshape(from, flat(from.ty.dims));
+    let line = if from.ty.elem().bits() == to.elem().bits() {
+        t.bitcast(line, to)
+    } else {
+        t.op(op, &[line], Attrs::default(), to.shaped(flat(to.dims)))
+    };
+    t.reshape(line, to.dims)
+}

@@ -1,0 +1,192 @@
+//! Shapes as types, and the relations between them that rustc checks.
+
+use crate::{element::sealed::Sealed, trace::Dims};
+
+/// An axis of `N` elements. Write shapes with `S![..]`, not with this.
+#[derive(Clone, Copy, Debug)]
+pub struct C<const N: usize>;
+
+/// An axis of one element, which broadcasts. It is the `1` of `S![M, 1]`.
+#[derive(Clone, Copy, Debug)]
+pub struct One;
+
+/// One axis of a [`Shape`].
+pub trait Dim: Sealed + Copy + 'static + BroadcastDim<Self, Output = Self> {
+    /// The number of elements.
+    const EXTENT: usize;
+}
+
+impl<const N: usize> Sealed for C<N> {}
+impl<const N: usize> Dim for C<N> {
+    const EXTENT: usize = N;
+}
+impl Sealed for One {}
+impl Dim for One {
+    const EXTENT: usize = 1;
+}
+
+/// The shape of a tile, of rank 0 to 6, written `S![M, N]`. Each extent is a power of two.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a shape",
+    note = "write shapes as `S![M, N]`, with up to 6 axes"
+)]
+pub trait Shape: Sealed + Copy + 'static + Broadcast<Self, Output = Self> {
+    /// An array with one `T` for each axis.
+    type Array<T: Copy>: Copy + AsRef<[T]>;
+    #[doc(hidden)]
+    const DIMS: Dims;
+    #[doc(hidden)]
+    fn array<T: Copy>(item: impl FnMut(usize) -> T) -> Self::Array<T>;
+}
+
+/// A shape with `R` axes.
+#[diagnostic::on_unimplemented(
+    message = "the shape `{Self}` does not have rank {R}",
+    label = "expected a shape with {R} axes"
+)]
+pub trait Rank<const R: usize>: Shape {}
+
+/// Two axes that line up in an element-wise operation.
+#[diagnostic::on_unimplemented(
+    message = "shapes do not match: an axis of `{Self}` meets an axis of `{Other}`",
+    note = "two axes must be the same, or one of them must be written as `1`"
+)]
+pub trait BroadcastDim<Other> {
+    /// The axis of the result.
+    type Output: Dim;
+}
+
+impl<const N: usize> BroadcastDim<C<N>> for C<N> {
+    type Output = Self;
+}
+impl<const N: usize> BroadcastDim<One> for C<N> {
+    type Output = Self;
+}
+impl<D: Dim> BroadcastDim<D> for One {
+    type Output = D;
+}
+
+/// Two shapes that line up in an element-wise operation, from their last axes, as in NumPy.
+#[diagnostic::on_unimplemented(
+    message = "the shapes `{Self}` and `{Other}` do not broadcast together"
+)]
+pub trait Broadcast<Other> {
+    /// The shape of the result.
+    type Output: Shape;
+}
+
+/// A shape that has an axis number `A`.
+#[diagnostic::on_unimplemented(
+    message = "the shape `{Self}` has no axis {A}",
+    label = "axes count from 0"
+)]
+pub trait Axis<const A: usize>: Shape {
+    /// This shape with that axis as `1`: the result of a reduction, or an index along another axis.
+    type Reduced: Shape;
+}
+
+/// A shape whose last two axes can change places.
+#[diagnostic::on_unimplemented(message = "the shape `{Self}` has fewer than two axes to transpose")]
+pub trait Transpose: Shape {
+    /// The shape afterwards.
+    type Output: Shape;
+}
+
+/// Shapes that multiply as matrices: `[M, K]` by `[K, N]`, or a batch `[B, M, K]` by `[B, K, N]`.
+#[diagnostic::on_unimplemented(
+    message = "cannot multiply a `{Self}` matrix by a `{Rhs}` matrix",
+    note = "the shapes must be `[M, K]` and `[K, N]`, or `[B, M, K]` and `[B, K, N]`"
+)]
+pub trait MatMul<Rhs>: Shape {
+    /// The shape of the product.
+    type Output: Shape;
+}
+
+impl<M: Dim, K: Dim, N: Dim> MatMul<(K, N)> for (M, K) {
+    type Output = (M, N);
+}
+impl<B: Dim, M: Dim, K: Dim, N: Dim> MatMul<(B, K, N)> for (B, M, K) {
+    type Output = (B, M, N);
+}
+
+/// A shape with one element: every axis is written as `1`.
+#[diagnostic::on_unimplemented(
+    message = "the shape `{Self}` may have more than one element",
+    note = "reduce each axis first"
+)]
+pub trait Single: Shape {}
+
+macro_rules! one {
+    ($axis:ident) => {
+        One
+    };
+}
+
+macro_rules! shapes {
+    ($($rank:literal: $($a:ident $b:ident)*;)*) => {$(
+        impl<$($a: Dim),*> Sealed for ($($a,)*) {}
+        impl<$($a: Dim),*> Shape for ($($a,)*) {
+            type Array<T: Copy> = [T; $rank];
+            const DIMS: Dims = Dims::of_extents(&[$($a::EXTENT),*]);
+            fn array<T: Copy>(item: impl FnMut(usize) -> T) -> [T; $rank] {
+                std::array::from_fn(item)
+            }
+        }
+        #[diagnostic::do_not_recommend]
+        impl<$($a: Dim),*> Rank<$rank> for ($($a,)*) {}
+        impl Single for ($(one!($a),)*) {}
+        impl<$($a: BroadcastDim<$b>, $b),*> Broadcast<($($b,)*)> for ($($a,)*) {
+            type Output = ($($a::Output,)*);
+        }
+        uneven!([] $($a $b)*);
+        axes!([0 1 2 3 4 5] [] $($a)*);
+        transpose!([] $($a)*);
+    )*};
+}
+
+/// Broadcasts a shape with each of its suffixes, on either side.
+macro_rules! uneven {
+    ([$($lead:ident)*]) => {};
+    ([$($lead:ident)*] $next:ident $unused:ident $($a:ident $b:ident)*) => {
+        impl<$($lead: Dim,)* $next: Dim, $($a: BroadcastDim<$b>, $b),*> Broadcast<($($b,)*)> for ($($lead,)* $next, $($a,)*) {
+            type Output = ($($lead,)* $next, $($a::Output,)*);
+        }
+        impl<$($lead: Dim,)* $next: Dim, $($a: BroadcastDim<$b>, $b),*> Broadcast<($($lead,)* $next, $($b,)*)> for ($($a,)*) {
+            type Output = ($($lead,)* $next, $($a::Output,)*);
+        }
+        uneven!([$($lead)* $next] $($a $b)*);
+    };
+}
+
+macro_rules! axes {
+    ([$($n:literal)*] [$($before:ident)*]) => {};
+    ([$n:literal $($later:literal)*] [$($before:ident)*] $this:ident $($after:ident)*) => {
+        #[diagnostic::do_not_recommend]
+        impl<$($before: Dim,)* $this: Dim, $($after: Dim),*> Axis<$n> for ($($before,)* $this, $($after,)*) {
+            type Reduced = ($($before,)* One, $($after,)*);
+        }
+        axes!([$($later)*] [$($before)* $this] $($after)*);
+    };
+}
+
+macro_rules! transpose {
+    ([] $($only:ident)?) => {};
+    ([$($lead:ident)*] $a:ident $b:ident) => {
+        impl<$($lead: Dim,)* $a: Dim, $b: Dim> Transpose for ($($lead,)* $a, $b) {
+            type Output = ($($lead,)* $b, $a);
+        }
+    };
+    ([$($lead:ident)*] $next:ident $($rest:ident)+) => {
+        transpose!([$($lead)* $next] $($rest)+);
+    };
+}
+
+shapes! {
+    0: ;
+    1: A0 B0;
+    2: A0 B0 A1 B1;
+    3: A0 B0 A1 B1 A2 B2;
+    4: A0 B0 A1 B1 A2 B2 A3 B3;
+    5: A0 B0 A1 B1 A2 B2 A3 B3 A4 B4;
+    6: A0 B0 A1 B1 A2 B2 A3 B3 A4 B4 A5 B5;
+}

@@ -1,0 +1,269 @@
+//! Lowers one kernel: declares its parameters, runs its body, and gives each block its tiles.
+
+use crate::{
+    Atomic, Axis, Band, Dealt, Element, In, InOut, LowerError, LowerErrorKind, Out, Scalar, Shape,
+    control::TooDeep,
+    memory::{TensorInfo, Window, order},
+    trace::{self, Dims, Handle, MAX_RANK, Source, Tracer, Ty, Val, trace},
+    value::apply,
+};
+use cutile_ir::{Attrs, Elem, Function, Opcode, TensorType, Type};
+use std::{marker::PhantomData, panic, sync::Arc};
+
+/// How a kernel uses a tensor parameter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// It only reads it.
+    Input,
+    /// Any block may write it.
+    Shared,
+    /// Each block owns one tile of this shape, or all of them along the `band` axis.
+    Owned {
+        /// The shape of a tile.
+        tile: Dims,
+        /// The axis of a band.
+        band: Option<usize>,
+    },
+    /// Its tiles, of this shape, are dealt to the blocks.
+    Dealt(Dims),
+}
+
+/// A tensor parameter. It takes one IR parameter for its address, then one for each extent and stride.
+#[derive(Clone, Debug)]
+pub struct TensorParam {
+    /// Its name in the source.
+    pub name: &'static str,
+    /// The position of its address among the IR parameters.
+    pub slot: usize,
+    /// Its element type.
+    pub elem: Elem,
+    /// Along each axis, the greatest extent of a tile that it is accessed by.
+    pub tile: Dims,
+    /// How it is used.
+    pub role: Role,
+}
+
+/// A kernel as Tile IR that suits any arguments, before the passes.
+#[derive(Debug)]
+pub struct Lowered {
+    /// The code. It has no tokens yet.
+    pub function: Function,
+    /// The tensor parameters, in order.
+    pub tensors: Vec<TensorParam>,
+}
+
+/// The parameters that a kernel has declared so far.
+#[derive(Default)]
+pub struct Signature {
+    tensors: Vec<(usize, Role)>,
+    slots: usize,
+    /// Stand-ins for the block's tile index. The order of tiles depends on the body, so the real one
+    /// is emitted last.
+    index: Vec<Val>,
+}
+
+/// A parameter that is a tensor on the host.
+pub trait TensorKind {
+    /// Adds the parameter to `signature`.
+    fn declare(signature: &mut Signature, name: &'static str) -> Self;
+}
+
+macro_rules! kinds {
+    ($([$($generics:tt)*] $ty:ty, $rank:expr, $role:expr, $wrap:expr;)*) => {$(
+        impl<T: Element, $($generics)*> TensorKind for $ty {
+            fn declare(signature: &mut Signature, name: &'static str) -> Self {
+                $wrap(trace(|t| signature.tensor(t, name, Ty::of::<T>(), $rank, $role)))
+            }
+        }
+    )*};
+}
+
+kinds! {
+    [const R: usize] In<T, R>, R, Role::Input, Self::new;
+    [const R: usize] InOut<T, R>, R, Role::Shared, Self::new;
+    [const R: usize] Atomic<T, R>, R, Role::Shared, Self::new;
+    [S: Shape] Out<T, S>, S::DIMS.len(), Role::Owned { tile: S::DIMS, band: None }, Self::new;
+    [S: Axis<A>, const A: usize] Band<T, S, A>, S::DIMS.len(), Role::Owned { tile: S::DIMS, band: Some(A) }, Self::new;
+    [S: Shape] Dealt<T, S>, S::DIMS.len(), Role::Dealt(S::DIMS), |handle| Self { handle, marker: PhantomData };
+}
+
+impl Signature {
+    fn parameter(&mut self, t: &mut Tracer, ty: Ty) -> Val {
+        self.slots += 1;
+        t.argument(ty)
+    }
+
+    /// Only the widths that CUDA C has are passed as they are.
+    pub(crate) fn scalar<T: Element>(&mut self) -> Scalar<T> {
+        apply(|t| {
+            let ty = Ty::of::<T>();
+            match T::ELEM {
+                Elem::I1 | Elem::TF32 => {
+                    let wide =
+                        self.parameter(t, if T::ELEM == Elem::I1 { Ty::I32 } else { Ty::F32 });
+                    t.cast(wide, ty)
+                }
+                Elem::F8E4M3 | Elem::F8E5M2 | Elem::F8E8M0 => {
+                    let byte = self.parameter(t, Ty::of::<u8>());
+                    t.bitcast(byte, ty)
+                }
+                _ => {
+                    refuse_packed(t, ty);
+                    self.parameter(t, ty)
+                }
+            }
+        })
+    }
+
+    fn tensor(
+        &mut self,
+        t: &mut Tracer,
+        name: &'static str,
+        ty: Ty,
+        rank: usize,
+        role: Role,
+    ) -> Handle {
+        refuse_packed(t, ty);
+        if rank > MAX_RANK {
+            t.fail(LowerErrorKind::Limit {
+                what: "axes in a tensor",
+                limit: MAX_RANK as u64,
+                remedy: "merge some of them",
+            });
+            return Handle::Unset;
+        }
+        let mut window = Window::new(self.tensors.len(), rank);
+        self.tensors.push((self.slots, role));
+        let base = self.parameter(t, ty.pointer());
+        let [extents, strides] =
+            [(); 2].map(|()| (0..rank).map(|_| self.parameter(t, Ty::USIZE)).collect::<Vec<_>>());
+        let operands = t.values(&[&[base], &extents[..], &strides[..]].concat());
+        let view = (rank > 0).then(|| {
+            let unknown =
+                TensorType { elem: ty.elem(), shape: vec![None; rank], strides: vec![None; rank] };
+            t.push(
+                t.inst(Opcode::MakeTensor, &operands, Attrs::default()),
+                [Type::Tensor(Arc::new(unknown))],
+            )[0]
+        });
+        let mut tile = Dims::NONE.padded(rank);
+        if let Role::Owned { tile: owned, .. } | Role::Dealt(owned) = role {
+            t.check_shape(owned);
+            tile = owned;
+        }
+        if let Role::Owned { band, .. } = role {
+            while self.index.len() < rank {
+                let stand_in = t.define(Ty::USIZE.ir());
+                self.index.push(t.wrap(stand_in, Ty::USIZE));
+            }
+            window.index = (0..rank)
+                .map(|axis| if band == Some(axis) { Ty::USIZE.int(0) } else { self.index[axis] })
+                .collect();
+        }
+        t.memory.tensors.push(TensorInfo { name, base, extents, strides, view, tile });
+        t.window_handle(window)
+    }
+
+    /// Ends the parameters and begins the body.
+    pub fn begin(&mut self) {
+        let has = |test: fn(&Role) -> bool| self.tensors.iter().any(|(_, role)| test(role));
+        let mixed = has(|role| matches!(role, Role::Owned { .. }))
+            && has(|role| matches!(role, Role::Dealt(_)));
+        trace(|t| {
+            if mixed {
+                let (what, remedy) =
+                    ("a `Dealt` output beside an `Out` or `Band`", "they need different grids");
+                t.fail(LowerErrorKind::Unsupported { what, remedy });
+            }
+            t.open();
+        });
+    }
+
+    /// Closes the body, and puts the block's tile index in front of it.
+    fn finish(&self, t: &mut Tracer) {
+        t.loc = t.function.loc;
+        let mut body = t.close_kernel();
+        let owner = self.tensors.iter().enumerate().find_map(|(tensor, (_, role))| match *role {
+            Role::Owned { tile, band } if tile.len() == self.index.len() => {
+                Some((tensor, tile, band))
+            }
+            _ => None,
+        });
+        if let Some((tensor, tile, band)) = owner {
+            let window = Window::new(tensor, tile.len());
+            let count = |axis| {
+                if band == Some(axis) {
+                    Ty::USIZE.int(1)
+                } else {
+                    t.tile_count(&window, tile, axis)
+                }
+            };
+            let counts: Vec<Val> = (0..tile.len()).map(count).collect();
+            let mut multiplies = false;
+            body.walk(&mut |inst| {
+                multiplies |= matches!(inst.op, Opcode::MmaF | Opcode::MmaI | Opcode::MmaScaled)
+            });
+            let block = order::block_id(t)[0];
+            let index = order::tile_index(t, block, &counts, multiplies && tile.len() == 2);
+            let (stand_ins, index) = (t.values(&self.index), t.values(&index));
+            body.walk_mut(&mut |inst| {
+                for value in inst.uses_mut() {
+                    *value = stand_ins
+                        .iter()
+                        .position(|stand_in| stand_in == value)
+                        .map_or(*value, |axis| index[axis]);
+                }
+            });
+        }
+        t.append_block(body);
+    }
+}
+
+fn refuse_packed(t: &mut Tracer, ty: Ty) {
+    if ty.elem().bits() == 4 {
+        let remedy = "pass them two to a `u8`, and `unpack` the tiles";
+        t.fail(LowerErrorKind::Unsupported { what: "a parameter of 4-bit floats", remedy });
+    }
+}
+
+/// Lowers the kernel at `source`. `body` declares its parameters, calls [`Signature::begin`], and runs it.
+pub fn lower(source: &'static Source, body: fn(&mut Signature)) -> Result<Lowered, LowerError> {
+    let outer = trace::install(Some(Tracer::new(source)));
+    let mut signature = Signature::default();
+    // Nothing that the body changed is used after a panic, but for the tracer's error and location.
+    let outcome = panic::catch_unwind(panic::AssertUnwindSafe(|| body(&mut signature)));
+    let mut tracer = trace::install(outer).expect("lowerings on one thread nest");
+    match outcome {
+        Ok(()) if tracer.error.is_none() => signature.finish(&mut tracer),
+        Ok(()) => {}
+        Err(payload) => {
+            let text = payload
+                .downcast_ref::<&str>()
+                .copied()
+                .or(payload.downcast_ref::<String>().map(String::as_str));
+            let message = if payload.is::<TooDeep>() {
+                "endless recursion"
+            } else {
+                text.unwrap_or("(no message)")
+            };
+            let frames = tracer.function.locations.frames(tracer.loc);
+            tracer.error.get_or_insert(LowerError {
+                kind: LowerErrorKind::Panicked { message: message.to_owned() },
+                frames,
+            });
+        }
+    }
+    let (function, memory) = tracer.finish()?;
+    cutile_ir::verify_function(&function).map_err(LowerError::from)?;
+    let param = |(info, &(slot, role)): (&TensorInfo, &(usize, Role))| TensorParam {
+        name: info.name,
+        slot,
+        elem: info.base.ty.elem(),
+        tile: info.tile,
+        role,
+    };
+    Ok(Lowered {
+        function,
+        tensors: memory.tensors.iter().zip(&signature.tensors).map(param).collect(),
+    })
+}

@@ -1,0 +1,92 @@
+//! Conversions between element types, with the meaning of Rust's `as`.
+
+use super::{Binary, Handle, Tracer, Ty, Val};
+use crate::{LowerErrorKind, small_float::default_rounding};
+use cutile_ir::{Attrs, Elem, Opcode, Predicate, Rounding, numeric};
+
+impl Tracer {
+    /// Converts to the element type of `to`, keeping the shape.
+    pub(crate) fn cast(&mut self, a: Val, to: Ty) -> Val {
+        let to = to.shaped(a.ty.dims);
+        let (source, target) = (a.ty.elem(), to.elem());
+        let signed = Attrs::signed(a.ty.signed);
+        match (source.is_int(), target.is_int()) {
+            _ if source == target => Val { ty: to, ..a },
+            _ if target == Elem::I1 => self.compare_to(Predicate::Ne, a, 0),
+            (true, true) => match a.as_int() {
+                Some(known) => to.int(known),
+                None if target.bits() > source.bits() => self.op(Opcode::ExtI, &[a], signed, to),
+                None => self.op(Opcode::TruncI, &[a], Attrs::default(), to),
+            },
+            (true, false) => match a.as_int() {
+                // An `f64` holds these exactly, so they are rounded only once.
+                Some(known) if known.abs() <= 1 << 53 => to.int(known),
+                _ if source == Elem::I1 => self.select(a, to.int(1), to.int(0)),
+                _ if target.is_arithmetic_float() => self.op(Opcode::IToF, &[a], signed, to),
+                _ => {
+                    let wide = self.cast(a, Ty::F32);
+                    self.cast(wide, to)
+                }
+            },
+            (false, false) => self.round_to(a, to, default_rounding(target)),
+            (false, true) => self.saturate_to(a, to),
+        }
+    }
+
+    /// Converts one float type to another.
+    pub(crate) fn round_to(&mut self, a: Val, to: Ty, rounding: Rounding) -> Val {
+        let to = to.shaped(a.ty.dims);
+        match a.handle {
+            _ if a.ty == to => a,
+            Handle::Const(bits) => to.bits(numeric::float_bits(
+                to.elem(),
+                numeric::float_value(a.ty.elem(), bits),
+                rounding,
+            )),
+            _ => self.op(
+                Opcode::FToF,
+                &[a],
+                Attrs { rounding: Some(rounding), ..Attrs::default() },
+                to,
+            ),
+        }
+    }
+
+    /// Float to integer. `ftoi` is undefined out of range, where Rust saturates and makes NaN zero.
+    fn saturate_to(&mut self, a: Val, to: Ty) -> Val {
+        let (least, greatest) = to.int_range();
+        if let Handle::Const(bits) = a.handle {
+            return to
+                .int((numeric::float_value(a.ty.elem(), bits) as i128).clamp(least, greatest));
+        }
+        let a = if a.ty.elem() == Elem::F64 { a } else { self.cast(a, Ty::F32) };
+        let past = a.ty.int(greatest + 1);
+        let Handle::Const(past_bits) = past.handle else { return to.unset() };
+        let clamped = self.by(Binary::Max, a, least);
+        let clamped = self.binary(Binary::Min, clamped, a.ty.bits(past_bits - 1));
+        let converted = self.op(Opcode::FToI, &[clamped], Attrs::signed(to.signed), to);
+        let too_great = self.compare(Predicate::Ge, a, past);
+        let saturated = self.select(too_great, to.int(greatest), converted);
+        let is_nan = self.compare(Predicate::Ne, a, a);
+        self.select(is_nan, to.int(0), saturated)
+    }
+
+    /// The same bits as another element type of the same width.
+    pub(crate) fn bitcast(&mut self, a: Val, to: Ty) -> Val {
+        let to = to.shaped(a.ty.dims);
+        let (from_bits, to_bits) = (a.ty.elem().bits(), to.elem().bits());
+        if from_bits != to_bits {
+            let (value, expected) =
+                (format!("{to_bits} bits"), format!("{from_bits} bits, as its operand is"));
+            self.fail(LowerErrorKind::OutOfRange {
+                what: "the width of a bitcast's result",
+                value,
+                expected,
+            });
+        }
+        if a.ty.lane == to.lane || matches!(a.handle, Handle::Const(_)) {
+            return Val { ty: to, ..a };
+        }
+        self.op(Opcode::Bitcast, &[a], Attrs::default(), to)
+    }
+}

@@ -1,0 +1,160 @@
+//! [`Scalar`] and [`Tile`], and the traits that let one operation take either.
+
+use crate::{
+    Broadcast, Element, Shape,
+    element::sealed::Sealed,
+    trace::{Handle, Tracer, Ty, Val, trace},
+};
+use std::marker::PhantomData;
+
+/// One number in a kernel.
+///
+/// Kernels rarely name this type: there `i32`, `f32` and the other element types stand for it, and
+/// it has their operators and methods.
+#[derive(Clone, Copy)]
+pub struct Scalar<T> {
+    handle: Handle,
+    marker: PhantomData<fn() -> T>,
+}
+
+/// An immutable array of shape `S`, which a whole block computes on at once.
+///
+/// Operators and most methods work lane by lane, and broadcast their operands as NumPy does.
+#[derive(Clone, Copy)]
+pub struct Tile<T, S> {
+    handle: Handle,
+    marker: PhantomData<fn() -> (T, S)>,
+}
+
+/// A [`Scalar`] or a [`Tile`].
+#[diagnostic::on_unimplemented(
+    message = "expected a number or a tile, found `{Self}`",
+    note = "bring a host value into a kernel with `const {{ .. }}`"
+)]
+pub trait Value: Sealed + Copy + 'static {
+    /// The element type.
+    type Element: Element;
+    /// The same shape with another element type.
+    type With<U: Element>: Value<Element = U>;
+    #[doc(hidden)]
+    const TY: Ty;
+    #[doc(hidden)]
+    fn handle(self) -> Handle;
+    #[doc(hidden)]
+    fn from_handle(handle: Handle) -> Self;
+    #[doc(hidden)]
+    fn val(self) -> Val {
+        Val { handle: self.handle(), ty: Self::TY }
+    }
+}
+
+/// The shape of `V` with elements of type `U`.
+pub type Like<V, U> = <V as Value>::With<U>;
+
+impl<T> Sealed for Scalar<T> {}
+impl<T: Element> Value for Scalar<T> {
+    type Element = T;
+    type With<U: Element> = Scalar<U>;
+    const TY: Ty = Ty::of::<T>();
+    fn handle(self) -> Handle {
+        self.handle
+    }
+    fn from_handle(handle: Handle) -> Self {
+        Self { handle, marker: PhantomData }
+    }
+}
+
+impl<T, S> Sealed for Tile<T, S> {}
+impl<T: Element, S: Shape> Value for Tile<T, S> {
+    type Element = T;
+    type With<U: Element> = Tile<U, S>;
+    const TY: Ty = Ty::of::<T>().shaped(S::DIMS);
+    fn handle(self) -> Handle {
+        self.handle
+    }
+    fn from_handle(handle: Handle) -> Self {
+        Self { handle, marker: PhantomData }
+    }
+}
+
+/// Runs `emit` at the caller's location, and gives its result a Rust type.
+#[track_caller]
+pub(crate) fn apply<V: Value>(emit: impl FnOnce(&mut Tracer) -> Val) -> V {
+    V::from_handle(trace(emit).handle)
+}
+
+/// A number or tile that can meet an `L` in an element-wise operation: the element types are the
+/// same and the shapes broadcast.
+#[diagnostic::on_unimplemented(
+    message = "cannot combine `{L}` with `{Self}`",
+    label = "expected a number or tile with the same element type",
+    note = "kernels, like Rust, never convert silently: use `as` or `.cast()`"
+)]
+pub trait Operand<L: Value>: Sealed + Copy {
+    /// The type of the result.
+    type Output: Value<Element = L::Element>;
+    #[doc(hidden)]
+    fn operand(self) -> Val;
+}
+
+macro_rules! operands {
+    ($([$($generics:tt)*] $left:ty, $right:ty => $output:ty;)*) => {$(
+        impl<T: Element, $($generics)*> Operand<$left> for $right {
+            type Output = $output;
+            fn operand(self) -> Val {
+                self.val()
+            }
+        }
+    )*};
+}
+
+operands! {
+    [] Scalar<T>, Scalar<T> => Scalar<T>;
+    [S: Shape] Scalar<T>, Tile<T, S> => Tile<T, S>;
+    [S: Shape] Tile<T, S>, Scalar<T> => Tile<T, S>;
+    [A: Shape + Broadcast<B>, B: Shape] Tile<T, A>, Tile<T, B> => Tile<T, <A as Broadcast<B>>::Output>;
+}
+
+impl<V: Sealed> Sealed for &V {}
+#[diagnostic::do_not_recommend]
+impl<L: Value, R: Operand<L>> Operand<L> for &R {
+    type Output = R::Output;
+    fn operand(self) -> Val {
+        (*self).operand()
+    }
+}
+
+/// A number or tile that stretches to the shape of `V`, whatever its own element type.
+#[diagnostic::on_unimplemented(message = "`{Self}` does not broadcast to the shape of `{V}`")]
+pub trait Fits<V>: Value {}
+
+impl<T: Element, V: Value> Fits<V> for Scalar<T> {}
+impl<T: Element, U, A: Shape + Broadcast<B, Output = A>, B: Shape> Fits<Tile<U, A>> for Tile<T, B> {}
+
+impl<T: Element> Scalar<T> {
+    /// A compile-time constant.
+    pub(crate) fn constant(value: T) -> Self {
+        Self::from_handle(Handle::Const(value.to_lane()))
+    }
+}
+
+impl<T: Element> Default for Scalar<T> {
+    fn default() -> Self {
+        Self::constant(T::default())
+    }
+}
+
+impl<T: Element, S: Shape> Default for Tile<T, S> {
+    fn default() -> Self {
+        Self::from_handle(Scalar::<T>::default().handle)
+    }
+}
+
+/// Gives [`Scalar`] and [`Tile`] the same methods.
+macro_rules! elementwise {
+    (impl<T: $bound:path> { $($method:tt)* }) => {
+        impl<T: $bound> $crate::Scalar<T> { $($method)* }
+        impl<T: $bound, S: $crate::Shape> $crate::Tile<T, S> { $($method)* }
+    };
+}
+pub(crate) use elementwise;
