@@ -1,0 +1,330 @@
+//! Expressions other than control flow: names, operators, casts, indices and ranges.
+
+use super::{Rewriter, refuse};
+use crate::{runtime::hidden, types};
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{quote, quote_spanned};
+use syn::{
+    Attribute, BinOp, Expr, RangeLimits,
+    spanned::Spanned,
+    visit_mut::{self, VisitMut},
+};
+
+/// The outer attributes of a statement's expression, such as `#[cfg(..)]`.
+pub(super) fn take_attrs(expr: &mut Expr) -> Vec<Attribute> {
+    macro_rules! take {
+        ($($variant:ident)*) => {
+            match expr {
+                $(Expr::$variant(inner) => std::mem::take(&mut inner.attrs),)*
+                _ => Vec::new(),
+            }
+        };
+    }
+    take!(If ForLoop While Loop Match Macro Block Break Continue Return Call MethodCall Assign Binary)
+}
+
+pub(super) fn bare(expr: &Expr) -> &Expr {
+    match expr {
+        Expr::Paren(syn::ExprParen { expr, .. }) | Expr::Group(syn::ExprGroup { expr, .. }) => {
+            bare(expr)
+        }
+        _ => expr,
+    }
+}
+
+/// Whether rustc can take an index as it is: a literal, or a range of them.
+fn is_host_index(index: &Expr) -> bool {
+    match bare(index) {
+        Expr::Lit(_) => true,
+        Expr::Range(range) => {
+            range.start.iter().chain(&range.end).all(|bound| is_host_index(bound))
+        }
+        _ => false,
+    }
+}
+
+impl Rewriter<'_> {
+    pub(super) fn rewrite_expr(&mut self, expr: Expr) -> Expr {
+        if let Some(literal) = self.literal(&expr, None) {
+            return literal;
+        }
+        match expr {
+            Expr::If(expr) => self.if_expr(expr),
+            Expr::Match(expr) => self.match_expr(expr),
+            Expr::Loop(expr) => self.loop_expr(expr),
+            Expr::While(expr) => self.while_expr(expr),
+            Expr::ForLoop(expr) => self.for_expr(expr),
+            Expr::Block(syn::ExprBlock { label: Some(label), block, .. }) => {
+                self.labeled_block(label.name, block)
+            }
+            Expr::Break(expr) => self.break_expr(expr),
+            Expr::Continue(expr) => self.continue_expr(&expr),
+            Expr::Return(expr) => self.return_expr(expr),
+            Expr::Closure(expr) => self.closure(expr),
+            Expr::Macro(expr) => self.macro_call(expr),
+            Expr::Path(expr) => self.path(expr, false),
+            Expr::Binary(expr) => self.binary(expr),
+            Expr::Cast(expr) => self.cast(expr),
+            Expr::Range(expr) => self.range(expr),
+            Expr::MethodCall(expr) => self.method_call(expr),
+            Expr::Const(expr) => self.lift(expr.span(), &quote!(#expr)),
+            Expr::Assign(syn::ExprAssign { left, eq_token, right, .. }) => self.assign(
+                eq_token.span,
+                *left,
+                *right,
+                |place, value| quote!(#place #eq_token #value),
+            ),
+            Expr::Call(mut call) => {
+                *call.func = match *call.func {
+                    Expr::Path(path) => self.path(path, true),
+                    other => self.expr(other),
+                };
+                call.args.iter_mut().for_each(|argument| self.visit_expr_mut(argument));
+                Expr::Call(call)
+            }
+            Expr::Index(mut index) if is_host_index(&index.index) => {
+                self.visit_expr_mut(&mut index.expr);
+                Expr::Index(index)
+            }
+            Expr::Repeat(mut repeat) => {
+                self.visit_expr_mut(&mut repeat.expr);
+                Expr::Repeat(repeat)
+            }
+            Expr::Let(expr) => refuse(
+                expr.let_token.span,
+                "in a kernel, `let` must be the whole condition of an `if`",
+            ),
+            Expr::Try(expr) => refuse(
+                expr.question_token.span,
+                "a kernel cannot use `?`: use `assert!`, or `if` and `return`",
+            ),
+            Expr::Async(expr) => refuse(expr.async_token.span, "kernel code cannot be `async`"),
+            Expr::Await(expr) => refuse(expr.await_token.span, "kernel code cannot be `async`"),
+            Expr::RawAddr(expr) => refuse(
+                expr.raw.span,
+                "a kernel's variables have no address: use a tensor's `as_ptr()`",
+            ),
+            mut other => {
+                if let Expr::Reference(syn::ExprReference { mutability: Some(_), expr, .. }) =
+                    &other
+                {
+                    self.scopes.changes(expr, true);
+                }
+                visit_mut::visit_expr_mut(self, &mut other);
+                other
+            }
+        }
+    }
+
+    /// A host value as a kernel's, if it is a number or holds only numbers.
+    pub(super) fn lift(&self, span: Span, value: &TokenStream) -> Expr {
+        let private = self.private(span);
+        Expr::Verbatim(
+            quote_spanned!(span=> #private::Lift(::core::option::Option::Some(#value)).lift()),
+        )
+    }
+
+    fn path(&mut self, expr: syn::ExprPath, called: bool) -> Expr {
+        let (span, segments) = (expr.span(), &expr.path.segments);
+        if let Some(ident) = expr.path.get_ident().filter(|_| expr.qself.is_none())
+            && let Some(id) = self.scopes.resolve(ident)
+        {
+            return Expr::Verbatim(self.scopes.mention(id, ident));
+        }
+        let shared = ["Cell", "RefCell", "OnceCell", "UnsafeCell", "Mutex", "RwLock"];
+        if let Some(cell) =
+            segments.iter().find(|segment| types::is_one_of(&segment.ident, &shared))
+        {
+            let message = format!(
+                "a kernel cannot follow changes made through a `{}`: use a `mut` variable",
+                cell.ident
+            );
+            return refuse(cell.ident.span(), &message);
+        }
+        // `f32::max` is a method of the kernel's `f32`, where `f32::MAX` is a constant of the host's.
+        if let [ty, item] = &segments.iter().collect::<Vec<_>>()[..]
+            && self.types.is_element(&ty.ident)
+            && item.ident.to_string().starts_with(char::is_lowercase)
+        {
+            let root = self.types.runtime.root(span);
+            return Expr::Verbatim(quote_spanned!(span=> #root::Scalar::<#ty>::#item));
+        }
+        if called { Expr::Path(expr) } else { self.lift(span, &quote!(#expr)) }
+    }
+
+    fn method_call(&mut self, mut call: syn::ExprMethodCall) -> Expr {
+        self.scopes.changes(&call.receiver, false);
+        visit_mut::visit_expr_method_call_mut(self, &mut call);
+        let (span, receiver) = (call.method.span(), &call.receiver);
+        match call.method.to_string().as_str() {
+            // An array's own methods give host values.
+            "len" | "is_empty" if call.args.is_empty() => self.lift(span, &quote!(#call)),
+            "enumerate" if call.args.is_empty() => {
+                let private = self.private(span);
+                Expr::Verbatim(quote_spanned!(span=> #private::enumerate(#receiver)))
+            }
+            _ => Expr::MethodCall(call),
+        }
+    }
+
+    /// Operators become calls, so that each is located at its own token and not at its left operand.
+    fn binary(&mut self, expr: syn::ExprBinary) -> Expr {
+        let syn::ExprBinary { left, op, right, .. } = expr;
+        let span = op.span();
+        let constant = |value: bool| Expr::Lit(syn::parse_quote_spanned!(span=> #value));
+        let (name, assigns) = match op {
+            BinOp::And(_) if !matches!(*left, Expr::Let(_)) => {
+                return self.branch(span, *left, [*right, constant(false)]);
+            }
+            BinOp::Or(_) => return self.branch(span, *left, [constant(true), *right]),
+            BinOp::Eq(_) => ("eq", false),
+            BinOp::Ne(_) => ("ne", false),
+            BinOp::Lt(_) => ("lt", false),
+            BinOp::Le(_) => ("le", false),
+            BinOp::Gt(_) => ("gt", false),
+            BinOp::Ge(_) => ("ge", false),
+            BinOp::Add(_) | BinOp::AddAssign(_) => ("Add", matches!(op, BinOp::AddAssign(_))),
+            BinOp::Sub(_) | BinOp::SubAssign(_) => ("Sub", matches!(op, BinOp::SubAssign(_))),
+            BinOp::Mul(_) | BinOp::MulAssign(_) => ("Mul", matches!(op, BinOp::MulAssign(_))),
+            BinOp::Div(_) | BinOp::DivAssign(_) => ("Div", matches!(op, BinOp::DivAssign(_))),
+            BinOp::Rem(_) | BinOp::RemAssign(_) => ("Rem", matches!(op, BinOp::RemAssign(_))),
+            BinOp::Shl(_) | BinOp::ShlAssign(_) => ("Shl", matches!(op, BinOp::ShlAssign(_))),
+            BinOp::Shr(_) | BinOp::ShrAssign(_) => ("Shr", matches!(op, BinOp::ShrAssign(_))),
+            BinOp::BitAnd(_) | BinOp::BitAndAssign(_) => {
+                ("BitAnd", matches!(op, BinOp::BitAndAssign(_)))
+            }
+            BinOp::BitOr(_) | BinOp::BitOrAssign(_) => {
+                ("BitOr", matches!(op, BinOp::BitOrAssign(_)))
+            }
+            BinOp::BitXor(_) | BinOp::BitXorAssign(_) => {
+                ("BitXor", matches!(op, BinOp::BitXorAssign(_)))
+            }
+            _ => return self.expr(*left),
+        };
+        let ident = |text: &str| Ident::new(text, span);
+        if assigns {
+            let (operator, method) = (
+                ident(&format!("{name}Assign")),
+                ident(&format!("{}_assign", name.to_lowercase())),
+            );
+            let call = |place: &Expr, value: &Ident| quote_spanned!(span=> ::core::ops::#operator::#method(&mut #place, #value));
+            return self.assign(span, *left, *right, call);
+        }
+        let (left, right, method) =
+            (self.expr(*left), self.expr(*right), ident(&name.to_lowercase()));
+        let module = if method == name {
+            self.private(span)
+        } else {
+            let operator = ident(name);
+            quote_spanned!(span=> ::core::ops::#operator)
+        };
+        Expr::Verbatim(quote_spanned!(span=> #module::#method(#left, #right)))
+    }
+
+    /// As in Rust, the value is evaluated before the place.
+    fn assign(
+        &mut self,
+        span: Span,
+        mut place: Expr,
+        value: Expr,
+        apply: impl Fn(&Expr, &Ident) -> TokenStream,
+    ) -> Expr {
+        let value = self.expr(value);
+        let mut steps = Vec::new();
+        self.place(&mut place, &mut steps, true);
+        let (private, held) = (self.private(span), hidden("value", value.span()));
+        let mut assignment = apply(&place, &held);
+        for (items, index, item) in
+            steps.iter().rev().map(|(items, index, item, _)| (items, index, item))
+        {
+            assignment = quote_spanned!(items.span()=> #private::update(&mut #items[..], #index, |#item| #assignment));
+        }
+        let indices = steps.iter().map(|(_, name, _, index)| quote!(let #name = #index;));
+        Expr::Verbatim(quote_spanned!(span=> { let #held = #value; #(#indices)* #assignment }))
+    }
+
+    /// Rewrites the left side of an assignment. A run-time index cannot lend a place, so each one
+    /// becomes a step: the array, a name for the index, a name for the item, and the index.
+    fn place(
+        &mut self,
+        place: &mut Expr,
+        steps: &mut Vec<(Expr, Ident, Ident, Expr)>,
+        whole: bool,
+    ) {
+        if whole {
+            self.scopes.changes(place, true);
+        }
+        match place {
+            Expr::Tuple(syn::ExprTuple { elems, .. })
+            | Expr::Array(syn::ExprArray { elems, .. })
+            | Expr::Call(syn::ExprCall { args: elems, .. })
+                if whole =>
+            {
+                elems.iter_mut().for_each(|part| self.destructured(part));
+            }
+            Expr::Struct(pattern) if whole => {
+                for field in &mut pattern.fields {
+                    field.colon_token.get_or_insert_default();
+                    self.destructured(&mut field.expr);
+                }
+            }
+            Expr::Infer(_) | Expr::Range(_) => {}
+            Expr::Field(syn::ExprField { base: inner, .. })
+            | Expr::Paren(syn::ExprParen { expr: inner, .. }) => self.place(inner, steps, false),
+            Expr::Index(indexed) => {
+                self.place(&mut indexed.expr, steps, false);
+                if !is_host_index(&indexed.index) {
+                    let [name, item] = ["index", "item"]
+                        .map(|name| hidden(&format!("{name}{}", steps.len()), indexed.span()));
+                    steps.push((
+                        (*indexed.expr).clone(),
+                        name,
+                        item.clone(),
+                        self.expr((*indexed.index).clone()),
+                    ));
+                    *place = Expr::Verbatim(quote!((*#item)));
+                }
+            }
+            other => self.visit_expr_mut(other),
+        }
+    }
+
+    /// One of several places that are assigned at once. Its indices must be constants.
+    fn destructured(&mut self, part: &mut Expr) {
+        match part {
+            Expr::Tuple(_)
+            | Expr::Array(_)
+            | Expr::Call(_)
+            | Expr::Struct(_)
+            | Expr::Infer(_)
+            | Expr::Range(_) => {
+                self.place(part, &mut Vec::new(), true);
+            }
+            _ => {
+                self.scopes.changes(part, true);
+                self.visit_expr_mut(part);
+            }
+        }
+    }
+
+    fn cast(&mut self, expr: syn::ExprCast) -> Expr {
+        let syn::ExprCast { expr: value, as_token, ty, .. } = expr;
+        let (span, private) = (as_token.span, self.private(as_token.span));
+        let value = self.literal(bare(&value), Some(&ty)).unwrap_or_else(|| self.expr(*value));
+        Expr::Verbatim(quote_spanned!(span=> #private::cast::<#ty, _>(#value)))
+    }
+
+    fn range(&mut self, expr: syn::ExprRange) -> Expr {
+        let (span, inclusive) = (expr.limits.span(), matches!(expr.limits, RangeLimits::Closed(_)));
+        let private = self.private(span);
+        match (expr.start.map(|start| self.expr(*start)), expr.end.map(|end| self.expr(*end))) {
+            (Some(start), Some(end)) => {
+                Expr::Verbatim(quote_spanned!(span=> #private::range(#start, #end, #inclusive)))
+            }
+            (Some(start), None) => {
+                Expr::Verbatim(quote_spanned!(span=> #private::range_from(#start)))
+            }
+            (None, _) => refuse(span, "a range in a kernel needs a start"),
+        }
+    }
+}

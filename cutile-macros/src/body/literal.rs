@@ -1,0 +1,53 @@
+//! Number and `bool` literals.
+
+use super::{Rewriter, expr::bare, refuse};
+use crate::types::{self, INTEGERS};
+use proc_macro2::Literal;
+use quote::{quote, quote_spanned};
+use syn::{Expr, Lit, Type, UnOp, spanned::Spanned};
+
+impl Rewriter<'_> {
+    /// Rewrites `expr` if it is a literal, or a negated one. As in Rust, one that is `cast` to a type
+    /// of its own kind has that type.
+    pub(super) fn literal(&self, expr: &Expr, cast: Option<&Type>) -> Option<Expr> {
+        let (negative, literal) = match expr {
+            Expr::Lit(literal) => (false, &literal.lit),
+            Expr::Unary(syn::ExprUnary { op: UnOp::Neg(_), expr, .. }) => match bare(expr) {
+                Expr::Lit(literal) => (true, &literal.lit),
+                _ => return None,
+            },
+            _ => return None,
+        };
+        let span = expr.span();
+        let (root, private) = (self.types.runtime.root(span), self.private(span));
+        let typed = |names: &[&str]| {
+            cast.filter(|ty| types::as_ident(ty).is_some_and(|name| types::is_one_of(name, names)))
+                .map(|ty| quote!(::<#ty>))
+        };
+        Some(Expr::Verbatim(match literal {
+            Lit::Int(int) if int.suffix().is_empty() => {
+                let Ok(magnitude) = int.base10_parse::<u64>() else {
+                    return Some(refuse(span, "a kernel's integers have at most 64 bits"));
+                };
+                let (ty, magnitude) = (typed(INTEGERS), Literal::i128_suffixed(magnitude.into()));
+                let function = if negative {
+                    quote_spanned!(span=> negative_int)
+                } else {
+                    quote_spanned!(span=> int)
+                };
+                quote_spanned!(span=> #private::#function #ty(0, #magnitude))
+            }
+            Lit::Float(float) if float.suffix().is_empty() => {
+                let (wide, narrow) =
+                    (float.base10_parse::<f64>().ok()?, float.base10_parse::<f32>().ok()?);
+                let (wide, narrow) = if negative { (-wide, -narrow) } else { (wide, narrow) };
+                let (ty, wide, narrow) = (typed(&["f32"]), wide.to_bits(), narrow.to_bits());
+                quote_spanned!(span=> #private::float #ty(0.0, #wide, #narrow))
+            }
+            Lit::Int(_) | Lit::Float(_) | Lit::Bool(_) | Lit::Byte(_) => {
+                quote_spanned!(span=> #root::KernelArg::constant(&#expr))
+            }
+            _ => return None,
+        }))
+    }
+}

@@ -1,0 +1,215 @@
+//! `match`.
+//!
+//! One on literals, ranges and constants tests run-time numbers, and becomes a chain of `if`s. One
+//! on enum variants looks at host values, and stays as it is.
+
+use super::{Rewriter, refuse, scope::Lends};
+use crate::runtime::hidden;
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{quote, quote_spanned};
+use syn::{
+    Expr, Pat, PatIdent, RangeLimits,
+    spanned::Spanned,
+    visit::{self, Visit},
+    visit_mut::{self, VisitMut},
+};
+
+/// By Rust's conventions, which rustc warns of breaking, a capital begins a constant or a variant.
+fn is_binding(pattern: &PatIdent) -> bool {
+    !pattern.ident.to_string().starts_with(char::is_uppercase)
+}
+
+pub(super) fn each_binding(pattern: &mut Pat, visit: &mut dyn FnMut(&mut PatIdent)) {
+    struct Bindings<'a>(&'a mut dyn FnMut(&mut PatIdent));
+    impl VisitMut for Bindings<'_> {
+        fn visit_pat_ident_mut(&mut self, pattern: &mut PatIdent) {
+            if is_binding(pattern) {
+                self.0(pattern);
+            }
+            visit_mut::visit_pat_ident_mut(self, pattern);
+        }
+        fn visit_expr_mut(&mut self, _: &mut Expr) {}
+        fn visit_type_mut(&mut self, _: &mut syn::Type) {}
+    }
+    Bindings(visit).visit_pat_mut(pattern);
+}
+
+fn has_bindings(pattern: &Pat) -> bool {
+    let mut found = false;
+    each_binding(&mut pattern.clone(), &mut |_| found = true);
+    found
+}
+
+/// Finds a pattern that only a host value can match. A wrong guess is a type error, never a wrong kernel.
+struct HostPattern(bool);
+
+impl Visit<'_> for HostPattern {
+    fn visit_pat(&mut self, pattern: &Pat) {
+        let is_variant = |name: &Ident| name.to_string().contains(char::is_lowercase);
+        self.0 |=
+            match pattern {
+                Pat::TupleStruct(_) | Pat::Struct(_) => true,
+                Pat::Lit(literal) => matches!(literal.lit, syn::Lit::Str(_) | syn::Lit::Char(_)),
+                Pat::Ident(name) => !is_binding(name) && is_variant(&name.ident),
+                Pat::Path(path) => path.path.segments.last().is_some_and(|last| {
+                    is_variant(&last.ident) || last.ident.to_string().len() == 1
+                }),
+                _ => false,
+            };
+        visit::visit_pat(self, pattern);
+    }
+    fn visit_expr(&mut self, _: &Expr) {}
+}
+
+/// Turns a pattern into one that always matches, and the tests on its parts that it stood for.
+#[derive(Default)]
+struct Split {
+    tests: Vec<TokenStream>,
+    error: Option<Span>,
+}
+
+impl VisitMut for Split {
+    fn visit_pat_mut(&mut self, pattern: &mut Pat) {
+        let span = pattern.span();
+        let part = hidden(&format!("part{}", self.tests.len()), span);
+        let test = match &*pattern {
+            Pat::Ident(name) if is_binding(name) => return visit_mut::visit_pat_mut(self, pattern),
+            Pat::Ident(_) | Pat::Lit(_) | Pat::Path(_) | Pat::Const(_) => {
+                quote_spanned!(span=> #part == #pattern)
+            }
+            Pat::Range(syn::PatRange { start, limits, end, .. }) => {
+                let above = start.iter().map(|start| quote_spanned!(span=> (#part >= #start)));
+                let below = end.iter().map(|end| match limits {
+                    RangeLimits::HalfOpen(_) => quote_spanned!(span=> (#part < #end)),
+                    RangeLimits::Closed(_) => quote_spanned!(span=> (#part <= #end)),
+                });
+                let bounds = above.chain(below);
+                quote_spanned!(span=> #(#bounds)&*)
+            }
+            Pat::Or(choices) => {
+                self.error = self.error.or(has_bindings(pattern).then_some(span));
+                let tests = choices.cases.iter().map(|case| Self::of(case).test(&part, span));
+                quote_spanned!(span=> #((#tests))|*)
+            }
+            _ => return visit_mut::visit_pat_mut(self, pattern),
+        };
+        self.tests.push(test);
+        *pattern = syn::parse_quote!(#part);
+    }
+}
+
+struct Arm {
+    pattern: Pat,
+    split: Split,
+}
+
+impl Split {
+    fn of(pattern: &Pat) -> Arm {
+        let (mut split, mut pattern) = (Self::default(), pattern.clone());
+        split.visit_pat_mut(&mut pattern);
+        Arm { pattern, split }
+    }
+}
+
+impl Arm {
+    fn bind(&self, value: &Ident) -> TokenStream {
+        let pattern = &self.pattern;
+        quote!(#[allow(unused_variables, unused_mut)] let #pattern = #value;)
+    }
+
+    fn test(&self, value: &Ident, span: Span) -> TokenStream {
+        let (bind, tests) = (self.bind(value), &self.split.tests);
+        quote_spanned!(span=> { #bind true #(& (#tests))* })
+    }
+}
+
+fn without_guard(pattern: &Pat) -> (&Pat, Option<&Expr>) {
+    match pattern {
+        Pat::Guard(guarded) => (&guarded.pat, Some(&guarded.guard)),
+        _ => (pattern, None),
+    }
+}
+
+impl Rewriter<'_> {
+    pub(super) fn match_expr(&mut self, expr: syn::ExprMatch) -> Expr {
+        let mut host = HostPattern(false);
+        expr.arms.iter().for_each(|arm| host.visit_pat(&arm.pat));
+        let tests_numbers = |arm: &syn::Arm| {
+            let (pattern, guard) = without_guard(&arm.pat);
+            guard.is_some() || !Split::of(pattern).split.tests.is_empty()
+        };
+        if !host.0 && expr.arms.iter().any(tests_numbers) {
+            self.run_time_match(&expr)
+        } else {
+            self.host_match(expr)
+        }
+    }
+
+    fn host_match(&mut self, mut expr: syn::ExprMatch) -> Expr {
+        let lends = Lends::of_value(&expr.expr).min(Lends::Maybe);
+        self.visit_expr_mut(&mut expr.expr);
+        for arm in &mut expr.arms {
+            let outer = self.scopes.visible();
+            self.scopes.bind(&arm.pat, lends);
+            if let Pat::Guard(syn::PatGuard { guard, .. }) = &mut arm.pat {
+                let (span, private) = (guard.span(), self.private(guard.span()));
+                self.visit_expr_mut(guard);
+                **guard = Expr::Verbatim(quote_spanned!(span=> #private::known(#guard)));
+            }
+            self.visit_expr_mut(&mut arm.body);
+            arm.comma.get_or_insert_default();
+            self.scopes.hide(outer);
+        }
+        Expr::Match(expr)
+    }
+
+    /// Writes the chain of `if`s as the user might have, and rewrites that.
+    fn run_time_match(&mut self, expr: &syn::ExprMatch) -> Expr {
+        let (span, scrutinee) = (expr.match_token.span, &expr.expr);
+        let value = hidden("matched", scrutinee.span());
+        let mut chain: Option<TokenStream> = None;
+        for arm in expr.arms.iter().rev() {
+            let (pattern, guard) = without_guard(&arm.pat);
+            // Each choice binds its own parts, and has its own try at the guard.
+            let cases = match pattern {
+                Pat::Or(choices) if has_bindings(pattern) => choices.cases.iter().collect(),
+                _ => vec![pattern],
+            };
+            for case in cases.into_iter().rev() {
+                let (span, body, case) = (case.span(), &arm.body, Split::of(case));
+                if let Some(span) = case.split.error {
+                    return refuse(
+                        span,
+                        "in a kernel, only an arm's outermost `|` can bind variables",
+                    );
+                }
+                let (bind, test) = (case.bind(&value), case.test(&value, span));
+                let taken = quote_spanned!(body.span()=> { #bind #body });
+                let guard = guard.map(|guard| quote_spanned!(span=> && { #bind #guard }));
+                // rustc checks below that what no earlier arm matched, the last one does.
+                chain = Some(match chain {
+                    None if guard.is_none() => taken,
+                    rest => {
+                        let rest =
+                            rest.unwrap_or_else(|| quote_spanned!(span=> { unreachable!() }));
+                        quote_spanned!(span=> if (#test) #guard #taken else #rest)
+                    }
+                });
+            }
+        }
+        let mut block: syn::Block =
+            syn::parse_quote_spanned!(span=> { let #value = #scrutinee; #chain });
+        self.visit_block_mut(&mut block);
+
+        let (private, plain) =
+            (self.private(scrutinee.span()), Ident::new("scrutinee", scrutinee.span()));
+        let arms = expr.arms.iter().map(|arm| {
+            let (pattern, guard) = without_guard(&arm.pat);
+            let guard = guard.map(|_| quote!(if true));
+            quote!(#[allow(unused_variables, unused_mut)] #pattern #guard => {})
+        });
+        let check = quote_spanned!(scrutinee.span()=> #private::check_patterns(&#value, |#plain| match #plain { #(#arms)* }));
+        block.stmts.insert(1, syn::Stmt::Expr(Expr::Verbatim(check), Some(syn::Token![;](span))));
+        super::block_expr(block)
+    }
+}

@@ -1,0 +1,255 @@
+//! `#[tile_kernel]`: the function becomes a launcher, with the rewritten body inside it.
+
+use crate::{
+    body,
+    helper::strip_qualifiers,
+    options,
+    runtime::{Runtime, allow_generated, hidden},
+    shape,
+    types::{self, Types},
+};
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
+use syn::{
+    Error, FnArg, GenericArgument, GenericParam, Generics, ItemFn, Pat, PatType, ReturnType, Type,
+    ext::IdentExt, spanned::Spanned,
+};
+
+/// One parameter, as each side sees it.
+struct Parameter {
+    /// Its type in the launcher.
+    host: TokenStream,
+    /// The launcher's statement that passes it.
+    pass: TokenStream,
+    /// The expression that declares it while the kernel is lowered.
+    declare: TokenStream,
+}
+
+pub(crate) fn expand(options: TokenStream, mut item: ItemFn) -> TokenStream {
+    let runtime = Runtime::find();
+    let (root, private) = (runtime.root(Span::call_site()), runtime.private(Span::call_site()));
+    let mut errors: Vec<TokenStream> = strip_qualifiers(&mut item.sig).into_iter().collect();
+    let mut report = |error: Error| errors.push(error.into_compile_error());
+    let options = options::parse(options, &root).map_err(&mut report).unwrap_or_default();
+    let types = Types::new(&runtime).with_signature(&item.sig);
+    types.stage_bounds(&mut item.sig.generics);
+
+    let (arguments, signature) =
+        (hidden("arguments", Span::call_site()), hidden("signature", Span::call_site()));
+    let (mut inputs, mut passes, mut declarations, mut patterns) =
+        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let mut lowerable = validate(&item.sig).map_err(&mut report).is_ok();
+    for (position, input) in item.sig.inputs.iter().enumerate() {
+        let FnArg::Typed(input @ PatType { attrs, pat, ty, .. }) = input else { continue };
+        let name = match &**pat {
+            Pat::Ident(binding) => binding.ident.clone(),
+            _ => format_ident!("arg{position}", span = Span::mixed_site()),
+        };
+        match parameter(&types, &item.sig.generics, &name, ty, [&arguments, &signature]) {
+            Ok(Parameter { host, pass, declare }) => {
+                inputs.push(quote!(#(#attrs)* #name: #host));
+                passes.push(pass);
+                declarations.push(quote!(#(#attrs)* let #pat = #declare;));
+                patterns.push(&*input.pat);
+            }
+            Err(error) => {
+                inputs.push(quote!(_: impl ::core::marker::Sized));
+                lowerable = false;
+                report(error);
+            }
+        }
+    }
+    let body = lowerable.then(|| body::kernel(&types, &patterns, &item.block));
+
+    let ItemFn {
+        attrs, vis, sig: syn::Signature { safety, fn_token, ident, generics, .. }, ..
+    } = &item;
+    let (params, where_clause) = (static_params(generics), &generics.where_clause);
+    let names = params.iter().map(|param| match param {
+        GenericParam::Type(param) => &param.ident,
+        GenericParam::Const(param) => &param.ident,
+        GenericParam::Lifetime(param) => &param.lifetime.ident,
+    });
+    let described = params.iter().map(|param| describe(&types, param));
+    let (allow, source) = (allow_generated(), runtime.source_of(&item.sig));
+    let quiet = (!lowerable).then(|| quote!(#[allow(unused)]));
+    quote! {
+        #(#errors)*
+        #(#attrs)*
+        #[allow(clippy::too_many_arguments, clippy::used_underscore_binding)]
+        #vis #safety #fn_token #ident<'launch, #(#params),*>(#(#inputs),*) -> #root::Launch<'launch> #where_clause {
+            #allow
+            #quiet
+            fn __define<#(#params),*>() -> #private::Definition #where_clause {
+                #private::Definition::new(#source, ::std::vec![#(#described),*], |#signature| {
+                    #(#declarations)*
+                    #signature.begin();
+                    #body
+                })
+                #options
+            }
+            static INSTANCES: #private::Instances = #private::Instances::new();
+            #private::launch(&INSTANCES, __define::<#(#names),*>, move |#arguments| { #(#passes)* })
+        }
+    }
+}
+
+fn validate(signature: &syn::Signature) -> syn::Result<()> {
+    if let Some(receiver) = signature.receiver() {
+        return Err(Error::new_spanned(
+            receiver,
+            "a kernel cannot take `self`: make it a free function",
+        ));
+    }
+    if let Some(lifetime) = signature.generics.lifetimes().next() {
+        return Err(Error::new_spanned(lifetime, "a kernel has no lifetime parameters"));
+    }
+    match &signature.output {
+        ReturnType::Type(_, ty) if !matches!(types::bare(ty), Type::Tuple(unit) if unit.elems.is_empty()) => {
+            Err(Error::new_spanned(
+                ty,
+                "a kernel returns nothing: store its result to an `Out` parameter",
+            ))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The type and const parameters. Each instance is found by its `TypeId`, so the types are `'static`.
+fn static_params(generics: &Generics) -> Vec<GenericParam> {
+    let mut params: Vec<GenericParam> = generics
+        .params
+        .iter()
+        .filter(|param| !matches!(param, GenericParam::Lifetime(_)))
+        .cloned()
+        .collect();
+    for param in &mut params {
+        if let GenericParam::Type(param) = param {
+            param.colon_token.get_or_insert_default();
+            param.bounds.push(syn::parse_quote!('static));
+        }
+    }
+    params
+}
+
+/// The expression for a generic argument's part in the symbol.
+fn describe(types: &Types<'_>, param: &GenericParam) -> TokenStream {
+    let (root, private) =
+        (types.runtime.root(Span::call_site()), types.runtime.private(Span::call_site()));
+    match param {
+        GenericParam::Const(syn::ConstParam { ident, ty, .. })
+            if types::as_ident(ty).is_some_and(|ty| ty == "bool") =>
+        {
+            quote!(#private::GenericArg::Bool(#ident))
+        }
+        GenericParam::Const(syn::ConstParam { ident, .. }) => {
+            quote!(#private::GenericArg::Int(#ident as i128))
+        }
+        GenericParam::Type(syn::TypeParam { ident, .. }) if types.is_element(ident) => {
+            quote!(#private::GenericArg::Type(<#ident as #root::Element>::NAME))
+        }
+        GenericParam::Type(syn::TypeParam { ident, .. }) => {
+            quote!(#private::GenericArg::Type(::core::any::type_name::<#ident>()))
+        }
+        GenericParam::Lifetime(_) => quote!(),
+    }
+}
+
+fn parameter(
+    types: &Types<'_>,
+    generics: &Generics,
+    name: &Ident,
+    ty: &Type,
+    [arguments, signature]: [&Ident; 2],
+) -> syn::Result<Parameter> {
+    let span = ty.span();
+    let (root, private) = (types.runtime.root(span), types.runtime.private(span));
+    let text = name.unraw().to_string();
+    // A trait and not the type, since `&mut x.slice_mut(..)?` would not coerce to `&mut Tensor`.
+    let host_side = |written: bool, generics: TokenStream| match written {
+        true => (
+            quote!(&'launch mut impl #root::AsTensorMut #generics),
+            quote!(#root::AsTensorMut::as_tensor_mut(#name)),
+        ),
+        false => (
+            quote!(&'launch impl #root::AsTensor #generics),
+            quote!(#root::AsTensor::as_tensor(#name)),
+        ),
+    };
+    let tensor = |(host, tensor): (TokenStream, TokenStream)| {
+        let mut staged = ty.clone();
+        types.stage(&mut staged);
+        Ok(Parameter {
+            host,
+            pass: quote!(#arguments.tensor(#tensor);),
+            declare: quote_spanned!(span=> <#staged as #private::TensorKind>::declare(#signature, #text)),
+        })
+    };
+    let refuse = |message: &str| Err(Error::new_spanned(ty, message));
+
+    match types::bare(ty) {
+        Type::Reference(syn::TypeReference { mutability, elem, .. }) => {
+            return match types::last_segment(elem) {
+                Some(last) if last.ident == "Tensor" => {
+                    let (host, value) =
+                        host_side(mutability.is_some(), last.arguments.to_token_stream());
+                    tensor((host, quote!({ let tensor: &#elem = #value; tensor })))
+                }
+                _ => refuse(
+                    "a kernel takes only a `Tensor` by reference: pass an input as `&Tensor<T, RANK>`, and the rest by value",
+                ),
+            };
+        }
+        Type::ImplTrait(_) => {
+            return refuse("a kernel cannot take `impl Trait`: give it a generic parameter");
+        }
+        _ => {}
+    }
+    if let Some(last) = types::last_segment(ty) {
+        let output = types::is_one_of(&last.ident, &["Out", "Band", "Dealt"]);
+        match types::arguments(last)[..] {
+            [element, rank] if last.ident == "Atomic" => {
+                return tensor(host_side(true, quote!(<#element, #rank>)));
+            }
+            [element, GenericArgument::Type(shape), ..] if output => {
+                return tensor(match shape::rank(shape) {
+                    Some(rank) => host_side(true, quote!(<#element, #rank>)),
+                    None => (
+                        quote_spanned!(span=> &'launch mut <#shape as #private::HostShape>::Tensor<#element>),
+                        quote!(#name),
+                    ),
+                });
+            }
+            _ if output => {
+                return refuse(
+                    "an output has an element type and a tile shape, as in `Out<f32, S![128]>`",
+                );
+            }
+            _ if last.ident == "Tensor" => {
+                return refuse(
+                    "pass an input as `&Tensor<T, RANK>`, and an output as `Out<T, S![..]>`",
+                );
+            }
+            _ if last.ident == "Tile" => {
+                return refuse(
+                    "a tile exists only inside a kernel: pass a `&Tensor<T, RANK>` and load from it",
+                );
+            }
+            _ => {}
+        }
+    }
+    Ok(if types::as_ident(ty).is_some_and(|name| types::is_bound_by(generics, name, &["Fn"])) {
+        Parameter {
+            host: quote!(#ty),
+            pass: quote!(let _ = #name;),
+            // Only the launcher, which was given one, leads to this.
+            declare: quote!(unsafe { #signature.function::<#ty>() }),
+        }
+    } else {
+        Parameter {
+            host: quote!(#ty),
+            pass: quote_spanned!(span=> <#ty as #root::KernelArg>::pass(&#name, &mut |slot| #arguments.slot(slot));),
+            declare: quote_spanned!(span=> <#ty as #root::KernelArg>::declare(#signature)),
+        }
+    })
+}

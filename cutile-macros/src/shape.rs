@@ -1,0 +1,54 @@
+//! `S![..]`
+
+use crate::runtime::Runtime;
+use proc_macro2::{Span, TokenStream};
+use quote::{quote, quote_spanned};
+use syn::{Error, Expr, Lit, Token, Type, parse::Parser, punctuated::Punctuated, spanned::Spanned};
+
+const MAX_RANK: usize = 6;
+
+fn extents(tokens: TokenStream) -> syn::Result<Punctuated<Expr, Token![,]>> {
+    Punctuated::parse_terminated.parse2(tokens)
+}
+
+/// The rank of a shape that is written with this macro.
+pub(crate) fn rank(shape: &Type) -> Option<usize> {
+    match shape {
+        Type::Group(group) => rank(&group.elem),
+        Type::Macro(shape) if shape.mac.path.segments.last()?.ident == "S" => {
+            Some(extents(shape.mac.tokens.clone()).ok()?.len())
+        }
+        _ => None,
+    }
+}
+
+pub(crate) fn expand(tokens: TokenStream) -> syn::Result<TokenStream> {
+    let extents = extents(tokens)?;
+    if let Some(extra) = extents.iter().nth(MAX_RANK) {
+        return Err(Error::new_spanned(extra, format!("a tile has at most {MAX_RANK} axes")));
+    }
+    let root = Runtime::find().root(Span::call_site());
+    let axes = extents.iter().map(|extent| axis(extent, &root)).collect::<syn::Result<Vec<_>>>()?;
+    Ok(quote!((#(#axes,)*)))
+}
+
+fn axis(extent: &Expr, root: &TokenStream) -> syn::Result<TokenStream> {
+    match extent {
+        Expr::Group(group) => axis(&group.expr, root),
+        Expr::Lit(syn::ExprLit { lit: Lit::Int(literal), .. }) => {
+            match literal.base10_parse::<u64>()? {
+                1 => Ok(quote!(#root::shape::One)),
+                n if n.is_power_of_two() => Ok(quote!(#root::shape::C<#literal>)),
+                n => {
+                    let next = n.checked_next_power_of_two().unwrap_or(1 << 63);
+                    let message = format!(
+                        "the extent of a tile must be a power of two: use {next}, and lanes past the tensor's edge are padded"
+                    );
+                    Err(Error::new_spanned(literal, message))
+                }
+            }
+        }
+        Expr::Block(_) => Ok(quote!(#root::shape::C<#extent>)),
+        _ => Ok(quote_spanned!(extent.span()=> #root::shape::C<{ #extent }>)),
+    }
+}

@@ -1,0 +1,95 @@
+//! `#[tile_struct]` and `#[derive(KernelArg)]`.
+
+use crate::{runtime::Runtime, types::Types};
+use proc_macro2::{Span, TokenStream};
+use quote::{format_ident, quote, quote_spanned};
+use syn::{Fields, Generics, Ident, ItemStruct, spanned::Spanned};
+
+pub(crate) fn tile_struct(mut item: ItemStruct) -> TokenStream {
+    let runtime = Runtime::find();
+    let types = Types::new(&runtime).with_generics(&item.generics);
+    item.fields.iter_mut().for_each(|field| types.stage(&mut field.ty));
+    let carry = carry(&runtime, &item.ident, &item.generics, &item.fields);
+    quote!(#item #carry)
+}
+
+fn carry(runtime: &Runtime, name: &Ident, generics: &Generics, fields: &Fields) -> TokenStream {
+    let (root, private) = (runtime.root(Span::call_site()), runtime.private(Span::call_site()));
+    let mut generics = generics.clone();
+    // As bounds, so that a field that cannot be carried is one error, on its type.
+    let bounds = fields.iter().map(|field| {
+        let (ty, root) = (&field.ty, runtime.root(field.ty.span()));
+        syn::parse_quote_spanned!(ty.span()=> #ty: #root::Carry)
+    });
+    generics.make_where_clause().predicates.extend(bounds.collect::<Vec<syn::WherePredicate>>());
+    let (impl_generics, type_generics, where_clause) = generics.split_for_impl();
+    let members: Vec<_> = fields.members().collect();
+    quote! {
+        #[automatically_derived]
+        #[allow(unused_variables)]
+        impl #impl_generics #root::Carry for #name #type_generics #where_clause {
+            fn save(&self, state: &mut ::std::vec::Vec<#private::Val>) {
+                #(#root::Carry::save(&self.#members, state);)*
+            }
+            fn restore(&mut self, state: &mut #private::Restore<'_>) {
+                #(#root::Carry::restore(&mut self.#members, state);)*
+            }
+            fn unset() -> Self {
+                Self { #(#members: #root::Carry::unset()),* }
+            }
+        }
+    }
+}
+
+/// Defines the struct's twin in kernels, which has the same fields.
+pub(crate) fn kernel_arg(item: &ItemStruct) -> TokenStream {
+    let runtime = Runtime::find();
+    let (root, private) = (runtime.root(Span::call_site()), runtime.private(Span::call_site()));
+    let mut twin = ItemStruct {
+        attrs: Vec::new(),
+        ident: format_ident!("{}InKernel", item.ident),
+        ..item.clone()
+    };
+    for field in &mut twin.fields {
+        let (ty, root) = (&field.ty, runtime.root(field.ty.span()));
+        field.ty =
+            syn::Type::Verbatim(quote_spanned!(ty.span()=> <#ty as #root::KernelArg>::InKernel));
+        field.attrs.clear();
+    }
+    let (name, twin_name) = (&item.ident, &twin.ident);
+    let (impl_generics, type_generics, where_clause) = item.generics.split_for_impl();
+    let members: Vec<_> = item.fields.members().collect();
+    let types: Vec<_> = item.fields.iter().map(|field| &field.ty).collect();
+    let carry = carry(&runtime, twin_name, &twin.generics, &twin.fields);
+    quote! {
+        const _: () = {
+            #[allow(dead_code, missing_docs)]
+            #twin
+            #carry
+
+            #[automatically_derived]
+            impl #impl_generics ::core::marker::Copy for #twin_name #type_generics #where_clause {}
+            #[automatically_derived]
+            impl #impl_generics ::core::clone::Clone for #twin_name #type_generics #where_clause {
+                fn clone(&self) -> Self {
+                    *self
+                }
+            }
+
+            #[automatically_derived]
+            #[allow(unused_variables)]
+            impl #impl_generics #root::KernelArg for #name #type_generics #where_clause {
+                type InKernel = #twin_name #type_generics;
+                fn constant(&self) -> Self::InKernel {
+                    #twin_name { #(#members: <#types as #root::KernelArg>::constant(&self.#members)),* }
+                }
+                fn declare(signature: &mut #private::Signature) -> Self::InKernel {
+                    #twin_name { #(#members: <#types as #root::KernelArg>::declare(signature)),* }
+                }
+                fn pass(&self, slot: &mut impl ::core::ops::FnMut(u64)) {
+                    #(<#types as #root::KernelArg>::pass(&self.#members, slot);)*
+                }
+            }
+        };
+    }
+}
