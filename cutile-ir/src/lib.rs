@@ -3,6 +3,7 @@
 //! This crate knows nothing of CUDA or of Rust syntax. It is an implementation detail of
 //! `cutile-runtime`, which pins its exact version: its API carries no stability promise.
 
+pub mod analysis;
 mod anonymize;
 mod attr;
 pub mod bytecode;
@@ -11,6 +12,7 @@ mod function;
 mod location;
 pub mod numeric;
 mod op;
+pub mod passes;
 mod reduce;
 mod snippet;
 mod support;

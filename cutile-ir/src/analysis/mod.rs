@@ -1,0 +1,44 @@
+//! Facts about a function. Nothing here changes one.
+
+mod interval;
+mod launch;
+mod ranges;
+
+pub use launch::{LaunchChecks, Proven};
+pub(crate) use ranges::Ranges;
+
+use crate::{Block, Frame, Inst, Opcode, Payload};
+
+/// An `assert`, for messages.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Site {
+    /// What it says when it fails.
+    pub message: String,
+    /// Where it is.
+    pub frames: Vec<Frame>,
+}
+
+impl Site {
+    pub(crate) fn of(inst: &Inst, locations: &crate::Locations) -> Self {
+        let message = if let Payload::Text(text) = &inst.attrs.payload {
+            text.to_string()
+        } else {
+            String::new()
+        };
+        Self { message, frames: locations.frames(inst.loc) }
+    }
+}
+
+/// Whether `block` ends by leaving the `if` around it.
+pub(crate) fn ends_in_jump(block: &Block) -> bool {
+    block.insts.last().is_some_and(|last| last.op != Opcode::Yield)
+}
+
+/// Whether control may go from `inst` to somewhere other than the instruction after it.
+pub(crate) fn may_jump(inst: &Inst) -> bool {
+    inst.op == Opcode::If
+        && inst
+            .regions
+            .iter()
+            .any(|region| ends_in_jump(region) || region.insts.iter().any(may_jump))
+}
