@@ -1,6 +1,6 @@
 //! Host values that enter a kernel: as arguments at each launch, or as constants when it is lowered.
 
-use crate::{Element, Scalar, signature::Signature};
+use crate::{Carry, Element, Scalar, signature::Signature};
 use std::marker::PhantomData;
 
 /// A host value that a kernel can take by value: a number, or an array, tuple or
@@ -11,7 +11,7 @@ use std::marker::PhantomData;
 )]
 pub trait KernelArg {
     /// What the kernel sees.
-    type InKernel;
+    type InKernel: Carry + Copy;
     #[doc(hidden)]
     fn constant(&self) -> Self::InKernel;
     #[doc(hidden)]

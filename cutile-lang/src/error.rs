@@ -16,9 +16,9 @@ impl LowerError {
         &self.kind
     }
 
-    /// Where it is, then the calls that led there.
-    pub fn frames(&self) -> &[Frame] {
-        &self.frames
+    /// The file, line and column where it is.
+    pub fn location(&self) -> Option<(&str, u32, u32)> {
+        self.frames.first().map(|frame| (frame.file.as_str(), frame.line, frame.column))
     }
 }
 

@@ -164,6 +164,21 @@ impl Signature {
         t.window_handle(window)
     }
 
+    /// A function that was passed as an argument.
+    ///
+    /// # Safety
+    /// A value of `F` must exist.
+    pub unsafe fn function<F: Copy>(&mut self) -> F {
+        const {
+            assert!(
+                size_of::<F>() == 0,
+                "a function that a kernel takes cannot capture variables: pass them as arguments"
+            )
+        }
+        // SAFETY: `F` has no bytes and is `Copy`, so this is a copy of the value that exists.
+        unsafe { std::mem::zeroed() }
+    }
+
     /// Ends the parameters and begins the body.
     pub fn begin(&mut self) {
         let has = |test: fn(&Role) -> bool| self.tensors.iter().any(|(_, role)| test(role));

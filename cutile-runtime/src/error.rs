@@ -1,6 +1,6 @@
 //! The one error type of this crate.
 
-use crate::{CompileError, Fault, SettingError};
+use crate::{CompileError, Fault, LaunchError, LowerError, SettingError};
 use std::fmt;
 
 /// Anything that can go wrong. `Debug` shows the message, so `main` can return it.
@@ -51,6 +51,14 @@ pub enum Error {
     /// An environment variable has a value that it does not accept.
     #[error(transparent)]
     Setting(Box<SettingError>),
+
+    /// A kernel has a mistake that shows only when it is lowered.
+    #[error(transparent)]
+    Lower(Box<LowerError>),
+
+    /// A kernel's arguments or grid were refused, and nothing ran.
+    #[error(transparent)]
+    Launch(Box<LaunchError>),
 
     /// A kernel could not be compiled.
     #[error(transparent)]
@@ -133,6 +141,8 @@ macro_rules! from_boxed {
 from_boxed! {
     Compile(CompileError),
     Fault(Fault),
+    Launch(LaunchError),
+    Lower(LowerError),
     Setting(SettingError),
     Shape(ShapeError),
     Interop(InteropError),

@@ -1,10 +1,33 @@
 //! Write GPU kernels as ordinary Rust functions.
+//!
+//! A function under [`#[tile_kernel]`](tile_kernel) works on whole tiles. It is lowered to NVIDIA's
+//! Tile IR and compiled at its first launch. Where there is no GPU, it runs on the CPU.
+//!
+//! ```
+//! use cutile_runtime::prelude::*;
+//!
+//! #[tile_kernel]
+//! fn saxpy<const B: usize>(y: Out<f32, S![B]>, a: f32, x: &Tensor<f32, 1>) {
+//!     y.store(a * x.load_like(&y) + y.load());
+//! }
+//!
+//! let device = Device::auto()?;
+//! let x = device.full([1000], 1.0f32)?;
+//! let mut y = device.zeros::<f32, 1>([1000])?;
+//! saxpy::<256>(&mut y, 2.0, &x).launch(&device)?;
+//! assert_eq!(y.to_vec()?, vec![2.0; 1000]);
+//! # Ok::<(), Error>(())
+//! ```
+
+// The macros name this crate as its users do.
+extern crate self as cutile_runtime;
 
 mod compile;
 pub mod debug_info;
 mod device;
 mod error;
 mod interop;
+mod kernel;
 mod settings;
 mod symbol;
 mod tensor;
@@ -12,15 +35,38 @@ mod tensor;
 pub use compile::{CompileError, CompileFailure, Compiled, Compiler, Triage};
 pub use cudarc;
 pub use cutile_ir::Arch;
-pub use cutile_lang::Element;
+pub use cutile_lang::{
+    AnyFloat, Atomic, AtomicBits, AtomicNumber, AtomicWord, Band, Bits, Carry, Dealt, Element,
+    Fits, Float, In, InOut, Integer, KernelArg, Like, LowerError, LowerErrorKind, Mma, Mode,
+    Number, Operand, Ordering, Out, Padding, Ptr, Range, Scalar, ScaledMma, Scope, Signed, Steps,
+    Tile, Tiles, Value, bf16, block_index, f4e2m1, f8e4m3, f8e5m2, f8e8m0, f16, grid_shape, shape,
+    tf32,
+};
+pub use cutile_macros::{KernelArg, S, tile_closure, tile_fn, tile_kernel, tile_struct};
 pub use device::{CpuOptions, Device, Event, Fault, Graph};
 pub use error::{Error, InteropError, ShapeError};
 pub use interop::{CudaMut, CudaRef, dlpack};
-pub use tensor::{Above, Pinned, Ranges, Rank, Tensor, View, ViewMut};
+pub use kernel::{AsTensor, AsTensorMut, Hints, Launch, LaunchError};
 pub use settings::{DebugInfo, DeviceChoice, DumpStages, SettingError, Settings};
+pub use tensor::{Above, Pinned, Ranges, Rank, Tensor, View, ViewMut};
+
+/// What most programs need: `use cutile_runtime::prelude::*;`
+pub mod prelude {
+    pub use crate::{
+        AnyFloat, Atomic, Band, Dealt, Device, Element, Error, Float, Hints, Integer, KernelArg,
+        Launch, Mma, Mode, Number, Out, Padding, S, Scalar, Signed, Tensor, Tile, Tiles, bf16,
+        block_index, f4e2m1, f8e4m3, f8e5m2, f8e8m0, f16, grid_shape, shape::Shape, tf32,
+        tile_closure, tile_fn, tile_kernel, tile_struct,
+    };
+}
 
 /// What only our own crates and macros use.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::compile::tools;
+    pub use crate::{
+        compile::tools,
+        kernel::{Arguments, Definition, HostShape, Instances, launch},
+        symbol::GenericArg,
+    };
+    pub use cutile_lang::__private::*;
 }

@@ -117,6 +117,12 @@ impl Message {
         self
     }
 
+    /// Adds another message.
+    pub fn then(mut self, rest: Self) -> Self {
+        self.0.extend(rest.0);
+        self
+    }
+
     /// Adds a formatted value.
     pub fn value(mut self, value: &impl Show, spec: Spec) -> Self {
         value.show(&mut self, spec);

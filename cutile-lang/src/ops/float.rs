@@ -60,8 +60,6 @@ elementwise! {
             sinh Sinh "The hyperbolic sine.";
             cosh Cosh "The hyperbolic cosine.";
             tanh Tanh "The hyperbolic tangent.";
-            erf Erf "The error function.";
-            erfc Erfc "One minus the error function.";
         }
 
         direct! { unary with:
@@ -88,6 +86,8 @@ elementwise! {
             fract -> Self, "`self - self.trunc()`.";
             recip -> Self, "`1.0 / self`.";
             log10 -> Self, "The logarithm to base 10.";
+            erf -> Self, "The error function, to the precision of an `f32`.";
+            erfc -> Self, "One minus the error function, to about the precision of an `f32`.";
             is_nan -> Like<Self, bool>, "Whether this is NaN.";
             is_infinite -> Like<Self, bool>, "Whether this is an infinity.";
             is_finite -> Like<Self, bool>, "Whether this is neither an infinity nor NaN.";
@@ -171,6 +171,64 @@ fn recip(t: &mut Tracer, a: Val) -> Val {
 fn log10(t: &mut Tracer, a: Val) -> Val {
     let binary = t.map(Opcode::Log2, [a], Attrs::default());
     t.binary(Binary::Mul, binary, a.ty.float(std::f64::consts::LOG10_2))
+}
+
+/// The polynomial with these coefficients, lowest power first.
+fn polynomial(t: &mut Tracer, x: Val, coefficients: &[f64]) -> Val {
+    let terms = coefficients.iter().rev().map(|&coefficient| x.ty.float(coefficient));
+    terms
+        .reduce(|sum, term| t.map(Opcode::Fma, [sum, x, term], Attrs::default()))
+        .unwrap_or(x.ty.int(0))
+}
+
+/// Runs `emit` in at least `f32`.
+fn widened(t: &mut Tracer, a: Val, emit: fn(&mut Tracer, Val) -> Val) -> Val {
+    let wide = if a.ty.elem() == Elem::F64 { a } else { t.cast(a, Ty::F32) };
+    let result = emit(t, wide);
+    t.cast(result, a.ty)
+}
+
+/// Tile IR has no `erfc` before 13.6. This is the Chebyshev fit of *Numerical Recipes*, whose relative
+/// error is below 1.2e-7.
+fn erfc(t: &mut Tracer, a: Val) -> Val {
+    const FIT: [f64; 10] = [
+        -1.265_512_23,
+        1.000_023_68,
+        0.374_091_96,
+        0.096_784_18,
+        -0.186_288_06,
+        0.278_868_07,
+        -1.135_203_98,
+        1.488_515_87,
+        -0.822_152_23,
+        0.170_872_77,
+    ];
+    widened(t, a, |t, x| {
+        let magnitude = t.abs(x);
+        let denominator = polynomial(t, magnitude, &[1.0, 0.5]);
+        let u = recip(t, denominator);
+        let (fit, negated) = (polynomial(t, u, &FIT), t.negate(x));
+        let exponent = t.map(Opcode::Fma, [negated, x, fit], Attrs::default());
+        let power = t.map(Opcode::Exp, [exponent], Attrs::default());
+        let tail = t.binary(Binary::Mul, u, power);
+        let (negative, mirrored) =
+            (t.compare_to(Predicate::Lt, x, 0), t.binary(Binary::Sub, x.ty.int(2), tail));
+        t.select(negative, mirrored, tail)
+    })
+}
+
+/// Near zero, where `1 - erfc` would cancel, this is the Taylor series.
+fn erf(t: &mut Tracer, a: Val) -> Val {
+    widened(t, a, |t, x| {
+        let taylor = [1.0, -3.0, 10.0, -42.0, 216.0, -1320.0]
+            .map(|divisor| std::f64::consts::FRAC_2_SQRT_PI / divisor);
+        let square = t.binary(Binary::Mul, x, x);
+        let (series, complement) = (polynomial(t, square, &taylor), erfc(t, x));
+        let (near, far) =
+            (t.binary(Binary::Mul, x, series), t.binary(Binary::Sub, x.ty.int(1), complement));
+        let small = t.compare(Predicate::Lt, square, x.ty.float(0.25));
+        t.select(small, near, far)
+    })
 }
 
 fn is_nan(t: &mut Tracer, a: Val) -> Val {

@@ -39,9 +39,9 @@ macro_rules! binary {
 }
 
 binary! {
-    Add add, AddAssign add_assign: Number binary Add;
-    Sub sub, SubAssign sub_assign: Number binary Sub;
-    Mul mul, MulAssign mul_assign: Number binary Mul;
+    Add add, AddAssign add_assign: Number operator Add;
+    Sub sub, SubAssign sub_assign: Number operator Sub;
+    Mul mul, MulAssign mul_assign: Number operator Mul;
     Div div, DivAssign div_assign: Number divide Div;
     Rem rem, RemAssign rem_assign: Number divide Rem;
     BitAnd bitand, BitAndAssign bitand_assign: Bits binary And;
@@ -58,7 +58,7 @@ macro_rules! others {
             type Output = Self;
             #[track_caller]
             fn neg(self) -> Self {
-                apply(|t| t.negate(self.val()))
+                apply(|t| if T::ELEM.is_int() { t.operator(Binary::Sub, Self::TY.int(0), self.val()) } else { t.negate(self.val()) })
             }
         }
 

@@ -1,7 +1,7 @@
 //! Element-wise arithmetic with Rust's meaning, folded where the operands are integer constants.
 
 use super::{Handle, Tracer, Ty, Val};
-use cutile_ir::{Attrs, Opcode, Predicate};
+use cutile_ir::{Attrs, Note, Opcode, Predicate};
 
 /// An operation on two values of one element type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,7 +93,18 @@ impl Tracer {
         self.op(op, &vals, attrs, vals[0].ty)
     }
 
+    /// An operation that wraps on purpose, if it wraps at all.
     pub(crate) fn binary(&mut self, kind: Binary, a: Val, b: Val) -> Val {
+        let wraps = a.ty.elem().is_int() && matches!(kind, Binary::Add | Binary::Sub | Binary::Mul);
+        self.noted(kind, a, b, if wraps { Note::Wraps } else { Note::None })
+    }
+
+    /// The user's own operator, whose overflow the CPU device can report.
+    pub(crate) fn operator(&mut self, kind: Binary, a: Val, b: Val) -> Val {
+        self.noted(kind, a, b, Note::None)
+    }
+
+    fn noted(&mut self, kind: Binary, a: Val, b: Val, note: Note) -> Val {
         let [a, b] = self.align([a, b]);
         if let Some(folded) = a.as_int().zip(b.as_int()).and_then(|(a, b)| kind.fold(a, b)) {
             return a.ty.int(folded);
@@ -102,8 +113,9 @@ impl Tracer {
         let signed = a.ty.signed
             && !float
             && !matches!(kind, Binary::And | Binary::Or | Binary::Xor | Binary::Shl);
-        kind.shortcut(a, b)
-            .unwrap_or_else(|| self.op(kind.opcode(float), &[a, b], Attrs::signed(signed), a.ty))
+        kind.shortcut(a, b).unwrap_or_else(|| {
+            self.op(kind.opcode(float), &[a, b], Attrs { note, ..Attrs::signed(signed) }, a.ty)
+        })
     }
 
     /// As [`binary`](Self::binary), with a constant on the right.

@@ -111,7 +111,7 @@ impl Tracer {
             steps: 0,
         };
         tracer.enter(kernel);
-        tracer.function.loc = tracer.loc;
+        (tracer.function.name, tracer.function.loc) = (kernel.name.to_owned(), tracer.loc);
         tracer
     }
 

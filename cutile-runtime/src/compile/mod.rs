@@ -91,9 +91,21 @@ impl Compiler {
         Ok(self.toolchain()?.probe.version.clone())
     }
 
-    /// The version of bytecode that [`compile`](Self::compile) writes.
-    pub(crate) fn bytecode_version(&self) -> Result<Version, CompileError> {
-        Ok(self.toolchain()?.probe.bytecode)
+    /// The bytecode that [`compile`](Self::compile) gives to `tileiras`.
+    pub(crate) fn bytecode(
+        &self,
+        function: &Function,
+        arch: Arch,
+    ) -> Result<Vec<u8>, CompileError> {
+        self.encode(function, arch, self.toolchain()?.probe.bytecode)
+    }
+
+    /// Prints a kernel's IR, if the settings ask for that.
+    pub(crate) fn dump_ir(&self, function: &Function) {
+        if self.settings.dump.ir {
+            let name = display_name(&function.name);
+            self.console.print(&format!("// Tile IR of {name}\n{function}"));
+        }
     }
 
     /// Compiles one kernel, or finds it in the disk cache. `debug` overrides the settings.
@@ -104,10 +116,7 @@ impl Compiler {
         debug: Option<DebugInfo>,
     ) -> Result<Compiled, CompileError> {
         let started = Instant::now();
-        if self.settings.dump.ir {
-            let name = display_name(&function.name);
-            self.console.print(&format!("// Tile IR of {name}\n{function}"));
-        }
+        self.dump_ir(function);
         let toolchain = self.toolchain()?;
         toolchain.probe.check_arch(arch)?;
         let found = started.elapsed();

@@ -6,7 +6,7 @@
 use super::{context::Context, driver, driver::call, lock};
 use crate::Error;
 use cudarc::driver::sys;
-use cutile_ir::{Frame, Snippet};
+use cutile_ir::{Frame, Snippet, analysis::Site};
 use std::{
     fmt, ptr,
     sync::{
@@ -33,6 +33,15 @@ impl Fault {
         report: String,
     ) -> Self {
         Self { kernel: Some(kernel.into()), message, frames, report: Some(report) }
+    }
+
+    /// A check that the host found would fail.
+    pub(crate) fn before_launch(kernel: &str, Site { message, frames }: &Site) -> Self {
+        let report = format!(
+            "{message}{}\nnote: its arguments show this, so it was not launched",
+            Snippet(frames)
+        );
+        Self::on_cpu(kernel, message.clone(), frames.clone(), report)
     }
 
     /// The kernel's name. A GPU tells it only for a failed check.
@@ -75,9 +84,6 @@ impl fmt::Display for Fault {
 }
 
 impl std::error::Error for Fault {}
-
-/// A check in a kernel: its message and its place, innermost frame first.
-pub(crate) type Site = (String, Vec<Frame>);
 
 /// The words in one allocation of pinned memory.
 const PAGE_WORDS: usize = 1024;
@@ -136,9 +142,9 @@ impl Slots {
             let (name, sites) = kernel.as_ref()?;
             Some((name, sites.get((self.read(slot) as usize).checked_sub(1)?)?))
         });
-        let (kernel, (message, frames)) = match failed {
+        let (kernel, Site { message, frames }) = match failed {
             Some((name, site)) => (Some(name.to_string()), site.clone()),
-            None => (None, (driver::describe(status), Vec::new())),
+            None => (None, Site { message: driver::describe(status), frames: Vec::new() }),
         };
         Fault { kernel, message, frames, report: None }
     }

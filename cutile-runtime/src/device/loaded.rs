@@ -5,14 +5,14 @@ use super::{
     context::{Context, ContextId, Handle},
     cpu,
     driver::call,
-    fault::{Site, Slots},
+    fault::Slots,
     graph::Step,
     in_order, lock, locked,
     stream::Stream,
 };
 use crate::Error;
 use cudarc::driver::sys;
-use cutile_ir::Function;
+use cutile_ir::{Function, analysis::Site};
 use smallvec::SmallVec;
 use std::{ffi::c_void, ptr, sync::Arc};
 

@@ -25,7 +25,6 @@ pub use graph::Graph;
 pub(crate) use {
     context::{Context, ContextId},
     driver::call,
-    fault::Site,
     loaded::{Code, Loaded},
     order::in_order,
     storage::{Owner, Storage, locked},

@@ -69,7 +69,7 @@ fn the_newest_bytecode_that_both_sides_know_is_written() {
     for (release, version) in [("13.2", Version::V13_2), ("13.4", Version::V13_4)] {
         let rig = Rig::stand_in(r#"cp kernel.tileirbc "$here/input"; succeed"#);
         rig.write("bin/release", release);
-        assert_eq!(rig.compiler().bytecode_version().unwrap(), version);
+        assert_eq!(rig.compiler().toolchain().unwrap().probe.bytecode, version);
         rig.compiler().compile(&Sample::default().build(), Arch(100), None).unwrap();
         let header = fs::read(rig.path("bin/input")).unwrap();
         assert_eq!((header[8], header[9]), version.numbers());

@@ -1,0 +1,94 @@
+//! The arguments of one launch, without their types.
+
+use crate::{Element, Tensor, tensor::RawTensor};
+use cutile_lang::shape::Dim;
+use smallvec::SmallVec;
+use std::ops::{Deref, DerefMut};
+
+/// What a launcher reads as a tensor: a [`Tensor`], or anything that dereferences to one, such as a view.
+#[diagnostic::on_unimplemented(message = "expected a `Tensor<{T}, {R}>`, found `{Self}`")]
+pub trait AsTensor<T, const R: usize> {
+    /// The tensor.
+    fn as_tensor(&self) -> &Tensor<T, R>;
+}
+
+/// What a launcher writes as a tensor: a [`Tensor`], or anything that dereferences mutably to one.
+#[diagnostic::on_unimplemented(message = "expected a mutable `Tensor<{T}, {R}>`, found `{Self}`")]
+pub trait AsTensorMut<T, const R: usize> {
+    /// The tensor.
+    fn as_tensor_mut(&mut self) -> &mut Tensor<T, R>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T, const R: usize> AsTensor<T, R> for Tensor<T, R> {
+    fn as_tensor(&self) -> &Self {
+        self
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T, const R: usize> AsTensorMut<T, R> for Tensor<T, R> {
+    fn as_tensor_mut(&mut self) -> &mut Self {
+        self
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T, const R: usize, D: Deref<Target = Tensor<T, R>>> AsTensor<T, R> for D {
+    fn as_tensor(&self) -> &Tensor<T, R> {
+        self
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T, const R: usize, D: DerefMut<Target = Tensor<T, R>>> AsTensorMut<T, R> for D {
+    fn as_tensor_mut(&mut self) -> &mut Tensor<T, R> {
+        self
+    }
+}
+
+/// What a launcher was given. Up to 8 tensors and 48 words need no allocation.
+#[derive(Default)]
+pub struct Arguments<'a> {
+    /// One for each parameter of the IR.
+    pub(super) slots: SmallVec<[u64; 48]>,
+    pub(super) tensors: SmallVec<[RawTensor<'a>; 8]>,
+}
+
+impl<'a> Arguments<'a> {
+    /// Passes a number's bits.
+    #[inline]
+    pub fn slot(&mut self, bits: u64) {
+        self.slots.push(bits);
+    }
+
+    /// Passes a tensor. If the kernel writes it, the launcher's signature holds it by `&mut`.
+    #[inline]
+    pub fn tensor<T: Element, const R: usize>(&mut self, tensor: &'a Tensor<T, R>) {
+        let tensor = tensor.raw();
+        self.slots.push(tensor.address);
+        self.slots
+            .extend_from_slice(&std::array::from_fn::<_, R, _>(|axis| tensor.shape[axis] as u64));
+        self.slots
+            .extend_from_slice(&std::array::from_fn::<_, R, _>(|axis| tensor.strides[axis] as u64));
+        self.tensors.push(tensor);
+    }
+}
+
+/// The tensor that an output of this tile shape is on the host.
+#[diagnostic::on_unimplemented(
+    message = "the rank of a kernel's output must be known: write its shape as `S![..]`"
+)]
+pub trait HostShape {
+    /// A tensor of the shape's rank.
+    type Tensor<T>;
+}
+
+macro_rules! ranks {
+    ($($rank:literal: $($axis:ident)*;)*) => {$(
+        impl<$($axis: Dim),*> HostShape for ($($axis,)*) {
+            type Tensor<T> = Tensor<T, $rank>;
+        }
+    )*};
+}
+ranks!(0: ; 1: A; 2: A B; 3: A B C; 4: A B C D; 5: A B C D E; 6: A B C D E F;);

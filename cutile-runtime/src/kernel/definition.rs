@@ -1,0 +1,85 @@
+//! What `#[tile_kernel]` says of one instance of a kernel.
+
+use super::Hints;
+use crate::symbol::GenericArg;
+use cutile_ir::Arch;
+use cutile_lang::__private::{Signature, Source};
+
+/// A kernel with its generic arguments, before it is lowered.
+pub struct Definition {
+    pub(super) source: &'static Source,
+    pub(super) generics: Vec<GenericArg<'static>>,
+    pub(super) body: fn(&mut Signature),
+    pub(super) debug: bool,
+    pub(super) fuse: bool,
+    hints: Vec<(Option<Arch>, Hints)>,
+}
+
+impl Definition {
+    /// `body` declares the parameters and runs the rewritten function.
+    pub fn new(
+        source: &'static Source,
+        generics: Vec<GenericArg<'static>>,
+        body: fn(&mut Signature),
+    ) -> Self {
+        Self { source, generics, body, debug: false, fuse: true, hints: Vec::new() }
+    }
+
+    /// The hints for one architecture, or for all.
+    pub fn hints(mut self, arch: Option<u16>, hints: Hints) -> Self {
+        self.hints.push((arch.map(Arch), hints));
+        self
+    }
+
+    /// `#[tile_kernel(debug)]`
+    pub fn debug(self) -> Self {
+        Self { debug: true, ..self }
+    }
+
+    /// `#[tile_kernel(fuse = ..)]`
+    pub fn fuse(self, fuse: bool) -> Self {
+        Self { fuse, ..self }
+    }
+
+    pub(super) fn hints_for(&self, arch: Option<Arch>) -> Hints {
+        let given = |arch| {
+            self.hints
+                .iter()
+                .find(|(target, _)| *target == arch)
+                .map(|(_, hints)| *hints)
+                .unwrap_or_default()
+        };
+        given(arch).or(given(None))
+    }
+}
+
+/// The Rust path of a kernel, from the type name of the function that the macro puts inside it.
+/// Unlike `module_path!`, that has the functions around it too.
+pub(super) fn path_of(type_name: &str) -> Vec<&str> {
+    let path = type_name.split_once("::__define").map_or(type_name, |(path, _)| path);
+    let (mut segments, mut start, mut depth) = (Vec::new(), 0, 0usize);
+    for (at, c) in path.char_indices() {
+        match c {
+            '<' => depth += 1,
+            '>' => depth = depth.saturating_sub(1),
+            ':' if depth == 0 && at >= start && path[at..].starts_with("::") => {
+                segments.push(&path[start..at]);
+                start = at + 2;
+            }
+            _ => {}
+        }
+    }
+    segments.push(&path[start..]);
+    segments
+}
+
+#[cfg(test)]
+mod tests {
+    use super::path_of;
+
+    #[test]
+    fn a_path_splits_outside_angle_brackets() {
+        assert_eq!(path_of("a::b::gemm::__define<a::E, 4>"), ["a", "b", "gemm"]);
+        assert_eq!(path_of("<a::B as a::T>::run::add::__define"), ["<a::B as a::T>", "run", "add"]);
+    }
+}

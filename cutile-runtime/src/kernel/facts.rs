@@ -1,0 +1,71 @@
+//! What a specialization knows of a tensor argument.
+//!
+//! Each fact buys speed and costs a compile when it changes, so there are few: 16-byte alignment,
+//! unit and 16-byte strides, extents that fill whole tiles or whole 16-byte loads or fit one tile,
+//! and whether offsets fit 32 bits.
+
+use crate::tensor::RawTensor;
+use cutile_ir::passes::Fact;
+use cutile_lang::__private::TensorParam;
+
+const VECTOR_BYTES: usize = 16;
+/// Leaves room to round an extent up to a whole tile in 32 bits.
+const MAX_NARROW: i64 = (1 << 31) - (1 << 25);
+/// Leaves the same room in 64 bits. Only a broadcast or empty tensor can have a greater extent.
+pub(super) const MAX_WIDE: i64 = 1 << 62;
+
+const ALIGNED: u64 = 1 << 48;
+const WIDE: u64 = 1 << 49;
+// One byte for each axis.
+const UNIT_STRIDE: u64 = 1;
+const VECTOR_STRIDE: u64 = 1 << 1;
+const VECTOR_EXTENT: u64 = 1 << 2;
+const WHOLE_TILES: u64 = 1 << 3;
+const ONE_TILE: u64 = 1 << 4;
+
+/// The facts of one tensor, as bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct TensorFacts(pub(super) u64);
+
+impl TensorFacts {
+    #[inline]
+    pub(super) fn of(tensor: &RawTensor<'_>, param: &TensorParam) -> Self {
+        let flag = |holds: bool, bit: u64| u64::from(holds) * bit;
+        let vector_mask = (VECTOR_BYTES >> tensor.element_size.trailing_zeros()) - 1;
+        let (mut bits, mut reach) =
+            (flag(tensor.address.is_multiple_of(VECTOR_BYTES as u64), ALIGNED), 0usize);
+        for (axis, ((&extent, &stride), &tile)) in
+            tensor.shape.iter().zip(tensor.strides).zip(param.tile.iter()).enumerate()
+        {
+            let (tile, any) = (tile as usize, extent > 0);
+            let of_axis = flag(stride == 1, UNIT_STRIDE)
+                | flag(stride > 0 && stride & vector_mask == 0, VECTOR_STRIDE)
+                // Only the axis that lies contiguous is loaded in vectors.
+                | flag(any && stride == 1 && extent & vector_mask == 0, VECTOR_EXTENT)
+                | flag(any && extent & (tile - 1) == 0, WHOLE_TILES)
+                | flag(any && extent <= tile && tile > 1, ONE_TILE);
+            bits |= of_axis << (8 * axis);
+            // The lanes of a partial tile have offsets too.
+            reach =
+                reach.saturating_add(extent.saturating_add(tile - 1).saturating_mul(stride.max(1)));
+        }
+        Self(bits | flag(reach > MAX_NARROW as usize, WIDE))
+    }
+
+    /// Writes them as the facts of the tensor's IR parameters.
+    pub(super) fn describe(self, param: &TensorParam, facts: &mut [Fact]) {
+        let (rank, vector) = (param.tile.len(), (VECTOR_BYTES / param.elem.bytes()) as u64);
+        let limit = if self.0 & WIDE != 0 { MAX_WIDE } else { MAX_NARROW };
+        facts[param.slot].divisor = if self.0 & ALIGNED != 0 { VECTOR_BYTES as u64 } else { 1 };
+        for (axis, &tile) in param.tile.iter().enumerate() {
+            let has = |bit: u64| self.0 >> (8 * axis) & bit != 0;
+            let times = |bit: u64, divisor: u64| if has(bit) { divisor } else { 1 };
+            let divisor = times(WHOLE_TILES, tile.into()).max(times(VECTOR_EXTENT, vector));
+            let range = if has(ONE_TILE) { (divisor as i64, tile.into()) } else { (0, limit) };
+            facts[param.slot + 1 + axis] = Fact { divisor, range: Some(range) };
+            let range = if has(UNIT_STRIDE) { (1, 1) } else { (0, limit) };
+            facts[param.slot + 1 + rank + axis] =
+                Fact { divisor: times(VECTOR_STRIDE, vector), range: Some(range) };
+        }
+    }
+}

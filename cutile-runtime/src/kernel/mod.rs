@@ -1,0 +1,22 @@
+//! From a call of a `#[tile_kernel]` function to work on a device.
+//!
+//! The call gives a [`Launch`], which holds the arguments. Its kernel, with one set of generic
+//! arguments, is an `Instance`, lowered once. The arguments decide a `Plan`: the grid, and a `Key`
+//! that names one specialization. Each key is compiled and loaded once for each context.
+
+mod arguments;
+mod definition;
+mod error;
+mod facts;
+mod hints;
+mod instance;
+mod launch;
+mod list;
+mod plan;
+
+pub use arguments::{Arguments, AsTensor, AsTensorMut, HostShape};
+pub use definition::Definition;
+pub use error::LaunchError;
+pub use hints::Hints;
+pub use instance::Instances;
+pub use launch::{Launch, launch};

@@ -1,0 +1,142 @@
+//! Checks a launch's arguments, and derives its grid.
+
+use super::{Hints, LaunchError, facts::MAX_WIDE};
+use crate::{Device, tensor::RawTensor};
+use cutile_lang::__private::{MAX_DEALT_TILES, Role, TensorParam};
+
+/// The most blocks along each axis. Tile IR limits the first, and CUDA the others.
+const MAX_GRID: [u64; 3] = [(1 << 24) - 1, 65_535, 65_535];
+
+/// The tensors of one launch beside the parameters that they are for.
+pub(super) struct Planner<'a> {
+    pub(super) kernel: &'static str,
+    pub(super) params: &'a [TensorParam],
+    pub(super) tensors: &'a [RawTensor<'a>],
+}
+
+/// The number of tiles along each axis, with a band as one, and 1 beyond the last axis.
+#[inline]
+fn tile_counts(tensor: &RawTensor<'_>, tile: &[u32], band: Option<usize>) -> [u64; 6] {
+    let mut counts = [1; 6];
+    for (axis, (&extent, &tile)) in
+        tensor.shape.iter().zip(tile).enumerate().filter(|(axis, _)| Some(*axis) != band)
+    {
+        counts[axis] = (extent as u64 + u64::from(tile) - 1) >> tile.trailing_zeros();
+    }
+    counts
+}
+
+fn total(counts: [u64; 6]) -> u64 {
+    counts.into_iter().fold(1, u64::saturating_mul)
+}
+
+impl Planner<'_> {
+    fn pairs(&self) -> impl Iterator<Item = (&TensorParam, &RawTensor<'_>)> + Clone {
+        self.params.iter().zip(self.tensors)
+    }
+
+    fn within(&self, count: u64, limit: u64, what: &'static str) -> Result<u32, LaunchError> {
+        if count > limit {
+            Err(LaunchError::TooLarge { kernel: self.kernel, what, count, limit })
+        } else {
+            Ok(count as u32)
+        }
+    }
+
+    /// Refuses a tensor of another device, and an output that shares an element with anything.
+    #[inline]
+    pub(super) fn check(&self, device: Option<&Device>) -> Result<(), LaunchError> {
+        let kernel = self.kernel;
+        for (position, (param, tensor)) in self.pairs().enumerate() {
+            let argument = param.name;
+            if let Some(device) = device.filter(|device| !device.owns(tensor.storage)) {
+                let (expected, found) = (device.to_string(), tensor.storage.device().to_string());
+                return Err(LaunchError::WrongDevice { kernel, argument, expected, found });
+            }
+            let greatest = tensor.shape.iter().chain(tensor.strides).copied().max().unwrap_or(0);
+            self.within(greatest as u64, MAX_WIDE as u64, "elements along one axis")?;
+            if param.role == Role::Input {
+                continue;
+            }
+            if tensor.overlaps_itself() {
+                let (shape, strides) = (tensor.shape.to_vec(), tensor.strides.to_vec());
+                return Err(LaunchError::OverlappingStrides { kernel, argument, shape, strides });
+            }
+            let mut others = self.pairs().enumerate().filter(|(other, _)| *other != position);
+            if let Some((_, (other, _))) = others.find(|(_, (_, other))| tensor.overlaps(other)) {
+                return Err(LaunchError::Aliased { kernel, argument, other: other.name });
+            }
+        }
+        Ok(())
+    }
+
+    /// The grid, if the outputs or `given` decide one. `resident` is how many blocks fill the device.
+    #[inline]
+    pub(super) fn grid(
+        &self,
+        given: Option<[usize; 3]>,
+        resident: impl Fn() -> u64,
+    ) -> Result<Option<[u32; 3]>, LaunchError> {
+        let kernel = self.kernel;
+        let (mut owner, mut dealt) = (None::<(&TensorParam, [u64; 6])>, None);
+        for (param, tensor) in self.pairs() {
+            let wrong = |grid, needs| {
+                Err(LaunchError::WrongGrid { kernel, grid, argument: param.name, needs })
+            };
+            match (param.role, given) {
+                (Role::Owned { .. }, Some(grid)) => {
+                    return wrong(grid, "one block for each of its tiles, so leave the grid out");
+                }
+                (Role::Dealt(_), Some(grid)) if grid[0] == 0 || grid[1..] != [1, 1] => {
+                    return wrong(
+                        grid,
+                        "a grid of the form [blocks, 1, 1], with at least one block",
+                    );
+                }
+                (Role::Owned { tile, band }, None) => {
+                    let counts = tile_counts(tensor, &tile, band);
+                    let &mut (first, first_counts) = owner.get_or_insert((param, counts));
+                    if counts != first_counts {
+                        let (tiles, other_tiles) = (
+                            counts[..tile.len()].to_vec(),
+                            first_counts[..first.tile.len()].to_vec(),
+                        );
+                        return Err(LaunchError::GridMismatch {
+                            kernel,
+                            argument: param.name,
+                            tiles,
+                            other: first.name,
+                            other_tiles,
+                        });
+                    }
+                }
+                (Role::Dealt(tile), _) => {
+                    let tiles = total(tile_counts(tensor, &tile, None));
+                    self.within(tiles, MAX_DEALT_TILES.into(), "tiles to deal")?;
+                    dealt = dealt.max(Some(tiles));
+                }
+                (Role::Input | Role::Shared, _) => {}
+            }
+        }
+        let grid = match (given, owner, dealt) {
+            (Some(grid), ..) => grid.map(|blocks| blocks as u64),
+            (_, Some((_, counts)), _) => [total(counts), 1, 1],
+            (.., Some(tiles)) => [tiles.min(resident()), 1, 1],
+            _ => return Ok(None),
+        };
+        let along = |axis: usize| {
+            self.within(
+                grid[axis],
+                MAX_GRID[axis],
+                ["blocks", "blocks along y", "blocks along z"][axis],
+            )
+        };
+        Ok(Some([along(0)?, along(1)?, along(2)?]))
+    }
+}
+
+/// How many blocks of a persistent kernel run at once.
+pub(super) fn resident_blocks(device: &Device, hints: Hints) -> u64 {
+    let thread_blocks = device.multiprocessors() as u64 * u64::from(hints.occupancy.unwrap_or(1));
+    (thread_blocks / u64::from(hints.ctas.unwrap_or(1).max(1))).max(1)
+}
