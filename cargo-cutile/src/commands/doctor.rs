@@ -1,6 +1,6 @@
 use crate::output;
-use anyhow::{Context, Result, ensure};
-use cutile_runtime::{__private::tools, Arch, Compiler, Device, Error, Settings};
+use anyhow::{Result, ensure};
+use cutile_runtime::{__private::tools, Arch, Compiler, Settings, prelude::*};
 use indicatif::HumanBytes;
 use serde_json::json;
 use std::{path::PathBuf, process::ExitCode, time::Instant};
@@ -152,10 +152,17 @@ fn compile(mut archs: Vec<Arch>) -> Result<Finding> {
     Ok(Finding::Ok(lines.collect::<Result<Vec<_>>>()?.join("\n")))
 }
 
+#[tile_kernel]
+fn trial(y: Out<f32, S![256]>, x: &Tensor<f32, 1>) {
+    y.store(2.0 * x.load_like(&y) + 1.0);
+}
+
 fn launch() -> Result<Finding> {
     let device = Device::auto()?;
     let values: Vec<f32> = (0..1000u16).map(f32::from).collect();
-    let x = device.tensor([1000], &values)?;
-    ensure!(x.to_vec().context("copying")? == values, "a wrong result on {device}");
-    Ok(Finding::Ok(format!("a copy on {device}")))
+    let (x, mut y) = (device.tensor([1000], &values)?, device.zeros::<f32, 1>([1000])?);
+    trial(&mut y, &x).launch(&device)?;
+    let expected: Vec<f32> = values.iter().map(|x| 2.0 * x + 1.0).collect();
+    ensure!(y.to_vec()? == expected, "a kernel gave a wrong result on {device}");
+    Ok(Finding::Ok(format!("a kernel gave the right result on {device}")))
 }

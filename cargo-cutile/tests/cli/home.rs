@@ -52,12 +52,16 @@ impl Home {
         Sample { directory: self.dir.path().to_str().unwrap(), ..Sample::default() }
     }
 
-    pub fn compile(&self, function: &Function, arch: u16) -> Result<Compiled, CompileError> {
+    pub fn settings(&self) -> Settings {
         let mut settings = Settings::default();
         settings.tileiras = Some(self.tileiras.clone());
         settings.cache_dir = Some(self.path("cache"));
         settings.crash_dir = Some(self.path("dumps"));
-        tools::compile(&Compiler::new(settings), function, Arch(arch), None)
+        settings
+    }
+
+    pub fn compile(&self, function: &Function, arch: u16) -> Result<Compiled, CompileError> {
+        tools::compile(&Compiler::new(self.settings()), function, Arch(arch), None)
     }
 
     pub fn run(&self, args: &[&str]) -> Outcome {

@@ -2,6 +2,7 @@
 
 mod debugging;
 mod dumps;
+mod front_end;
 mod home;
 mod machine;
 #[path = "../../../cutile-runtime/src/compile/tests/sample.rs"]
