@@ -1,0 +1,147 @@
+//! What launches cost in memory.
+
+use super::{
+    add, increment, iota, pick,
+    rig::{self, on_both_drivers},
+};
+use crate::main_job::gemm;
+use cutile_runtime::prelude::*;
+use std::{
+    alloc::{GlobalAlloc, Layout, System},
+    cell::Cell,
+    fs,
+    sync::{
+        Barrier,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    thread,
+};
+
+struct Counting;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+static LIVE_BYTES: AtomicUsize = AtomicUsize::new(0);
+thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
+
+fn count(layout: Layout) -> Layout {
+    ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+    LIVE_BYTES.fetch_add(layout.size(), Relaxed);
+    layout
+}
+
+// SAFETY: the system's allocator does the work.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's.
+        unsafe { System.alloc(count(layout)) }
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's.
+        unsafe { System.alloc_zeroed(count(layout)) }
+    }
+
+    unsafe fn dealloc(&self, address: *mut u8, layout: Layout) {
+        LIVE_BYTES.fetch_sub(layout.size(), Relaxed);
+        // SAFETY: the caller's.
+        unsafe { System.dealloc(address, layout) }
+    }
+}
+
+/// How often `work` allocates.
+pub fn allocations(work: impl FnOnce() -> Result<(), Error>) -> Result<usize, Error> {
+    let before = ALLOCATIONS.get();
+    work()?;
+    Ok(ALLOCATIONS.get() - before)
+}
+
+on_both_drivers! {
+    fn a_warm_launch_does_not_allocate(real) {
+        rig::in_a_child(!real, |_| {
+            let device = Device::cuda(0)?;
+            let (x, mut out) = (iota(&device, [4096])?, device.zeros([4])?);
+            let (a, mut c) = (device.zeros([64, 64])?, device.zeros([64, 64])?);
+            let mut round = |tile| {
+                pick(&mut out, &x, tile).launch(&device)?;
+                gemm::<32, 32, 32>(&mut c, &a, &a).launch(&device)
+            };
+            assert!(allocations(|| round(0))? > 0);
+            assert_eq!(allocations(|| (0..1000).try_for_each(&mut round))?, 0);
+            Ok(())
+        });
+    }
+}
+
+/// The bytes in use: on Rust's heap, in the whole process, and on the GPU.
+fn memory(device: &Device) -> [usize; 3] {
+    let pages = fs::read_to_string("/proc/self/statm").unwrap();
+    let resident = pages.split(' ').nth(1).unwrap().parse::<usize>().unwrap() * 4096;
+    let on_gpu = device.cuda_stream().map_or(0, |stream| {
+        let (free, total) = stream.context().mem_get_info().unwrap();
+        total - free
+    });
+    [LIVE_BYTES.load(Relaxed), resident, on_gpu]
+}
+
+/// Makes four launches a round, with a fresh tensor in each, and checks the results.
+fn mixed(device: &Device, shared: &Tensor<i32, 2>, rounds: usize) -> Result<(), Error> {
+    let (mut count, mut picked) = (device.zeros([100])?, device.zeros([4])?);
+    let (mut sum, flat) = (device.zeros([8, 8])?, shared.reshape([64])?);
+    for round in 0..rounds {
+        let mut next = device.zeros([8, 8])?;
+        add(&mut next, &sum, shared).launch(device)?;
+        sum = next;
+        increment::<64>(&mut count).launch(device)?;
+        increment::<4>(&mut count.slice_mut(..4 + 4 * (round % 2))?).launch(device)?;
+        pick(&mut picked, &flat, round % 16).launch(device)?;
+    }
+    let (rounds, last) = (rounds as i32, (rounds as i32 - 1) % 16);
+    assert!(sum.to_vec()?.into_iter().eq((0..64).map(|x| x * rounds)));
+    assert!(picked.to_vec()?.into_iter().eq(4 * last..4 * last + 4));
+    let extra = |at: usize| [rounds, rounds / 2].get(at / 4).copied().unwrap_or(0);
+    assert!(count.to_vec()?.into_iter().eq((0..100).map(|at| rounds + extra(at))));
+    Ok(())
+}
+
+fn sixteen_threads(device: Device, launches: usize) -> Result<(), Error> {
+    const THREADS: usize = 16;
+    const PHASES: usize = 5;
+    let (shared, pause) = (iota(&device, [8, 8])?, Barrier::new(THREADS + 1));
+    let rounds = launches / (4 * THREADS * PHASES);
+    let work = |own_stream: bool| {
+        let device = if own_stream { device.new_stream().unwrap() } else { device.clone() };
+        [(); PHASES].map(|()| {
+            // The others would wait for ever for a thread that had stopped.
+            let phase = std::panic::AssertUnwindSafe(|| mixed(&device, &shared, rounds).unwrap());
+            let passed = std::panic::catch_unwind(phase).is_ok();
+            (pause.wait(), pause.wait(), passed).2
+        })
+    };
+    let used = thread::scope(|scope| {
+        let threads = Vec::from_iter((0..THREADS).map(|n| scope.spawn(move || work(n % 2 == 0))));
+        let used = [(); PHASES].map(|()| (pause.wait(), memory(&device), pause.wait()).1);
+        assert!(threads.into_iter().all(|thread| thread.join().unwrap() == [true; PHASES]));
+        used
+    });
+    // The heap's allowance is far less than one small allocation for each launch.
+    for (kind, allowance) in [2 * launches, 32 << 20, 64 << 20].into_iter().enumerate() {
+        assert!(used[PHASES - 1][kind] <= used[0][kind] + allowance, "{used:?}");
+    }
+    Ok(())
+}
+
+mod sixteen_threads_get_right_results_in_flat_memory {
+    use super::*;
+
+    #[test]
+    fn cpu() {
+        rig::in_a_child(false, |_| sixteen_threads(Device::cpu(), 16_000));
+    }
+
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn gpu() {
+        rig::in_a_child(false, |_| sixteen_threads(Device::cuda(0)?, 1_000_000));
+    }
+}
