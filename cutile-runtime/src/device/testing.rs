@@ -4,7 +4,7 @@ use super::{Code, Loaded};
 use crate::{Compiler, Device, Error, Tensor};
 use cutile_ir::{
     AtomicMode, Attrs, Elem, Function, Inst, Lane, Loc, Location, MemoryOrder, MemoryScope, Opcode,
-    Payload, Predicate, Subprogram, Type,
+    Payload, Predicate, Subprogram, Type, analysis::Site,
 };
 
 /// Makes two tests of each function: one on the CPU, and one on the first GPU.
@@ -56,7 +56,8 @@ impl Bump {
 
     pub fn load(device: &Device) -> Result<Self, Error> {
         let function = Self::function();
-        let sites = vec![(Self::MESSAGE.to_owned(), function.locations.frames(function.loc))];
+        let frames = function.locations.frames(function.loc);
+        let sites = vec![Site { message: Self::MESSAGE.into(), frames }];
         let Some(arch) = device.arch() else {
             return device.load("bump", Code::Ir(&function), sites).map(Self);
         };

@@ -46,8 +46,8 @@ impl TensorFacts {
                 | flag(any && extent <= tile && tile > 1, ONE_TILE);
             bits |= of_axis << (8 * axis);
             // The lanes of a partial tile have offsets too.
-            reach =
-                reach.saturating_add(extent.saturating_add(tile - 1).saturating_mul(stride.max(1)));
+            let lanes = extent.max(1).saturating_add(tile - 1);
+            reach = reach.saturating_add(lanes.saturating_mul(stride.max(1)));
         }
         Self(bits | flag(reach > MAX_NARROW as usize, WIDE))
     }
