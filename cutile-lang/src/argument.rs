@@ -1,12 +1,13 @@
 //! Host values that enter a kernel: as arguments at each launch, or as constants when it is lowered.
 
-use crate::{Carry, Element, Scalar, signature::Signature};
+use crate::{Carry, signature::Signature};
 use std::marker::PhantomData;
 
 /// A host value that a kernel can take by value: a number, or an array, tuple or
 /// `#[derive(KernelArg)]` struct of them.
 #[diagnostic::on_unimplemented(
     message = "a kernel cannot take a `{Self}`",
+    label = "this cannot be passed to a kernel",
     note = "a parameter is a number, `&Tensor`, an output such as `Out`, or a struct with `#[derive(KernelArg)]`"
 )]
 pub trait KernelArg {
@@ -21,20 +22,29 @@ pub trait KernelArg {
     fn pass(&self, slot: &mut impl FnMut(u64));
 }
 
-#[diagnostic::do_not_recommend]
-impl<T: Element> KernelArg for T {
-    type InKernel = Scalar<T>;
-    fn constant(&self) -> Scalar<T> {
-        Scalar::constant(*self)
-    }
-    fn declare(signature: &mut Signature) -> Scalar<T> {
-        signature.scalar()
-    }
-    fn pass(&self, slot: &mut impl FnMut(u64)) {
-        slot(self.to_lane());
-    }
+/// One impl for each element type. With a blanket impl, rustc would take every other type for a
+/// failed element, and report each mistake three times.
+macro_rules! number_argument {
+    ($ty:ty) => {
+        #[diagnostic::do_not_recommend]
+        impl KernelArg for $ty {
+            type InKernel = Scalar<Self>;
+            fn constant(&self) -> Scalar<Self> {
+                Scalar::constant(*self)
+            }
+            fn declare(signature: &mut crate::signature::Signature) -> Scalar<Self> {
+                signature.scalar()
+            }
+            #[inline]
+            fn pass(&self, slot: &mut impl FnMut(u64)) {
+                slot(self.to_lane());
+            }
+        }
+    };
 }
+pub(crate) use number_argument;
 
+#[diagnostic::do_not_recommend]
 impl<T: KernelArg, const N: usize> KernelArg for [T; N] {
     type InKernel = [T::InKernel; N];
     fn constant(&self) -> Self::InKernel {
@@ -50,6 +60,7 @@ impl<T: KernelArg, const N: usize> KernelArg for [T; N] {
 
 macro_rules! tuples {
     ($($ty:ident $index:tt)*) => {
+        #[diagnostic::do_not_recommend]
         impl<$($ty: KernelArg),*> KernelArg for ($($ty,)*) {
             type InKernel = ($($ty::InKernel,)*);
             fn constant(&self) -> Self::InKernel {

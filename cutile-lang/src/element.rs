@@ -1,6 +1,6 @@
 //! The types that tiles and tensors hold, and the families that generic kernels name.
 
-use crate::{f4e2m1, f8e4m3, f8e5m2, f8e8m0, tf32};
+use crate::{KernelArg, Scalar, f4e2m1, f8e4m3, f8e5m2, f8e8m0, tf32};
 use cutile_ir::Elem;
 use half::{bf16, f16};
 use std::fmt::{Debug, Display};
@@ -16,7 +16,16 @@ pub(crate) mod sealed {
     note = "tiles and tensors hold `bool`, integers of up to 64 bits, and floats"
 )]
 pub trait Element:
-    sealed::Sealed + Copy + Send + Sync + Debug + Display + PartialEq + Default + 'static
+    sealed::Sealed
+    + KernelArg<InKernel = Scalar<Self>>
+    + Copy
+    + Send
+    + Sync
+    + Debug
+    + Display
+    + PartialEq
+    + Default
+    + 'static
 {
     /// The type's name in Rust.
     const NAME: &'static str;
@@ -33,7 +42,8 @@ pub trait Element:
 /// An element type with arithmetic: an [`Integer`] or a [`Float`].
 #[diagnostic::on_unimplemented(
     message = "`{Self}` has no arithmetic in kernels",
-    note = "convert it first, with `as f32` or `.cast::<f32>()`"
+    label = "expected an integer, `f16`, `bf16`, `f32` or `f64`",
+    note = "convert a `bool` or a small float first, with `as f32`; give a type parameter the bound `Number`"
 )]
 pub trait Number: Element {
     /// Zero.
@@ -85,6 +95,8 @@ pub trait Float: Signed + AnyFloat {
 macro_rules! element {
     ($ty:ident, $elem:ident, $signed:expr, $to:expr, $from:expr) => {
         impl sealed::Sealed for $ty {}
+        crate::argument::number_argument!($ty);
+        #[diagnostic::do_not_recommend]
         impl Element for $ty {
             const NAME: &'static str = stringify!($ty);
             const ELEM: Elem = Elem::$elem;
@@ -103,6 +115,7 @@ macro_rules! element {
 
 macro_rules! number {
     ($ty:ident, $zero:expr, $one:expr) => {
+        #[diagnostic::do_not_recommend]
         impl Number for $ty {
             const ZERO: Self = $zero;
             const ONE: Self = $one;

@@ -10,6 +10,7 @@ mod memory;
 mod ops;
 pub mod shape;
 mod signature;
+mod signposts;
 mod small_float;
 mod trace;
 mod value;
@@ -46,6 +47,7 @@ pub mod __private {
             convert::cast,
         },
         signature::{Lowered, Role, Signature, TensorKind, TensorParam, lower},
+        signposts::OutsideKernel,
         trace::{Dims, Source, Val},
     };
 }

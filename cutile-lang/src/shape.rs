@@ -2,7 +2,7 @@
 
 use crate::{element::sealed::Sealed, trace::Dims};
 
-/// An axis of `N` elements. Write shapes with `S![..]`, not with this.
+/// An axis of `N` elements. Write shapes with `S![..]`, not with this: `S![64, 1]` is `(C<64>, One)`.
 #[derive(Clone, Copy, Debug)]
 pub struct C<const N: usize>;
 
@@ -42,13 +42,15 @@ pub trait Shape: Sealed + Copy + 'static + Broadcast<Self, Output = Self> {
 /// A shape with `R` axes.
 #[diagnostic::on_unimplemented(
     message = "the shape `{Self}` does not have rank {R}",
-    label = "expected a shape with {R} axes"
+    label = "the tensor has rank {R}",
+    note = "a tile has as many axes as its tensor: write `1` for an axis that it does not span"
 )]
 pub trait Rank<const R: usize>: Shape {}
 
 /// Two axes that line up in an element-wise operation.
 #[diagnostic::on_unimplemented(
     message = "shapes do not match: an axis of `{Self}` meets an axis of `{Other}`",
+    label = "these shapes do not broadcast",
     note = "two axes must be the same, or one of them must be written as `1`"
 )]
 pub trait BroadcastDim<Other> {
@@ -56,12 +58,15 @@ pub trait BroadcastDim<Other> {
     type Output: Dim;
 }
 
+#[diagnostic::do_not_recommend]
 impl<const N: usize> BroadcastDim<C<N>> for C<N> {
     type Output = Self;
 }
+#[diagnostic::do_not_recommend]
 impl<const N: usize> BroadcastDim<One> for C<N> {
     type Output = Self;
 }
+#[diagnostic::do_not_recommend]
 impl<D: Dim> BroadcastDim<D> for One {
     type Output = D;
 }
@@ -112,6 +117,7 @@ impl<B: Dim, M: Dim, K: Dim, N: Dim> MatMul<(B, K, N)> for (B, M, K) {
 /// A shape with one element: every axis is written as `1`.
 #[diagnostic::on_unimplemented(
     message = "the shape `{Self}` may have more than one element",
+    label = "expected a tile whose every axis is `1`",
     note = "reduce each axis first"
 )]
 pub trait Single: Shape {}
@@ -134,6 +140,7 @@ macro_rules! shapes {
         }
         #[diagnostic::do_not_recommend]
         impl<$($a: Dim),*> Rank<$rank> for ($($a,)*) {}
+        #[diagnostic::do_not_recommend]
         impl Single for ($(one!($a),)*) {}
         impl<$($a: BroadcastDim<$b>, $b),*> Broadcast<($($b,)*)> for ($($a,)*) {
             type Output = ($($a::Output,)*);

@@ -87,8 +87,9 @@ pub(crate) fn apply<V: Value>(emit: impl FnOnce(&mut Tracer) -> Val) -> V {
 /// same and the shapes broadcast.
 #[diagnostic::on_unimplemented(
     message = "cannot combine `{L}` with `{Self}`",
-    label = "expected a number or tile with the same element type",
-    note = "kernels, like Rust, never convert silently: use `as` or `.cast()`"
+    label = "expected a number or tile with the same element type, and a shape that broadcasts",
+    note = "kernels, like Rust, never convert silently: use `as` or `.cast()`",
+    note = "a tensor must be loaded first, and a function that computes on tiles needs `#[tile_fn]`"
 )]
 pub trait Operand<L: Value>: Sealed + Copy {
     /// The type of the result.
@@ -99,6 +100,7 @@ pub trait Operand<L: Value>: Sealed + Copy {
 
 macro_rules! operands {
     ($([$($generics:tt)*] $left:ty, $right:ty => $output:ty;)*) => {$(
+        #[diagnostic::do_not_recommend]
         impl<T: Element, $($generics)*> Operand<$left> for $right {
             type Output = $output;
             fn operand(self) -> Val {

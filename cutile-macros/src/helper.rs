@@ -1,7 +1,7 @@
 //! `#[tile_fn]` and `tile_closure!`.
 
 use crate::{
-    body,
+    body, misplaced,
     runtime::{Runtime, allow_generated},
     types::Types,
 };
@@ -56,12 +56,11 @@ pub(crate) fn expand(tokens: TokenStream) -> TokenStream {
                 function(&types, &mut member.attrs, &mut member.sig, member.default.as_mut());
                 member.into_token_stream()
             }
-            Err(_) => {
-                let message = "`#[tile_fn]` goes on a function, an `impl` or a trait; a struct takes `#[tile_struct]`";
-                let error =
-                    Error::new(proc_macro2::Span::call_site(), message).into_compile_error();
-                quote!(#error #tokens)
-            }
+            Err(error) => misplaced(
+                tokens,
+                error,
+                "`#[tile_fn]` goes on a function, an `impl` or a trait; a struct takes `#[tile_struct]`",
+            ),
         },
     }
 }
@@ -132,5 +131,5 @@ pub(crate) fn expand_closure(closure: syn::ExprClosure) -> TokenStream {
     let runtime = Runtime::find();
     let (allow, closure) =
         (allow_generated(), body::closure(&Types::new(&runtime), &Expr::Closure(closure)));
-    quote!(#allow #closure)
+    quote!({ #allow #closure })
 }

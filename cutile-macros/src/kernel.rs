@@ -7,12 +7,13 @@ use crate::{
     runtime::{Runtime, allow_generated, hidden},
     shape,
     types::{self, Types},
+    validate,
 };
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::{
-    Error, FnArg, GenericArgument, GenericParam, Generics, ItemFn, Pat, PatType, ReturnType, Type,
-    ext::IdentExt, spanned::Spanned,
+    Error, FnArg, GenericParam, Generics, ItemFn, Pat, PatType, Type, ext::IdentExt,
+    spanned::Spanned,
 };
 
 /// One parameter, as each side sees it.
@@ -32,13 +33,14 @@ pub(crate) fn expand(options: TokenStream, mut item: ItemFn) -> TokenStream {
     let mut report = |error: Error| errors.push(error.into_compile_error());
     let options = options::parse(options, &root).map_err(&mut report).unwrap_or_default();
     let types = Types::new(&runtime).with_signature(&item.sig);
+    let mut lowerable = validate::kernel(&types, &item).map_err(&mut report).is_ok();
     types.stage_bounds(&mut item.sig.generics);
+    bound_shapes(&mut item.sig, &private);
 
     let (arguments, signature) =
         (hidden("arguments", Span::call_site()), hidden("signature", Span::call_site()));
     let (mut inputs, mut passes, mut declarations, mut patterns) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    let mut lowerable = validate(&item.sig).map_err(&mut report).is_ok();
     for (position, input) in item.sig.inputs.iter().enumerate() {
         let FnArg::Typed(input @ PatType { attrs, pat, ty, .. }) = input else { continue };
         let name = match &**pat {
@@ -59,12 +61,20 @@ pub(crate) fn expand(options: TokenStream, mut item: ItemFn) -> TokenStream {
             }
         }
     }
-    let body = lowerable.then(|| body::kernel(&types, &patterns, &item.block));
 
     let ItemFn {
         attrs, vis, sig: syn::Signature { safety, fn_token, ident, generics, .. }, ..
     } = &item;
     let (params, where_clause) = (static_params(generics), &generics.where_clause);
+    let launcher = quote! {
+        #(#attrs)*
+        #[allow(clippy::too_many_arguments, clippy::used_underscore_binding)]
+        #vis #safety #fn_token #ident<'launch, #(#params),*>(#(#inputs),*) -> #root::Launch<'launch> #where_clause
+    };
+    if !lowerable {
+        // Callers still find the function, so the error above stays the only one.
+        return quote!(#(#errors)* #[allow(unused)] #launcher { loop {} });
+    }
     let names = params.iter().map(|param| match param {
         GenericParam::Type(param) => &param.ident,
         GenericParam::Const(param) => &param.ident,
@@ -72,14 +82,11 @@ pub(crate) fn expand(options: TokenStream, mut item: ItemFn) -> TokenStream {
     });
     let described = params.iter().map(|param| describe(&types, param));
     let (allow, source) = (allow_generated(), runtime.source_of(&item.sig));
-    let quiet = (!lowerable).then(|| quote!(#[allow(unused)]));
+    let body = body::kernel(&types, &patterns, &item.block);
     quote! {
         #(#errors)*
-        #(#attrs)*
-        #[allow(clippy::too_many_arguments, clippy::used_underscore_binding)]
-        #vis #safety #fn_token #ident<'launch, #(#params),*>(#(#inputs),*) -> #root::Launch<'launch> #where_clause {
+        #launcher {
             #allow
-            #quiet
             fn __define<#(#params),*>() -> #private::Definition #where_clause {
                 #private::Definition::new(#source, ::std::vec![#(#described),*], |#signature| {
                     #(#declarations)*
@@ -94,25 +101,25 @@ pub(crate) fn expand(options: TokenStream, mut item: ItemFn) -> TokenStream {
     }
 }
 
-fn validate(signature: &syn::Signature) -> syn::Result<()> {
-    if let Some(receiver) = signature.receiver() {
-        return Err(Error::new_spanned(
-            receiver,
-            "a kernel cannot take `self`: make it a free function",
-        ));
-    }
-    if let Some(lifetime) = signature.generics.lifetimes().next() {
-        return Err(Error::new_spanned(lifetime, "a kernel has no lifetime parameters"));
-    }
-    match &signature.output {
-        ReturnType::Type(_, ty) if !matches!(types::bare(ty), Type::Tuple(unit) if unit.elems.is_empty()) => {
-            Err(Error::new_spanned(
-                ty,
-                "a kernel returns nothing: store its result to an `Out` parameter",
-            ))
+/// Where an output's shape is a type parameter, the launcher needs the tensor that goes with it.
+fn bound_shapes(signature: &mut syn::Signature, private: &TokenStream) {
+    for input in &signature.inputs {
+        if let FnArg::Typed(input) = input
+            && let Some(last) = types::last_segment(&input.ty).filter(|last| is_output(last))
+            && let Ok((_, shape)) = validate::output(last)
+            && signature
+                .generics
+                .type_params()
+                .any(|param| types::as_ident(shape) == Some(&param.ident))
+        {
+            let bound = syn::parse_quote!(#shape: #private::HostShape);
+            signature.generics.make_where_clause().predicates.push(bound);
         }
-        _ => Ok(()),
     }
+}
+
+fn is_output(ty: &syn::PathSegment) -> bool {
+    types::is_one_of(&ty.ident, &["Out", "Band", "Dealt"])
 }
 
 /// The type and const parameters. Each instance is found by its `TypeId`, so the types are `'static`.
@@ -168,11 +175,11 @@ fn parameter(
     // A trait and not the type, since `&mut x.slice_mut(..)?` would not coerce to `&mut Tensor`.
     let host_side = |written: bool, generics: TokenStream| match written {
         true => (
-            quote!(&'launch mut impl #root::AsTensorMut #generics),
+            quote_spanned!(span=> &'launch mut impl #root::AsTensorMut #generics),
             quote!(#root::AsTensorMut::as_tensor_mut(#name)),
         ),
         false => (
-            quote!(&'launch impl #root::AsTensor #generics),
+            quote_spanned!(span=> &'launch impl #root::AsTensor #generics),
             quote!(#root::AsTensor::as_tensor(#name)),
         ),
     };
@@ -191,10 +198,15 @@ fn parameter(
         Type::Reference(syn::TypeReference { mutability, elem, .. }) => {
             return match types::last_segment(elem) {
                 Some(last) if last.ident == "Tensor" => {
+                    validate::ranked(last)?;
                     let (host, value) =
                         host_side(mutability.is_some(), last.arguments.to_token_stream());
                     tensor((host, quote!({ let tensor: &#elem = #value; tensor })))
                 }
+                Some(last) if is_output(last) || last.ident == "Atomic" => refuse(&format!(
+                    "a kernel takes `{}` by value: remove the reference",
+                    last.ident
+                )),
                 _ => refuse(
                     "a kernel takes only a `Tensor` by reference: pass an input as `&Tensor<T, RANK>`, and the rest by value",
                 ),
@@ -206,31 +218,27 @@ fn parameter(
         _ => {}
     }
     if let Some(last) = types::last_segment(ty) {
-        let output = types::is_one_of(&last.ident, &["Out", "Band", "Dealt"]);
-        match types::arguments(last)[..] {
-            [element, rank] if last.ident == "Atomic" => {
-                return tensor(host_side(true, quote!(<#element, #rank>)));
+        match last.ident.to_string().as_str() {
+            "Atomic" => {
+                validate::ranked(last)?;
+                return tensor(host_side(true, last.arguments.to_token_stream()));
             }
-            [element, GenericArgument::Type(shape), ..] if output => {
+            _ if is_output(last) => {
+                let (element, shape) = validate::output(last)?;
                 return tensor(match shape::rank(shape) {
-                    Some(rank) => host_side(true, quote!(<#element, #rank>)),
+                    Some(rank) => host_side(true, quote_spanned!(span=> <#element, #rank>)),
                     None => (
                         quote_spanned!(span=> &'launch mut <#shape as #private::HostShape>::Tensor<#element>),
                         quote!(#name),
                     ),
                 });
             }
-            _ if output => {
-                return refuse(
-                    "an output has an element type and a tile shape, as in `Out<f32, S![128]>`",
-                );
-            }
-            _ if last.ident == "Tensor" => {
+            "Tensor" | "Vec" => {
                 return refuse(
                     "pass an input as `&Tensor<T, RANK>`, and an output as `Out<T, S![..]>`",
                 );
             }
-            _ if last.ident == "Tile" => {
+            "Tile" => {
                 return refuse(
                     "a tile exists only inside a kernel: pass a `&Tensor<T, RANK>` and load from it",
                 );

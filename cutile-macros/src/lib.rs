@@ -1,6 +1,7 @@
-//! The attributes and derives of `cutile-runtime`, which documents them.
+//! The attributes and derives of `cutile-runtime`.
 //!
 //! They only rewrite syntax. rustc checks the types, and `cutile-lang` emits the IR.
+//! The examples in `docs/` need the runtime, so the workspace's `tests` crate runs them.
 
 mod body;
 mod helper;
@@ -10,46 +11,83 @@ mod runtime;
 mod shape;
 mod structs;
 mod types;
+mod validate;
 
 use proc_macro::TokenStream;
-use syn::parse_macro_input;
+use proc_macro2::TokenStream as Tokens;
+use quote::quote;
+use syn::{Error, parse_macro_input};
 
-/// Makes a function a kernel. Calling it on the host gives a `Launch`.
+#[doc = include_str!("../docs/tile_kernel.md")]
 #[proc_macro_attribute]
 pub fn tile_kernel(options: TokenStream, item: TokenStream) -> TokenStream {
-    kernel::expand(options.into(), parse_macro_input!(item)).into()
+    match syn::parse(item.clone()) {
+        Ok(function) => kernel::expand(options.into(), function).into(),
+        Err(error) => misplaced(item.into(), error, "`#[tile_kernel]` goes on a function").into(),
+    }
 }
 
-/// Makes a function, or every function of an `impl` or trait, one that kernels can call.
+#[doc = include_str!("../docs/tile_fn.md")]
 #[proc_macro_attribute]
 pub fn tile_fn(options: TokenStream, item: TokenStream) -> TokenStream {
-    parse_macro_input!(options as syn::parse::Nothing);
-    helper::expand(item.into()).into()
+    let message = "`#[tile_fn]` has no options: a helper is inlined, and follows its kernel's";
+    without_options(options, message, &helper::expand(item.into()))
 }
 
-/// Makes a closure, written on the host, one that a kernel can take as an argument and call.
+#[doc = include_str!("../docs/tile_closure.md")]
 #[proc_macro]
 pub fn tile_closure(closure: TokenStream) -> TokenStream {
     helper::expand_closure(parse_macro_input!(closure)).into()
 }
 
-/// Makes a struct one that lives in kernels: its fields are a kernel's numbers and tiles, and
-/// run-time branches and loops can change it.
+#[doc = include_str!("../docs/tile_struct.md")]
 #[proc_macro_attribute]
 pub fn tile_struct(options: TokenStream, item: TokenStream) -> TokenStream {
-    parse_macro_input!(options as syn::parse::Nothing);
-    structs::tile_struct(parse_macro_input!(item)).into()
+    let expanded = syn::parse(item.clone()).map(structs::tile_struct).unwrap_or_else(|error| {
+        let message = "`#[tile_struct]` goes on a struct; for a choice made at run time, use an integer or `bool` field";
+        misplaced(item.into(), error, message)
+    });
+    without_options(options, "`#[tile_struct]` has no options", &expanded)
 }
 
-/// Lets a kernel take a struct of numbers by value.
+#[doc = include_str!("../docs/kernel_arg.md")]
 #[proc_macro_derive(KernelArg)]
 pub fn kernel_arg(item: TokenStream) -> TokenStream {
-    structs::kernel_arg(&parse_macro_input!(item)).into()
+    match syn::parse(item) {
+        Ok(item) => structs::kernel_arg(&item).into(),
+        Err(error) => {
+            let message = "only a struct can derive `KernelArg`: pass a choice as an integer, or as a const generic";
+            Error::new(error.span(), message).into_compile_error().into()
+        }
+    }
 }
 
-/// The shape of a tile, as a type: `S![M, 1]`. An axis written as `1` broadcasts.
+#[doc = include_str!("../docs/shape.md")]
 #[proc_macro]
 #[allow(non_snake_case)]
 pub fn S(extents: TokenStream) -> TokenStream {
-    shape::expand(extents.into()).unwrap_or_else(syn::Error::into_compile_error).into()
+    shape::expand(extents.into()).unwrap_or_else(Error::into_compile_error).into()
+}
+
+/// The expansion of an attribute that could not parse `item`. One of the wrong kind stays, so that
+/// its uses give no more errors.
+fn misplaced(item: Tokens, error: Error, message: &str) -> Tokens {
+    let Ok(parsed) = syn::parse2::<syn::Item>(item) else {
+        return error.into_compile_error();
+    };
+    let span = match &parsed {
+        syn::Item::Struct(item) => item.struct_token.span,
+        syn::Item::Enum(item) => item.enum_token.span,
+        syn::Item::Fn(item) => item.sig.fn_token.span,
+        _ => error.span(),
+    };
+    let error = Error::new(span, message).into_compile_error();
+    quote!(#error #parsed)
+}
+
+fn without_options(options: TokenStream, message: &str, expanded: &Tokens) -> TokenStream {
+    let options = Tokens::from(options);
+    let error =
+        (!options.is_empty()).then(|| Error::new_spanned(options, message).into_compile_error());
+    quote!(#error #expanded).into()
 }

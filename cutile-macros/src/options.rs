@@ -2,9 +2,9 @@
 
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
-use syn::{Error, Meta, Token, parse::Parser, punctuated::Punctuated, spanned::Spanned};
-
-const HINTS: &[&str] = &["occupancy", "ctas", "worker_warps"];
+use syn::{
+    Error, Expr, ExprLit, Lit, Meta, Token, parse::Parser, punctuated::Punctuated, spanned::Spanned,
+};
 
 /// The calls that put the options on a `Definition`.
 pub(crate) fn parse(tokens: TokenStream, root: &TokenStream) -> syn::Result<TokenStream> {
@@ -19,6 +19,9 @@ pub(crate) fn parse(tokens: TokenStream, root: &TokenStream) -> syn::Result<Toke
             }
             ("fuse", _) => {
                 let value = &meta.require_name_value()?.value;
+                if matches!(value, Expr::Lit(literal) if !matches!(literal.lit, Lit::Bool(_))) {
+                    return Err(Error::new_spanned(value, "`fuse` is `true` or `false`"));
+                }
                 calls.extend(quote!(.fuse(#value)));
             }
             (_, Some(arch)) => {
@@ -55,12 +58,23 @@ fn named(tokens: TokenStream) -> syn::Result<Vec<(String, Meta)>> {
 
 fn hint(name: &str, meta: &Meta, others: &str) -> syn::Result<TokenStream> {
     let method = meta.path();
-    if !HINTS.contains(&name) {
-        let message = format!(
-            "unknown option `{name}`: expected `occupancy`, `ctas`, `worker_warps`{others}"
-        );
-        return Err(Error::new_spanned(method, message));
-    }
+    let (accepts, expected): (fn(u64) -> bool, _) = match name {
+        "occupancy" => (|n| (1..=32).contains(&n), "a number from 1 to 32"),
+        "ctas" => (|n| n.is_power_of_two() && n <= 16, "1, 2, 4, 8 or 16"),
+        "worker_warps" => (|n| n == 4 || n == 8, "4 or 8"),
+        _ => {
+            let message = format!(
+                "unknown option `{name}`: expected `occupancy`, `ctas`, `worker_warps`{others}"
+            );
+            return Err(Error::new_spanned(method, message));
+        }
+    };
     let value = &meta.require_name_value()?.value;
+    // Any other expression is checked when the kernel is compiled.
+    if let Expr::Lit(ExprLit { lit, .. }) = value
+        && !matches!(lit, Lit::Int(number) if number.base10_parse().is_ok_and(accepts))
+    {
+        return Err(Error::new_spanned(value, format!("`{name}` must be {expected}")));
+    }
     Ok(quote_spanned!(meta.span()=> .#method(#value)))
 }

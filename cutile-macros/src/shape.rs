@@ -11,15 +11,19 @@ fn extents(tokens: TokenStream) -> syn::Result<Punctuated<Expr, Token![,]>> {
     Punctuated::parse_terminated.parse2(tokens)
 }
 
-/// The rank of a shape that is written with this macro.
-pub(crate) fn rank(shape: &Type) -> Option<usize> {
+/// The extents of a shape that is written with this macro.
+pub(crate) fn extents_of(shape: &Type) -> Option<Punctuated<Expr, Token![,]>> {
     match shape {
-        Type::Group(group) => rank(&group.elem),
+        Type::Group(group) => extents_of(&group.elem),
         Type::Macro(shape) if shape.mac.path.segments.last()?.ident == "S" => {
-            Some(extents(shape.mac.tokens.clone()).ok()?.len())
+            extents(shape.mac.tokens.clone()).ok()
         }
         _ => None,
     }
+}
+
+pub(crate) fn rank(shape: &Type) -> Option<usize> {
+    extents_of(shape).map(|extents| extents.len())
 }
 
 pub(crate) fn expand(tokens: TokenStream) -> syn::Result<TokenStream> {
@@ -28,7 +32,14 @@ pub(crate) fn expand(tokens: TokenStream) -> syn::Result<TokenStream> {
         return Err(Error::new_spanned(extra, format!("a tile has at most {MAX_RANK} axes")));
     }
     let root = Runtime::find().root(Span::call_site());
-    let axes = extents.iter().map(|extent| axis(extent, &root)).collect::<syn::Result<Vec<_>>>()?;
+    // rustc takes an error in a type's place for `()` and goes on to complain of that, but it says
+    // nothing more of a constant that has an error.
+    let axes = extents.iter().map(|extent| {
+        axis(extent, &root).unwrap_or_else(|error| {
+            let error = error.into_compile_error();
+            quote!(#root::shape::C<{ #error }>)
+        })
+    });
     Ok(quote!((#(#axes,)*)))
 }
 

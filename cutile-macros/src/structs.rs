@@ -3,14 +3,30 @@
 use crate::{runtime::Runtime, types::Types};
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
-use syn::{Fields, Generics, Ident, ItemStruct, spanned::Spanned};
+use syn::{Fields, Generics, Ident, ItemStruct, spanned::Spanned, visit_mut::VisitMut};
 
 pub(crate) fn tile_struct(mut item: ItemStruct) -> TokenStream {
     let runtime = Runtime::find();
     let types = Types::new(&runtime).with_generics(&item.generics);
     item.fields.iter_mut().for_each(|field| types.stage(&mut field.ty));
+    ExpandShapes.visit_fields_mut(&mut item.fields);
     let carry = carry(&runtime, &item.ident, &item.generics, &item.fields);
     quote!(#item #carry)
+}
+
+/// The standard derives refuse a struct that has a macro in a field's type.
+struct ExpandShapes;
+
+impl VisitMut for ExpandShapes {
+    fn visit_type_mut(&mut self, ty: &mut syn::Type) {
+        match ty {
+            syn::Type::Macro(shape) if shape.mac.path.is_ident("S") => {
+                let expanded = crate::shape::expand(shape.mac.tokens.clone());
+                *ty = syn::Type::Verbatim(expanded.unwrap_or_else(syn::Error::into_compile_error));
+            }
+            _ => syn::visit_mut::visit_type_mut(self, ty),
+        }
+    }
 }
 
 fn carry(runtime: &Runtime, name: &Ident, generics: &Generics, fields: &Fields) -> TokenStream {
@@ -45,6 +61,13 @@ fn carry(runtime: &Runtime, name: &Ident, generics: &Generics, fields: &Fields) 
 pub(crate) fn kernel_arg(item: &ItemStruct) -> TokenStream {
     let runtime = Runtime::find();
     let (root, private) = (runtime.root(Span::call_site()), runtime.private(Span::call_site()));
+    // As bounds, so that a field that cannot be passed is one error, on its type.
+    let mut item = item.clone();
+    for syn::Field { ty, .. } in &item.fields {
+        let root = runtime.root(ty.span());
+        let bound = syn::parse_quote_spanned!(ty.span()=> #ty: #root::KernelArg);
+        item.generics.make_where_clause().predicates.push(bound);
+    }
     let mut twin = ItemStruct {
         attrs: Vec::new(),
         ident: format_ident!("{}InKernel", item.ident),

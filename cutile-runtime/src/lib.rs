@@ -29,6 +29,7 @@ mod error;
 mod interop;
 mod kernel;
 mod settings;
+mod signposts;
 mod symbol;
 mod tensor;
 
