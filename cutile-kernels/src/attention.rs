@@ -1,0 +1,208 @@
+//! Flash attention: the softmax is kept up to date as tiles of keys go by, so no scores are stored.
+
+use cutile_runtime::prelude::*;
+use std::f32::consts::LOG2_E;
+
+/// The attention of `M` queries over the keys so far, for heads of up to `D` elements.
+#[tile_struct]
+#[derive(Clone, Copy)]
+pub(crate) struct Partial<const M: usize, const D: usize> {
+    /// The greatest score, times log₂ e. It starts finite, so that masked scores add nothing.
+    pub(crate) peak: Tile<f32, S![M, 1]>,
+    /// The sum of the weights, each relative to the peak.
+    pub(crate) total: Tile<f32, S![M, 1]>,
+    /// The sum of the values under those weights.
+    pub(crate) sum: Tile<f32, S![M, D]>,
+}
+
+#[tile_fn]
+impl<const M: usize, const D: usize> Partial<M, D> {
+    pub(crate) fn new() -> Self {
+        Self { peak: Tile::splat(-1e30), total: Tile::zeros(), sum: Tile::zeros() }
+    }
+
+    /// Takes in `N` more keys. `scale` is positive and includes log₂ e.
+    pub(crate) fn add<T: Float + Mma, const N: usize>(&mut self, scores: Tile<f32, S![M, N]>, scale: f32, values: impl Fn() -> Tile<T, S![N, D]>) {
+        let peak = self.peak.maximum(scores.max::<1>() * scale);
+        let weights = (scores * scale - peak).exp2_with(Mode::FLUSH);
+        let decay = (self.peak - peak).exp2_with(Mode::FLUSH);
+        self.total = self.total * decay + weights.sum::<1>();
+        self.sum = weights.cast::<T>().mma(values(), self.sum * decay);
+        self.peak = peak;
+    }
+
+    /// The weighted mean of the values, or zero where there was no key.
+    pub(crate) fn mean(self) -> Tile<f32, S![M, D]> {
+        self.sum * (self.total == 0.0).select(0.0, self.total.recip())
+    }
+}
+
+/// The keys and values of one head, in tiles of `N`, of which the first `len` count.
+#[tile_struct]
+#[derive(Clone, Copy)]
+pub(crate) struct Keys<T: Float + Mma, const N: usize, const D: usize> {
+    keys: Tiles<T, S![1, 1, D, N]>,
+    values: Tiles<T, S![1, 1, N, D]>,
+    head: [usize; 2],
+    len: usize,
+}
+
+#[tile_fn]
+impl<T: Float + Mma, const N: usize, const D: usize> Keys<T, N, D> {
+    pub(crate) fn new(k: &Tensor<T, 4>, v: &Tensor<T, 4>, head: [usize; 2], len: usize) -> Self {
+        assert!(k.shape() == v.shape(), "`k` and `v` must have the same shape");
+        assert!(k.shape()[3] <= D, "a head may have at most 256 elements");
+        Self { keys: k.transpose().tiles().latency(2), values: v.tiles().latency(4), head, len }
+    }
+
+    pub(crate) fn scores<const M: usize>(self, query: Tile<T, S![M, D]>, j: usize) -> Tile<f32, S![M, N]> {
+        query.mma(self.keys.load([self.head[0], self.head[1], 0, j]).reshape::<S![D, N]>(), Tile::zeros())
+    }
+
+    pub(crate) fn values(self, j: usize) -> Tile<T, S![N, D]> {
+        self.values.load([self.head[0], self.head[1], j, 0]).reshape()
+    }
+
+    /// As [`values`](Self::values), with zeros past `len`: a weight of zero would not hide a NaN there.
+    pub(crate) fn counted_values(self, j: usize) -> Tile<T, S![N, D]> {
+        (Tile::<i32, S![N, 1]>::iota() < (self.len - j * N).min(N) as i32).select(self.values(j), T::ZERO)
+    }
+}
+
+/// The number of keys of a sequence, held to what the tensor has.
+#[tile_fn]
+pub(crate) fn length_of(lengths: &Tensor<i32, 1>, [batches, _, keys, _]: [usize; 4], batch: usize) -> usize {
+    assert!(lengths.len() == batches, "`lengths` must have one element for each sequence");
+    (lengths.at([batch]).max(0) as usize).min(keys)
+}
+
+/// Where `RAGGED`, keys from `len` on lie inside the tensor, and may hold anything.
+#[tile_fn]
+fn attend<T: Float + Mma, const M: usize, const N: usize, const D: usize, const CAUSAL: bool, const RAGGED: bool>(
+    out: Out<T, S![1, 1, M, D]>,
+    q: &Tensor<T, 4>,
+    [k, v]: [&Tensor<T, 4>; 2],
+    len: usize,
+    scale: f32,
+) {
+    let ([batches, heads, queries, size], [_, key_heads, keys, _]) = (out.shape(), k.shape());
+    assert!(q.shape() == out.shape(), "`q` and `out` must have the same shape");
+    assert!((k.shape()[0], k.shape()[3]) == (batches, size), "`k` must have as many sequences as `q`, and heads of the same size");
+    assert!(heads.is_multiple_of(key_heads), "the heads of `q` must be a multiple of those of `k`");
+    assert!(queries.max(keys) < 1 << 30, "a sequence may have fewer than 2^30 tokens");
+    assert!(!CAUSAL | (queries <= keys), "causal attention needs at least as many keys as queries");
+    let [batch, head, i, _] = out.index();
+    let group = (heads / key_heads.max(1)).max(1);
+    let source = Keys::<T, N, D>::new(k, v, [batch, head / group], len);
+    let query = q.load_like(&out).reshape::<S![M, D]>();
+
+    // The last query sees the last key.
+    let first_seen = i * M + (keys.max(queries) - queries) + 1;
+    let (open, any) = if CAUSAL { (len.min(first_seen), len.min(first_seen + M - 1)) } else { (len, len) };
+    let mut partial = Partial::new();
+    for j in 0..(any + N - 1) / N {
+        let mut scores = source.scores(query, j);
+        if j >= open / N {
+            let ahead = Tile::<i32, S![M, 1]>::iota() + first_seen as i32;
+            let seen = if CAUSAL { ahead.minimum(len as i32) } else { Tile::splat(len as i32) };
+            scores = (Tile::<i32, S![1, N]>::iota() + ((j * N) as i32) < seen).select(scores, f32::NEG_INFINITY);
+        }
+        partial.add(scores, scale, || if RAGGED { source.counted_values(j) } else { source.values(j) });
+    }
+    out.store(partial.mean().reshape().cast());
+}
+
+#[tile_kernel]
+pub(crate) fn attention_kernel<T: Float + Mma, const M: usize, const N: usize, const D: usize, const CAUSAL: bool>(
+    out: Out<T, S![1, 1, M, D]>,
+    q: &Tensor<T, 4>,
+    k: &Tensor<T, 4>,
+    v: &Tensor<T, 4>,
+    scale: f32,
+) {
+    attend::<T, M, N, D, CAUSAL, false>(out, q, [k, v], k.shape()[2], scale);
+}
+
+#[tile_kernel]
+fn ragged_attention_kernel<T: Float + Mma, const M: usize, const N: usize, const D: usize, const CAUSAL: bool>(
+    out: Out<T, S![1, 1, M, D]>,
+    q: &Tensor<T, 4>,
+    k: &Tensor<T, 4>,
+    v: &Tensor<T, 4>,
+    scale: f32,
+    lengths: &Tensor<i32, 1>,
+) {
+    attend::<T, M, N, D, CAUSAL, true>(out, q, [k, v], length_of(lengths, k.shape(), out.index()[0]), scale);
+}
+
+/// The options of [`attention`].
+#[derive(Clone, Copy, Debug, Default)]
+#[must_use]
+pub struct Attention<'a> {
+    causal: bool,
+    scale: Option<f32>,
+    lengths: Option<&'a Tensor<i32, 1>>,
+}
+
+impl<'a> Attention<'a> {
+    /// Every query sees every key, and scores are divided by the square root of a head's size.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Each query sees only the keys up to its own. The last query belongs to the last key of `k`.
+    pub fn causal(self, causal: bool) -> Self {
+        Self { causal, ..self }
+    }
+
+    /// What scores are multiplied by before the softmax. It must be positive.
+    pub fn scale(self, scale: f32) -> Self {
+        Self { scale: Some(scale), ..self }
+    }
+
+    /// How many keys each sequence has. The rest of `k` and `v` is ignored.
+    pub fn lengths(self, lengths: &'a Tensor<i32, 1>) -> Self {
+        Self { lengths: Some(lengths), ..self }
+    }
+}
+
+/// The factor from a dot product to a base-2 exponent, for heads of `size`.
+pub(crate) fn base_2_scale(scale: Option<f32>, size: usize) -> f32 {
+    scale.unwrap_or((size as f32).sqrt().recip()) * LOG2_E
+}
+
+/// `out = softmax(q × kᵀ · scale) × v`, for tensors of shape `[sequences, heads, tokens, size]`.
+///
+/// `k` and `v` may have fewer heads than `q`, each of which then serves a group. A head has at most
+/// 256 elements. A query that sees no key gives zeros.
+pub fn attention<T: Float + Mma>(
+    device: &Device,
+    out: &mut Tensor<T, 4>,
+    q: &Tensor<T, 4>,
+    k: &Tensor<T, 4>,
+    v: &Tensor<T, 4>,
+    options: Attention<'_>,
+) -> Result<(), Error> {
+    let size = q.shape()[3];
+    let scale = base_2_scale(options.scale, size);
+    macro_rules! tiled {
+        ($m:literal, $n:literal, $d:literal, $hints:expr) => {
+            match (options.lengths, options.causal) {
+                (None, false) => attention_kernel::<T, $m, $n, $d, false>(out, q, k, v, scale),
+                (None, true) => attention_kernel::<T, $m, $n, $d, true>(out, q, k, v, scale),
+                (Some(lengths), false) => ragged_attention_kernel::<T, $m, $n, $d, false>(out, q, k, v, scale, lengths),
+                (Some(lengths), true) => ragged_attention_kernel::<T, $m, $n, $d, true>(out, q, k, v, scale, lengths),
+            }
+            .hints($hints)
+        };
+    }
+    // Tensor cores do not multiply `f32`, and large tiles of it only take long to compile.
+    match (size_of::<T>() > 2, size) {
+        (true, ..=64) => tiled!(16, 16, 64, Hints::new()),
+        (true, _) => tiled!(16, 16, 256, Hints::new()),
+        (false, ..=64) => tiled!(64, 128, 64, Hints::new().occupancy(2)),
+        (false, ..=128) => tiled!(128, 128, 128, Hints::new().occupancy(1).worker_warps(8)),
+        (false, _) => tiled!(64, 64, 256, Hints::new().occupancy(1)),
+    }
+    .launch(device)
+}

@@ -1,0 +1,87 @@
+//! Attention for one new token of each sequence. Too few heads would leave most of a GPU idle, so the
+//! keys are split among blocks, and a second kernel merges their results.
+
+use crate::attention::{Keys, Partial, base_2_scale, length_of};
+use cutile_runtime::prelude::*;
+
+/// Query heads of one key head that a block takes together, as the rows of a matrix.
+const GROUP: usize = 16;
+/// The most pieces that the keys of a sequence are split into.
+const MAX_SPLITS: usize = 32;
+
+/// The axes of `means` are sequence, key head, split, query head and element.
+#[tile_kernel]
+fn split_kernel<T: Float + Mma, const N: usize, const D: usize>(
+    means: Out<f32, S![1, 1, 1, GROUP, D]>,
+    log_totals: Out<f32, S![1, 1, 1, GROUP]>,
+    q: &Tensor<T, 4>,
+    k: &Tensor<T, 4>,
+    v: &Tensor<T, 4>,
+    lengths: &Tensor<i32, 1>,
+    scale: f32,
+) {
+    let ([batches, _, splits, _, size], [batch, head, split, i, _]) = (means.shape(), means.index());
+    assert!((k.shape()[0], k.shape()[3]) == (batches, size), "`k` must have as many sequences as `q`, and heads of the same size");
+    let len = length_of(lengths, k.shape(), batch);
+    let source = Keys::<T, N, D>::new(k, v, [batch, head], len);
+    let query = q.tiles::<S![1, 1, GROUP, D]>().load([batch, head, i, 0]).reshape::<S![GROUP, D]>();
+
+    let tiles = (len + N - 1) / N;
+    let each = tiles.div_ceil(splits);
+    let mut partial = Partial::new();
+    for j in split * each..((split + 1) * each).min(tiles) {
+        let counted = Tile::<i32, S![1, N]>::iota() < (len - j * N).min(N) as i32;
+        partial.add(counted.select(source.scores(query, j), f32::NEG_INFINITY), scale, || source.counted_values(j));
+    }
+    means.tma(false).store(partial.mean().reshape());
+    log_totals.tma(false).store((partial.peak + partial.total.log2()).reshape());
+}
+
+#[tile_kernel]
+fn merge_kernel<T: Float, const D: usize>(out: Out<T, S![1, 1, 1, D]>, means: &Tensor<f32, 5>, log_totals: &Tensor<f32, 4>) {
+    let [batch, head, i, _] = out.index();
+    let logs = log_totals.tiles::<S![1, 1, MAX_SPLITS, 1]>().pad(Padding::NegInf).load([batch, head, 0, i]).reshape::<S![MAX_SPLITS, 1]>();
+    let means = means.tiles::<S![1, 1, MAX_SPLITS, 1, D]>().load([batch, head, 0, i, 0]).reshape::<S![MAX_SPLITS, D]>();
+    let weights = (logs - logs.max::<0>().maximum(f32::MIN)).exp2();
+    out.store(((means * weights).sum::<0>() / weights.sum::<0>().maximum(f32::MIN_POSITIVE)).reshape().cast());
+}
+
+/// [`attention`](crate::attention) for one query of each sequence, over the first `lengths[i]` keys
+/// of its cache.
+///
+/// `out` and `q` are `[sequences, heads, size]`, and `k` and `v` are `[sequences, key heads, capacity, size]`.
+/// The lengths are read on the device, so a captured graph serves every step. `scale` is as in
+/// [`Attention::scale`](crate::Attention::scale). The pieces' results take up to 32 times `out`'s
+/// elements in `f32` while it runs.
+pub fn decode_attention<T: Float + Mma>(
+    device: &Device,
+    out: &mut Tensor<T, 3>,
+    q: &Tensor<T, 3>,
+    [k, v]: [&Tensor<T, 4>; 2],
+    lengths: &Tensor<i32, 1>,
+    scale: Option<f32>,
+) -> Result<(), Error> {
+    let ([batches, heads, size], [_, key_heads, capacity, _]) = (out.shape(), k.shape());
+    let grouped = [batches, key_heads, heads / key_heads.max(1), size];
+    let (mut out, q, scale) = (out.reshape_mut(grouped)?, q.broadcast([batches, heads, size])?, base_2_scale(scale, size));
+    let q = q.reshape(grouped)?;
+    if out.is_empty() {
+        return Ok(());
+    }
+    let splits = (2 * device.multiprocessors()).div_ceil(batches * key_heads).min(capacity.div_ceil(64)).clamp(1, MAX_SPLITS);
+    let mut means = device.zeros([batches, key_heads, splits, grouped[2], size])?;
+    let mut log_totals = device.zeros([batches, key_heads, splits, grouped[2]])?;
+    macro_rules! tiled {
+        ($n:literal, $d:literal) => {{
+            split_kernel::<T, $n, $d>(&mut means, &mut log_totals, &q, k, v, lengths, scale).launch(device)?;
+            merge_kernel::<T, $d>(&mut out, &means, &log_totals).launch(device)
+        }};
+    }
+    match (size_of::<T>() > 2, size) {
+        (true, ..=64) => tiled!(16, 64),
+        (true, _) => tiled!(16, 256),
+        (false, ..=64) => tiled!(64, 64),
+        (false, ..=128) => tiled!(64, 128),
+        (false, _) => tiled!(32, 256),
+    }
+}

@@ -1,0 +1,39 @@
+//! Tuned kernels, written in safe Rust with the public API of `cutile-runtime`.
+//!
+//! Each function picks tile sizes that suit Hopper and launches on `device`. All work at any shape
+//! and with any strides, and compute in `f32` whatever the tensors hold. Shapes that do not agree
+//! are an error, and nothing runs.
+//!
+//! ```
+//! use cutile_runtime::prelude::*;
+//!
+//! let device = Device::auto()?;
+//! let x = device.tensor([1, 2], &[3.0f32, 3.0])?;
+//! let mut y = device.zeros([1, 2])?;
+//! cutile_kernels::softmax(&device, &mut y, &x)?;
+//! assert!(y.to_vec()?.iter().all(|share| (share - 0.5).abs() < 1e-6));
+//! # Ok::<(), Error>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod attention;
+mod decode;
+mod elementwise;
+mod epilogue;
+mod gemm;
+mod lookup;
+mod norm;
+mod reduce;
+mod rows;
+mod softmax;
+
+pub use attention::{Attention, attention};
+pub use decode::decode_attention;
+pub use elementwise::{Line, add, map, silu_mul, transpose, zip_map};
+pub use epilogue::{Epilogue, Gelu, GeluTanh, Identity, Relu, Silu};
+pub use gemm::{batched_matmul, matmul, matmul_fused};
+pub use lookup::{embedding, rotary};
+pub use norm::{add_rms_norm, layer_norm, rms_norm};
+pub use reduce::{argmax, cumsum, max, min, sum};
+pub use softmax::{cross_entropy, softmax};

@@ -1,0 +1,57 @@
+//! Kernels that look rows up in a table: token embeddings and rotary position embeddings.
+
+use crate::rows::with_row_tile;
+use cutile_runtime::prelude::*;
+
+#[tile_kernel]
+fn embedding_kernel<T: Element, const N: usize>(y: Out<T, S![1, N]>, table: &Tensor<T, 2>, ids: &Tensor<i32, 1>) {
+    assert!(y.shape() == [ids.len(), table.shape()[1]], "`y` must have one row of `table` for each id");
+    let [i, j] = y.index();
+    y.store(table.tiles::<S![1, N]>().load([ids.at([i]) as usize, j]));
+}
+
+/// `y[i] = table[ids[i]]`. An id that names no row stops the kernel.
+pub fn embedding<T: Element>(device: &Device, y: &mut Tensor<T, 2>, table: &Tensor<T, 2>, ids: &Tensor<i32, 1>) -> Result<(), Error> {
+    with_row_tile!(table.shape()[1].min(1024), |_R, N| embedding_kernel::<T, N>(y, table, ids)).launch(device)
+}
+
+/// Heads that one block turns.
+const HEADS: usize = 8;
+
+#[tile_kernel]
+fn rotary_kernel<T: Float, const N: usize>(
+    low: Out<T, S![1, HEADS, N]>,
+    high: Out<T, S![1, HEADS, N]>,
+    cos: &Tensor<f32, 2>,
+    sin: &Tensor<f32, 2>,
+    positions: &Tensor<i32, 1>,
+) {
+    let ([tokens, _, half], [token, _, j]) = (low.shape(), low.index());
+    assert!(high.shape() == low.shape(), "the size of a head must be even");
+    assert!((cos.shape()[1], sin.shape()[1]) == (half, half), "`cos` and `sin` must have half as many columns as a head has");
+    assert!(positions.len() == tokens, "`positions` must have one element for each token");
+    let position = positions.at([token]) as usize;
+    let [cos, sin] = [cos, sin].map(|table| table.tiles::<S![1, N]>().load([position, j]));
+    let (a, b) = (low.load().cast::<f32>(), high.load().cast::<f32>());
+    low.store((a * cos - b * sin).cast());
+    high.store((b * cos + a * sin).cast());
+}
+
+/// Turns each head of `x`, of shape `[tokens, heads, size]`, in place: element `j` pairs with
+/// `j + size / 2`, as in Llama. `cos` and `sin` have a row of `size / 2` for each position. A position
+/// that names no row stops the kernel.
+pub fn rotary<T: Float>(
+    device: &Device,
+    x: &mut Tensor<T, 3>,
+    cos: &Tensor<f32, 2>,
+    sin: &Tensor<f32, 2>,
+    positions: &Tensor<i32, 1>,
+) -> Result<(), Error> {
+    let half = x.shape()[2] / 2;
+    let (mut low, mut high) = x.split_mut(2, half)?;
+    match half {
+        ..=32 => rotary_kernel::<T, 32>(&mut low, &mut high, cos, sin, positions),
+        _ => rotary_kernel::<T, 64>(&mut low, &mut high, cos, sin, positions),
+    }
+    .launch(device)
+}

@@ -1,0 +1,127 @@
+//! RMS norm and layer norm, over each row.
+
+use crate::rows::{load_f32, with_row_tile};
+use cutile_runtime::prelude::*;
+
+/// Tile number `k` of a vector that has one element for each column.
+#[tile_fn]
+fn column_values<T: Float, const N: usize>(vector: &Tensor<T, 1>, k: usize) -> Tile<f32, S![N]> {
+    vector.tiles::<S![N]>().load([k]).cast()
+}
+
+/// Stores the RMS norm of some rows. `read` gives each of their tiles once, and `read_again` after that.
+#[tile_fn]
+fn store_rms_norm<T: Float, const R: usize, const N: usize>(
+    y: Band<T, S![R, N], 1>,
+    weight: &Tensor<T, 1>,
+    epsilon: f32,
+    read: impl Fn(usize) -> Tile<f32, S![R, N]>,
+    read_again: impl Fn(usize) -> Tile<f32, S![R, N]>,
+) {
+    let columns = y.shape()[1];
+    assert!(weight.len() == columns, "`weight` must have one element for each column");
+    if columns > 0 {
+        let first = read(0);
+        let mut squares = first * first;
+        for k in 1..y.count() {
+            let x = read(k);
+            squares += x * x;
+        }
+        let scale = (squares.sum::<1>() * (columns as f32).recip() + epsilon).rsqrt();
+        let store = |k, x: Tile<f32, S![R, N]>| y.tile(k).store((x * scale * column_values::<T, N>(weight, k)).cast());
+        store(0, first);
+        for k in 1..y.count() {
+            store(k, read_again(k));
+        }
+    }
+}
+
+#[tile_kernel]
+pub(crate) fn rms_norm_kernel<T: Float, const R: usize, const N: usize>(y: Band<T, S![R, N], 1>, x: &Tensor<T, 2>, weight: &Tensor<T, 1>, epsilon: f32) {
+    assert!(x.shape() == y.shape(), "`x` and `y` must have the same shape");
+    let read = |k| load_f32(x.tiles::<S![R, N]>(), y.index()[0], k);
+    store_rms_norm(y, weight, epsilon, read, read);
+}
+
+/// `y = x / sqrt(mean(x²) + epsilon) * weight`, over each row.
+pub fn rms_norm<T: Float>(device: &Device, y: &mut Tensor<T, 2>, x: &Tensor<T, 2>, weight: &Tensor<T, 1>, epsilon: f32) -> Result<(), Error> {
+    with_row_tile!(x.shape()[1], |R, N| rms_norm_kernel::<T, R, N>(y, x, weight, epsilon)).launch(device)
+}
+
+#[tile_kernel]
+pub(crate) fn add_rms_norm_kernel<T: Float, const R: usize, const N: usize>(
+    y: Band<T, S![R, N], 1>,
+    residual: Band<T, S![R, N], 1>,
+    x: &Tensor<T, 2>,
+    weight: &Tensor<T, 1>,
+    epsilon: f32,
+) {
+    assert!((x.shape(), residual.shape()) == (y.shape(), y.shape()), "`x`, `residual` and `y` must have the same shape");
+    let add = |k| {
+        let sum = residual.tile(k).load() + x.tiles::<S![R, N]>().load([y.index()[0], k]);
+        residual.tile(k).store(sum);
+        sum.cast()
+    };
+    store_rms_norm(y, weight, epsilon, add, |k| residual.tile(k).load().cast());
+}
+
+/// `residual += x`, then `y` is the [`rms_norm`] of `residual`.
+pub fn add_rms_norm<T: Float>(
+    device: &Device,
+    y: &mut Tensor<T, 2>,
+    residual: &mut Tensor<T, 2>,
+    x: &Tensor<T, 2>,
+    weight: &Tensor<T, 1>,
+    epsilon: f32,
+) -> Result<(), Error> {
+    with_row_tile!(x.shape()[1], |R, N| add_rms_norm_kernel::<T, R, N>(y, residual, x, weight, epsilon)).launch(device)
+}
+
+#[tile_kernel]
+pub(crate) fn layer_norm_kernel<T: Float, const R: usize, const N: usize>(
+    y: Band<T, S![R, N], 1>,
+    x: &Tensor<T, 2>,
+    weight: &Tensor<T, 1>,
+    bias: &Tensor<T, 1>,
+    epsilon: f32,
+) {
+    let (rows, [i, _], columns) = (x.tiles::<S![R, N]>(), y.index(), y.shape()[1]);
+    assert!(x.shape() == y.shape(), "`x` and `y` must have the same shape");
+    assert!((weight.len(), bias.len()) == (columns, columns), "`weight` and `bias` must have one element for each column");
+    if columns > 0 {
+        let (first, share) = (load_f32(rows, i, 0), (columns as f32).recip());
+        let mut sums = first;
+        for k in 1..y.count() {
+            sums += load_f32(rows, i, k);
+        }
+        // The mean comes off before squaring, which keeps a small variance beside a large mean.
+        let mean = sums.sum::<1>() * share;
+        let centre = |k, x: Tile<f32, S![R, N]>| weight.tiles::<S![N]>().mask([k]).select(x - mean, 0.0);
+        let first = centre(0, first);
+        let mut squares = first * first;
+        for k in 1..y.count() {
+            let x = centre(k, load_f32(rows, i, k));
+            squares += x * x;
+        }
+        let scale = (squares.sum::<1>() * share + epsilon).rsqrt();
+        let store = |k, x: Tile<f32, S![R, N]>| {
+            y.tile(k).store((x * scale * column_values::<T, N>(weight, k) + column_values::<T, N>(bias, k)).cast());
+        };
+        store(0, first);
+        for k in 1..y.count() {
+            store(k, load_f32(rows, i, k) - mean);
+        }
+    }
+}
+
+/// `y = (x - mean(x)) / sqrt(variance(x) + epsilon) * weight + bias`, over each row.
+pub fn layer_norm<T: Float>(
+    device: &Device,
+    y: &mut Tensor<T, 2>,
+    x: &Tensor<T, 2>,
+    weight: &Tensor<T, 1>,
+    bias: &Tensor<T, 1>,
+    epsilon: f32,
+) -> Result<(), Error> {
+    with_row_tile!(x.shape()[1], |R, N| layer_norm_kernel::<T, R, N>(y, x, weight, bias, epsilon)).launch(device)
+}

@@ -1,0 +1,72 @@
+//! Reductions and running sums along each row. For columns, pass a transposed view.
+
+use crate::rows::{load_f32, with_row_tile};
+use cutile_runtime::prelude::*;
+
+macro_rules! reductions {
+    ($($(#[$doc:meta])* $name:ident $kernel:ident: $padding:ident, $identity:expr, |$a:ident, $b:ident| $combine:expr;)*) => {$(
+        #[tile_kernel]
+        fn $kernel<T: Float, const R: usize, const N: usize>(y: Out<T, S![R]>, x: &Tensor<T, 2>) {
+            assert!(y.shape()[0] == x.shape()[0], "`y` must have one element for each row of `x`");
+            let (rows, [i]) = (x.tiles::<S![R, N]>().pad(Padding::$padding), y.index());
+            let mut $a: Tile<f32, S![R, N]> = Tile::splat($identity);
+            for k in 0..rows.count(1) {
+                let $b = load_f32(rows, i, k);
+                $a = $combine;
+            }
+            y.store($a.$name::<1>().reshape().cast());
+        }
+
+        $(#[$doc])*
+        pub fn $name<T: Float>(device: &Device, y: &mut Tensor<T, 1>, x: &Tensor<T, 2>) -> Result<(), Error> {
+            with_row_tile!(x.shape()[1], |R, N| $kernel::<T, R, N>(y, x)).launch(device)
+        }
+    )*};
+}
+
+reductions! {
+    /// The sum of each row.
+    sum sum_kernel: Zero, 0.0, |a, b| a + b;
+    /// The least element of each row. NaN is passed over.
+    min min_kernel: PosInf, f32::INFINITY, |a, b| a.minimum(b);
+    /// The greatest element of each row. NaN is passed over.
+    max max_kernel: NegInf, f32::NEG_INFINITY, |a, b| a.maximum(b);
+}
+
+#[tile_kernel]
+fn argmax_kernel<T: Float, const R: usize, const N: usize>(y: Out<i32, S![R]>, x: &Tensor<T, 2>) {
+    assert!(y.shape()[0] == x.shape()[0], "`y` must have one element for each row of `x`");
+    assert!(x.shape()[1] <= i32::MAX as usize, "a row is too long for an `i32` index");
+    let (rows, [i]) = (x.tiles::<S![R, N]>().pad(Padding::Nan), y.index());
+    // Each lane keeps its own best, so that the lanes are compared only once.
+    let (mut best, mut at) = (Tile::<f32, S![R, N]>::splat(f32::NAN), Tile::<i32, S![R, N]>::zeros());
+    for k in 0..rows.count(1) {
+        let x = load_f32(rows, i, k);
+        let better = !(x.is_nan() | (x <= best));
+        (best, at) = (better.select(x, best), better.select(Tile::<i32, S![1, N]>::iota() + (k * N) as i32, at));
+    }
+    let first = (best == best.max::<1>()).select(at, i32::MAX).min::<1>();
+    y.store((first == i32::MAX).select(0, first).reshape());
+}
+
+/// The position of the first greatest element of each row. NaN is passed over, and a row with no
+/// number gives 0.
+pub fn argmax<T: Float>(device: &Device, y: &mut Tensor<i32, 1>, x: &Tensor<T, 2>) -> Result<(), Error> {
+    with_row_tile!(x.shape()[1].min(4096), |R, N| argmax_kernel::<T, R, N>(y, x)).launch(device)
+}
+
+#[tile_kernel]
+fn cumsum_kernel<T: Float, const R: usize, const N: usize>(y: Band<T, S![R, N], 1>, x: &Tensor<T, 2>) {
+    assert!(x.shape() == y.shape(), "`x` and `y` must have the same shape");
+    let mut before = Tile::<f32, S![R, 1]>::zeros();
+    for k in 0..y.count() {
+        let x = load_f32(x.tiles::<S![R, N]>(), y.index()[0], k);
+        y.tile(k).store((before + x.cumsum::<1>()).cast());
+        before += x.sum::<1>();
+    }
+}
+
+/// The running sum along each row.
+pub fn cumsum<T: Float>(device: &Device, y: &mut Tensor<T, 2>, x: &Tensor<T, 2>) -> Result<(), Error> {
+    with_row_tile!(x.shape()[1].min(2048), |R, N| cumsum_kernel::<T, R, N>(y, x)).launch(device)
+}
