@@ -22,7 +22,12 @@ impl<const M: usize, const D: usize> Partial<M, D> {
     }
 
     /// Takes in `N` more keys. `scale` is positive and includes log₂ e.
-    pub(crate) fn add<T: Float + Mma, const N: usize>(&mut self, scores: Tile<f32, S![M, N]>, scale: f32, values: impl Fn() -> Tile<T, S![N, D]>) {
+    pub(crate) fn add<T: Float + Mma, const N: usize>(
+        &mut self,
+        scores: Tile<f32, S![M, N]>,
+        scale: f32,
+        values: impl Fn() -> Tile<T, S![N, D]>,
+    ) {
         let peak = self.peak.maximum(scores.max::<1>() * scale);
         let weights = (scores * scale - peak).exp2_with(Mode::FLUSH);
         let decay = (self.peak - peak).exp2_with(Mode::FLUSH);
@@ -55,8 +60,15 @@ impl<T: Float + Mma, const N: usize, const D: usize> Keys<T, N, D> {
         Self { keys: k.transpose().tiles().latency(2), values: v.tiles().latency(4), head, len }
     }
 
-    pub(crate) fn scores<const M: usize>(self, query: Tile<T, S![M, D]>, j: usize) -> Tile<f32, S![M, N]> {
-        query.mma(self.keys.load([self.head[0], self.head[1], 0, j]).reshape::<S![D, N]>(), Tile::zeros())
+    pub(crate) fn scores<const M: usize>(
+        self,
+        query: Tile<T, S![M, D]>,
+        j: usize,
+    ) -> Tile<f32, S![M, N]> {
+        query.mma(
+            self.keys.load([self.head[0], self.head[1], 0, j]).reshape::<S![D, N]>(),
+            Tile::zeros(),
+        )
     }
 
     pub(crate) fn values(self, j: usize) -> Tile<T, S![N, D]> {
@@ -65,20 +77,32 @@ impl<T: Float + Mma, const N: usize, const D: usize> Keys<T, N, D> {
 
     /// As [`values`](Self::values), with zeros past `len`: a weight of zero would not hide a NaN there.
     pub(crate) fn counted_values(self, j: usize) -> Tile<T, S![N, D]> {
-        (Tile::<i32, S![N, 1]>::iota() < (self.len - j * N).min(N) as i32).select(self.values(j), T::ZERO)
+        (Tile::<i32, S![N, 1]>::iota() < (self.len - j * N).min(N) as i32)
+            .select(self.values(j), T::ZERO)
     }
 }
 
 /// The number of keys of a sequence, held to what the tensor has.
 #[tile_fn]
-pub(crate) fn length_of(lengths: &Tensor<i32, 1>, [batches, _, keys, _]: [usize; 4], batch: usize) -> usize {
+pub(crate) fn length_of(
+    lengths: &Tensor<i32, 1>,
+    [batches, _, keys, _]: [usize; 4],
+    batch: usize,
+) -> usize {
     assert!(lengths.len() == batches, "`lengths` must have one element for each sequence");
     (lengths.at([batch]).max(0) as usize).min(keys)
 }
 
 /// Where `RAGGED`, keys from `len` on lie inside the tensor, and may hold anything.
 #[tile_fn]
-fn attend<T: Float + Mma, const M: usize, const N: usize, const D: usize, const CAUSAL: bool, const RAGGED: bool>(
+fn attend<
+    T: Float + Mma,
+    const M: usize,
+    const N: usize,
+    const D: usize,
+    const CAUSAL: bool,
+    const RAGGED: bool,
+>(
     out: Out<T, S![1, 1, M, D]>,
     q: &Tensor<T, 4>,
     [k, v]: [&Tensor<T, 4>; 2],
@@ -87,7 +111,10 @@ fn attend<T: Float + Mma, const M: usize, const N: usize, const D: usize, const 
 ) {
     let ([batches, heads, queries, size], [_, key_heads, keys, _]) = (out.shape(), k.shape());
     assert!(q.shape() == out.shape(), "`q` and `out` must have the same shape");
-    assert!((k.shape()[0], k.shape()[3]) == (batches, size), "`k` must have as many sequences as `q`, and heads of the same size");
+    assert!(
+        (k.shape()[0], k.shape()[3]) == (batches, size),
+        "`k` must have as many sequences as `q`, and heads of the same size"
+    );
     assert!(heads.is_multiple_of(key_heads), "the heads of `q` must be a multiple of those of `k`");
     assert!(queries.max(keys) < 1 << 30, "a sequence may have fewer than 2^30 tokens");
     assert!(!CAUSAL | (queries <= keys), "causal attention needs at least as many keys as queries");
@@ -98,22 +125,32 @@ fn attend<T: Float + Mma, const M: usize, const N: usize, const D: usize, const 
 
     // The last query sees the last key.
     let first_seen = i * M + (keys.max(queries) - queries) + 1;
-    let (open, any) = if CAUSAL { (len.min(first_seen), len.min(first_seen + M - 1)) } else { (len, len) };
+    let (open, any) =
+        if CAUSAL { (len.min(first_seen), len.min(first_seen + M - 1)) } else { (len, len) };
     let mut partial = Partial::new();
     for j in 0..(any + N - 1) / N {
         let mut scores = source.scores(query, j);
         if j >= open / N {
             let ahead = Tile::<i32, S![M, 1]>::iota() + first_seen as i32;
             let seen = if CAUSAL { ahead.minimum(len as i32) } else { Tile::splat(len as i32) };
-            scores = (Tile::<i32, S![1, N]>::iota() + ((j * N) as i32) < seen).select(scores, f32::NEG_INFINITY);
+            scores = (Tile::<i32, S![1, N]>::iota() + ((j * N) as i32) < seen)
+                .select(scores, f32::NEG_INFINITY);
         }
-        partial.add(scores, scale, || if RAGGED { source.counted_values(j) } else { source.values(j) });
+        partial.add(scores, scale, || {
+            if RAGGED { source.counted_values(j) } else { source.values(j) }
+        });
     }
     out.store(partial.mean().reshape().cast());
 }
 
 #[tile_kernel]
-pub(crate) fn attention_kernel<T: Float + Mma, const M: usize, const N: usize, const D: usize, const CAUSAL: bool>(
+pub(crate) fn attention_kernel<
+    T: Float + Mma,
+    const M: usize,
+    const N: usize,
+    const D: usize,
+    const CAUSAL: bool,
+>(
     out: Out<T, S![1, 1, M, D]>,
     q: &Tensor<T, 4>,
     k: &Tensor<T, 4>,
@@ -124,7 +161,13 @@ pub(crate) fn attention_kernel<T: Float + Mma, const M: usize, const N: usize, c
 }
 
 #[tile_kernel]
-fn ragged_attention_kernel<T: Float + Mma, const M: usize, const N: usize, const D: usize, const CAUSAL: bool>(
+fn ragged_attention_kernel<
+    T: Float + Mma,
+    const M: usize,
+    const N: usize,
+    const D: usize,
+    const CAUSAL: bool,
+>(
     out: Out<T, S![1, 1, M, D]>,
     q: &Tensor<T, 4>,
     k: &Tensor<T, 4>,
@@ -132,7 +175,13 @@ fn ragged_attention_kernel<T: Float + Mma, const M: usize, const N: usize, const
     scale: f32,
     lengths: &Tensor<i32, 1>,
 ) {
-    attend::<T, M, N, D, CAUSAL, true>(out, q, [k, v], length_of(lengths, k.shape(), out.index()[0]), scale);
+    attend::<T, M, N, D, CAUSAL, true>(
+        out,
+        q,
+        [k, v],
+        length_of(lengths, k.shape(), out.index()[0]),
+        scale,
+    );
 }
 
 /// The options of [`attention`].
@@ -190,8 +239,12 @@ pub fn attention<T: Float + Mma>(
             match (options.lengths, options.causal) {
                 (None, false) => attention_kernel::<T, $m, $n, $d, false>(out, q, k, v, scale),
                 (None, true) => attention_kernel::<T, $m, $n, $d, true>(out, q, k, v, scale),
-                (Some(lengths), false) => ragged_attention_kernel::<T, $m, $n, $d, false>(out, q, k, v, scale, lengths),
-                (Some(lengths), true) => ragged_attention_kernel::<T, $m, $n, $d, true>(out, q, k, v, scale, lengths),
+                (Some(lengths), false) => {
+                    ragged_attention_kernel::<T, $m, $n, $d, false>(out, q, k, v, scale, lengths)
+                }
+                (Some(lengths), true) => {
+                    ragged_attention_kernel::<T, $m, $n, $d, true>(out, q, k, v, scale, lengths)
+                }
             }
             .hints($hints)
         };

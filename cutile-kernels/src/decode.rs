@@ -20,8 +20,12 @@ fn split_kernel<T: Float + Mma, const N: usize, const D: usize>(
     lengths: &Tensor<i32, 1>,
     scale: f32,
 ) {
-    let ([batches, _, splits, _, size], [batch, head, split, i, _]) = (means.shape(), means.index());
-    assert!((k.shape()[0], k.shape()[3]) == (batches, size), "`k` must have as many sequences as `q`, and heads of the same size");
+    let ([batches, _, splits, _, size], [batch, head, split, i, _]) =
+        (means.shape(), means.index());
+    assert!(
+        (k.shape()[0], k.shape()[3]) == (batches, size),
+        "`k` must have as many sequences as `q`, and heads of the same size"
+    );
     let len = length_of(lengths, k.shape(), batch);
     let source = Keys::<T, N, D>::new(k, v, [batch, head], len);
     let query = q.tiles::<S![1, 1, GROUP, D]>().load([batch, head, i, 0]).reshape::<S![GROUP, D]>();
@@ -31,19 +35,36 @@ fn split_kernel<T: Float + Mma, const N: usize, const D: usize>(
     let mut partial = Partial::new();
     for j in split * each..((split + 1) * each).min(tiles) {
         let counted = Tile::<i32, S![1, N]>::iota() < (len - j * N).min(N) as i32;
-        partial.add(counted.select(source.scores(query, j), f32::NEG_INFINITY), scale, || source.counted_values(j));
+        partial.add(counted.select(source.scores(query, j), f32::NEG_INFINITY), scale, || {
+            source.counted_values(j)
+        });
     }
     means.tma(false).store(partial.mean().reshape());
     log_totals.tma(false).store((partial.peak + partial.total.log2()).reshape());
 }
 
 #[tile_kernel]
-fn merge_kernel<T: Float, const D: usize>(out: Out<T, S![1, 1, 1, D]>, means: &Tensor<f32, 5>, log_totals: &Tensor<f32, 4>) {
+fn merge_kernel<T: Float, const D: usize>(
+    out: Out<T, S![1, 1, 1, D]>,
+    means: &Tensor<f32, 5>,
+    log_totals: &Tensor<f32, 4>,
+) {
     let [batch, head, i, _] = out.index();
-    let logs = log_totals.tiles::<S![1, 1, MAX_SPLITS, 1]>().pad(Padding::NegInf).load([batch, head, 0, i]).reshape::<S![MAX_SPLITS, 1]>();
-    let means = means.tiles::<S![1, 1, MAX_SPLITS, 1, D]>().load([batch, head, 0, i, 0]).reshape::<S![MAX_SPLITS, D]>();
+    let logs = log_totals
+        .tiles::<S![1, 1, MAX_SPLITS, 1]>()
+        .pad(Padding::NegInf)
+        .load([batch, head, 0, i])
+        .reshape::<S![MAX_SPLITS, 1]>();
+    let means = means
+        .tiles::<S![1, 1, MAX_SPLITS, 1, D]>()
+        .load([batch, head, 0, i, 0])
+        .reshape::<S![MAX_SPLITS, D]>();
     let weights = (logs - logs.max::<0>().maximum(f32::MIN)).exp2();
-    out.store(((means * weights).sum::<0>() / weights.sum::<0>().maximum(f32::MIN_POSITIVE)).reshape().cast());
+    out.store(
+        ((means * weights).sum::<0>() / weights.sum::<0>().maximum(f32::MIN_POSITIVE))
+            .reshape()
+            .cast(),
+    );
 }
 
 /// [`attention`](crate::attention) for one query of each sequence, over the first `lengths[i]` keys
@@ -63,17 +84,25 @@ pub fn decode_attention<T: Float + Mma>(
 ) -> Result<(), Error> {
     let ([batches, heads, size], [_, key_heads, capacity, _]) = (out.shape(), k.shape());
     let grouped = [batches, key_heads, heads / key_heads.max(1), size];
-    let (mut out, q, scale) = (out.reshape_mut(grouped)?, q.broadcast([batches, heads, size])?, base_2_scale(scale, size));
+    let (mut out, q, scale) = (
+        out.reshape_mut(grouped)?,
+        q.broadcast([batches, heads, size])?,
+        base_2_scale(scale, size),
+    );
     let q = q.reshape(grouped)?;
     if out.is_empty() {
         return Ok(());
     }
-    let splits = (2 * device.multiprocessors()).div_ceil(batches * key_heads).min(capacity.div_ceil(64)).clamp(1, MAX_SPLITS);
+    let splits = (2 * device.multiprocessors())
+        .div_ceil(batches * key_heads)
+        .min(capacity.div_ceil(64))
+        .clamp(1, MAX_SPLITS);
     let mut means = device.zeros([batches, key_heads, splits, grouped[2], size])?;
     let mut log_totals = device.zeros([batches, key_heads, splits, grouped[2]])?;
     macro_rules! tiled {
         ($n:literal, $d:literal) => {{
-            split_kernel::<T, $n, $d>(&mut means, &mut log_totals, &q, k, v, lengths, scale).launch(device)?;
+            split_kernel::<T, $n, $d>(&mut means, &mut log_totals, &q, k, v, lengths, scale)
+                .launch(device)?;
             merge_kernel::<T, $d>(&mut out, &means, &log_totals).launch(device)
         }};
     }

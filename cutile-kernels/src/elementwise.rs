@@ -7,7 +7,11 @@ use cutile_runtime::prelude::*;
 pub type Line = S![1024];
 
 #[tile_kernel]
-fn map_kernel<T: Element, U: Element, F: Fn(Tile<T, Line>) -> Tile<U, Line> + Copy>(y: Out<U, Line>, x: &Tensor<T, 1>, f: F) {
+fn map_kernel<T: Element, U: Element, F: Fn(Tile<T, Line>) -> Tile<U, Line> + Copy>(
+    y: Out<U, Line>,
+    x: &Tensor<T, 1>,
+    f: F,
+) {
     assert!(x.shape() == y.shape(), "`x` and `y` must have the same length");
     y.store(f(x.load_like(&y)));
 }
@@ -33,13 +37,20 @@ pub fn map<T: Element, U: Element>(
 }
 
 #[tile_kernel]
-fn zip_kernel<T: Element, U: Element, F: Fn(Tile<T, Line>, Tile<T, Line>) -> Tile<U, Line> + Copy>(
+fn zip_kernel<
+    T: Element,
+    U: Element,
+    F: Fn(Tile<T, Line>, Tile<T, Line>) -> Tile<U, Line> + Copy,
+>(
     y: Out<U, Line>,
     a: &Tensor<T, 1>,
     b: &Tensor<T, 1>,
     f: F,
 ) {
-    assert!((a.shape(), b.shape()) == (y.shape(), y.shape()), "`a`, `b` and `y` must have the same length");
+    assert!(
+        (a.shape(), b.shape()) == (y.shape(), y.shape()),
+        "`a`, `b` and `y` must have the same length"
+    );
     y.store(f(a.load_like(&y), b.load_like(&y)));
 }
 
@@ -55,29 +66,54 @@ pub fn zip_map<T: Element, U: Element>(
 }
 
 /// `y = a + b`
-pub fn add<T: Number>(device: &Device, y: &mut Tensor<T, 1>, a: &Tensor<T, 1>, b: &Tensor<T, 1>) -> Result<(), Error> {
+pub fn add<T: Number>(
+    device: &Device,
+    y: &mut Tensor<T, 1>,
+    a: &Tensor<T, 1>,
+    b: &Tensor<T, 1>,
+) -> Result<(), Error> {
     zip_map(device, y, a, b, tile_closure!(|a, b| a + b))
 }
 
 #[tile_kernel]
-pub(crate) fn silu_mul_kernel<T: Float, const R: usize, const N: usize>(y: Out<T, S![R, N]>, gate: &Tensor<T, 2>, up: &Tensor<T, 2>) {
-    assert!((gate.shape(), up.shape()) == (y.shape(), y.shape()), "`gate`, `up` and `y` must have the same shape");
+pub(crate) fn silu_mul_kernel<T: Float, const R: usize, const N: usize>(
+    y: Out<T, S![R, N]>,
+    gate: &Tensor<T, 2>,
+    up: &Tensor<T, 2>,
+) {
+    assert!(
+        (gate.shape(), up.shape()) == (y.shape(), y.shape()),
+        "`gate`, `up` and `y` must have the same shape"
+    );
     y.store((Silu::apply(gate.load_like(&y).cast()) * up.load_like(&y).cast::<f32>()).cast());
 }
 
 /// `y = silu(gate) * up`, the gate of a Llama feed-forward layer. The two may be halves of one tensor.
-pub fn silu_mul<T: Float>(device: &Device, y: &mut Tensor<T, 2>, gate: &Tensor<T, 2>, up: &Tensor<T, 2>) -> Result<(), Error> {
-    with_row_tile!(y.shape()[1].min(1024), |R, N| silu_mul_kernel::<T, R, N>(y, gate, up)).launch(device)
+pub fn silu_mul<T: Float>(
+    device: &Device,
+    y: &mut Tensor<T, 2>,
+    gate: &Tensor<T, 2>,
+    up: &Tensor<T, 2>,
+) -> Result<(), Error> {
+    with_row_tile!(y.shape()[1].min(1024), |R, N| silu_mul_kernel::<T, R, N>(y, gate, up))
+        .launch(device)
 }
 
 #[tile_kernel]
-pub(crate) fn transpose_kernel<T: Element, const M: usize, const N: usize>(y: Out<T, S![M, N]>, x: &Tensor<T, 2>) {
+pub(crate) fn transpose_kernel<T: Element, const M: usize, const N: usize>(
+    y: Out<T, S![M, N]>,
+    x: &Tensor<T, 2>,
+) {
     assert!(x.transpose().shape() == y.shape(), "`y` must have the shape of `x`, reversed");
     let [i, j] = y.index();
     y.store(x.tiles::<S![N, M]>().load([j, i]).transpose());
 }
 
 /// `y = xᵀ`
-pub fn transpose<T: Element>(device: &Device, y: &mut Tensor<T, 2>, x: &Tensor<T, 2>) -> Result<(), Error> {
+pub fn transpose<T: Element>(
+    device: &Device,
+    y: &mut Tensor<T, 2>,
+    x: &Tensor<T, 2>,
+) -> Result<(), Error> {
     transpose_kernel::<T, 64, 64>(y, x).launch(device)
 }

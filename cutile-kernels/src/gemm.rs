@@ -5,7 +5,11 @@ use cutile_runtime::prelude::*;
 
 /// Tile `[i, j]` of `a × b`.
 #[tile_fn]
-fn product<T: Mma, const M: usize, const N: usize, const K: usize>(a: &Tensor<T, 2>, b: &Tensor<T, 2>, [i, j]: [usize; 2]) -> Tile<f32, S![M, N]> {
+fn product<T: Mma, const M: usize, const N: usize, const K: usize>(
+    a: &Tensor<T, 2>,
+    b: &Tensor<T, 2>,
+    [i, j]: [usize; 2],
+) -> Tile<f32, S![M, N]> {
     let (a, b) = (a.tiles::<S![M, K]>(), b.tiles::<S![K, N]>());
     let mut acc = Tile::zeros();
     for k in 0..a.count(1) {
@@ -16,11 +20,21 @@ fn product<T: Mma, const M: usize, const N: usize, const K: usize>(a: &Tensor<T,
 
 #[tile_fn]
 fn check_shapes([m, n]: [usize; 2], a: [usize; 2], b: [usize; 2]) {
-    assert!((a, b) == ([m, b[0]], [a[1], n]), "the shapes of `c`, `a` and `b` must be [m, n], [m, k] and [k, n]");
+    assert!(
+        (a, b) == ([m, b[0]], [a[1], n]),
+        "the shapes of `c`, `a` and `b` must be [m, n], [m, k] and [k, n]"
+    );
 }
 
 #[tile_kernel(occupancy = 1)]
-pub(crate) fn gemm_kernel<T: Mma, U: AnyFloat, E: Epilogue, const M: usize, const N: usize, const K: usize>(
+pub(crate) fn gemm_kernel<
+    T: Mma,
+    U: AnyFloat,
+    E: Epilogue,
+    const M: usize,
+    const N: usize,
+    const K: usize,
+>(
     c: Dealt<U, S![M, N]>,
     a: &Tensor<T, 2>,
     b: &Tensor<T, 2>,
@@ -33,7 +47,14 @@ pub(crate) fn gemm_kernel<T: Mma, U: AnyFloat, E: Epilogue, const M: usize, cons
 }
 
 #[tile_kernel(occupancy = 1)]
-pub(crate) fn gemm_bias_kernel<T: Mma, U: AnyFloat, E: Epilogue, const M: usize, const N: usize, const K: usize>(
+pub(crate) fn gemm_bias_kernel<
+    T: Mma,
+    U: AnyFloat,
+    E: Epilogue,
+    const M: usize,
+    const N: usize,
+    const K: usize,
+>(
     c: Dealt<U, S![M, N]>,
     a: &Tensor<T, 2>,
     b: &Tensor<T, 2>,
@@ -49,16 +70,27 @@ pub(crate) fn gemm_bias_kernel<T: Mma, U: AnyFloat, E: Epilogue, const M: usize,
 }
 
 #[tile_kernel(occupancy = 1)]
-fn batched_gemm_kernel<T: Mma, U: AnyFloat, const M: usize, const N: usize, const K: usize>(c: Dealt<U, S![1, M, N]>, a: &Tensor<T, 3>, b: &Tensor<T, 3>) {
-    let ([batches, m, n], [a_batches, a_m, a_k], [b_batches, b_k, b_n]) = (c.shape(), a.shape(), b.shape());
-    assert!((a_batches, b_batches) == (batches, batches), "`c`, `a` and `b` must have the same number of matrices");
+fn batched_gemm_kernel<T: Mma, U: AnyFloat, const M: usize, const N: usize, const K: usize>(
+    c: Dealt<U, S![1, M, N]>,
+    a: &Tensor<T, 3>,
+    b: &Tensor<T, 3>,
+) {
+    let ([batches, m, n], [a_batches, a_m, a_k], [b_batches, b_k, b_n]) =
+        (c.shape(), a.shape(), b.shape());
+    assert!(
+        (a_batches, b_batches) == (batches, batches),
+        "`c`, `a` and `b` must have the same number of matrices"
+    );
     check_shapes([m, n], [a_m, a_k], [b_k, b_n]);
     let (a, b) = (a.tiles::<S![1, M, K]>(), b.tiles::<S![1, K, N]>());
     for out in c {
         let [batch, i, j] = out.index();
         let mut acc = Tile::<f32, S![M, N]>::zeros();
         for k in 0..a.count(2) {
-            acc = a.load([batch, i, k]).reshape::<S![M, K]>().mma(b.load([batch, k, j]).reshape::<S![K, N]>(), acc);
+            acc = a
+                .load([batch, i, k])
+                .reshape::<S![M, K]>()
+                .mma(b.load([batch, k, j]).reshape::<S![K, N]>(), acc);
         }
         out.store(acc.reshape().cast());
     }
@@ -96,7 +128,9 @@ enum Tiling {
 
 impl Tiling {
     fn of<T>(device: &Device, [batches, m, n]: [usize; 3]) -> Self {
-        let tiles = |rows: usize, columns: usize| batches.saturating_mul(m.div_ceil(rows)).saturating_mul(n.div_ceil(columns));
+        let tiles = |rows: usize, columns: usize| {
+            batches.saturating_mul(m.div_ceil(rows)).saturating_mul(n.div_ceil(columns))
+        };
         let full = device.multiprocessors() * 3 / 4;
         match () {
             () if size_of::<T>() > 2 => Self::Plain,
@@ -110,7 +144,12 @@ impl Tiling {
 }
 
 /// `c = a × b`, summed in `f32`. The operands are `f32`, `tf32`, `f16`, `bf16` or 8-bit floats.
-pub fn matmul<T: Mma, U: AnyFloat>(device: &Device, c: &mut Tensor<U, 2>, a: &Tensor<T, 2>, b: &Tensor<T, 2>) -> Result<(), Error> {
+pub fn matmul<T: Mma, U: AnyFloat>(
+    device: &Device,
+    c: &mut Tensor<U, 2>,
+    a: &Tensor<T, 2>,
+    b: &Tensor<T, 2>,
+) -> Result<(), Error> {
     matmul_fused(device, c, a, b, 1.0, None, Identity)
 }
 
@@ -136,6 +175,15 @@ pub fn matmul_fused<T: Mma, U: AnyFloat, E: Epilogue>(
 }
 
 /// `c[i] = a[i] × b[i]` for each `i`, as [`matmul`].
-pub fn batched_matmul<T: Mma, U: AnyFloat>(device: &Device, c: &mut Tensor<U, 3>, a: &Tensor<T, 3>, b: &Tensor<T, 3>) -> Result<(), Error> {
-    with_tiling!(Tiling::of::<T>(device, c.shape()), |M, N, K| batched_gemm_kernel::<T, U, M, N, K>(c, a, b)).launch(device)
+pub fn batched_matmul<T: Mma, U: AnyFloat>(
+    device: &Device,
+    c: &mut Tensor<U, 3>,
+    a: &Tensor<T, 3>,
+    b: &Tensor<T, 3>,
+) -> Result<(), Error> {
+    with_tiling!(
+        Tiling::of::<T>(device, c.shape()),
+        |M, N, K| batched_gemm_kernel::<T, U, M, N, K>(c, a, b)
+    )
+    .launch(device)
 }

@@ -4,15 +4,28 @@ use crate::rows::with_row_tile;
 use cutile_runtime::prelude::*;
 
 #[tile_kernel]
-fn embedding_kernel<T: Element, const N: usize>(y: Out<T, S![1, N]>, table: &Tensor<T, 2>, ids: &Tensor<i32, 1>) {
-    assert!(y.shape() == [ids.len(), table.shape()[1]], "`y` must have one row of `table` for each id");
+fn embedding_kernel<T: Element, const N: usize>(
+    y: Out<T, S![1, N]>,
+    table: &Tensor<T, 2>,
+    ids: &Tensor<i32, 1>,
+) {
+    assert!(
+        y.shape() == [ids.len(), table.shape()[1]],
+        "`y` must have one row of `table` for each id"
+    );
     let [i, j] = y.index();
     y.store(table.tiles::<S![1, N]>().load([ids.at([i]) as usize, j]));
 }
 
 /// `y[i] = table[ids[i]]`. An id that names no row stops the kernel.
-pub fn embedding<T: Element>(device: &Device, y: &mut Tensor<T, 2>, table: &Tensor<T, 2>, ids: &Tensor<i32, 1>) -> Result<(), Error> {
-    with_row_tile!(table.shape()[1].min(1024), |_R, N| embedding_kernel::<T, N>(y, table, ids)).launch(device)
+pub fn embedding<T: Element>(
+    device: &Device,
+    y: &mut Tensor<T, 2>,
+    table: &Tensor<T, 2>,
+    ids: &Tensor<i32, 1>,
+) -> Result<(), Error> {
+    with_row_tile!(table.shape()[1].min(1024), |_R, N| embedding_kernel::<T, N>(y, table, ids))
+        .launch(device)
 }
 
 /// Heads that one block turns.
@@ -28,7 +41,10 @@ fn rotary_kernel<T: Float, const N: usize>(
 ) {
     let ([tokens, _, half], [token, _, j]) = (low.shape(), low.index());
     assert!(high.shape() == low.shape(), "the size of a head must be even");
-    assert!((cos.shape()[1], sin.shape()[1]) == (half, half), "`cos` and `sin` must have half as many columns as a head has");
+    assert!(
+        (cos.shape()[1], sin.shape()[1]) == (half, half),
+        "`cos` and `sin` must have half as many columns as a head has"
+    );
     assert!(positions.len() == tokens, "`positions` must have one element for each token");
     let position = positions.at([token]) as usize;
     let [cos, sin] = [cos, sin].map(|table| table.tiles::<S![1, N]>().load([position, j]));

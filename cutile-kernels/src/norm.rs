@@ -28,7 +28,9 @@ fn store_rms_norm<T: Float, const R: usize, const N: usize>(
             squares += x * x;
         }
         let scale = (squares.sum::<1>() * (columns as f32).recip() + epsilon).rsqrt();
-        let store = |k, x: Tile<f32, S![R, N]>| y.tile(k).store((x * scale * column_values::<T, N>(weight, k)).cast());
+        let store = |k, x: Tile<f32, S![R, N]>| {
+            y.tile(k).store((x * scale * column_values::<T, N>(weight, k)).cast())
+        };
         store(0, first);
         for k in 1..y.count() {
             store(k, read_again(k));
@@ -37,15 +39,27 @@ fn store_rms_norm<T: Float, const R: usize, const N: usize>(
 }
 
 #[tile_kernel]
-pub(crate) fn rms_norm_kernel<T: Float, const R: usize, const N: usize>(y: Band<T, S![R, N], 1>, x: &Tensor<T, 2>, weight: &Tensor<T, 1>, epsilon: f32) {
+pub(crate) fn rms_norm_kernel<T: Float, const R: usize, const N: usize>(
+    y: Band<T, S![R, N], 1>,
+    x: &Tensor<T, 2>,
+    weight: &Tensor<T, 1>,
+    epsilon: f32,
+) {
     assert!(x.shape() == y.shape(), "`x` and `y` must have the same shape");
     let read = |k| load_f32(x.tiles::<S![R, N]>(), y.index()[0], k);
     store_rms_norm(y, weight, epsilon, read, read);
 }
 
 /// `y = x / sqrt(mean(x²) + epsilon) * weight`, over each row.
-pub fn rms_norm<T: Float>(device: &Device, y: &mut Tensor<T, 2>, x: &Tensor<T, 2>, weight: &Tensor<T, 1>, epsilon: f32) -> Result<(), Error> {
-    with_row_tile!(x.shape()[1], |R, N| rms_norm_kernel::<T, R, N>(y, x, weight, epsilon)).launch(device)
+pub fn rms_norm<T: Float>(
+    device: &Device,
+    y: &mut Tensor<T, 2>,
+    x: &Tensor<T, 2>,
+    weight: &Tensor<T, 1>,
+    epsilon: f32,
+) -> Result<(), Error> {
+    with_row_tile!(x.shape()[1], |R, N| rms_norm_kernel::<T, R, N>(y, x, weight, epsilon))
+        .launch(device)
 }
 
 #[tile_kernel]
@@ -56,7 +70,10 @@ pub(crate) fn add_rms_norm_kernel<T: Float, const R: usize, const N: usize>(
     weight: &Tensor<T, 1>,
     epsilon: f32,
 ) {
-    assert!((x.shape(), residual.shape()) == (y.shape(), y.shape()), "`x`, `residual` and `y` must have the same shape");
+    assert!(
+        (x.shape(), residual.shape()) == (y.shape(), y.shape()),
+        "`x`, `residual` and `y` must have the same shape"
+    );
     let add = |k| {
         let sum = residual.tile(k).load() + x.tiles::<S![R, N]>().load([y.index()[0], k]);
         residual.tile(k).store(sum);
@@ -74,7 +91,10 @@ pub fn add_rms_norm<T: Float>(
     weight: &Tensor<T, 1>,
     epsilon: f32,
 ) -> Result<(), Error> {
-    with_row_tile!(x.shape()[1], |R, N| add_rms_norm_kernel::<T, R, N>(y, residual, x, weight, epsilon)).launch(device)
+    with_row_tile!(x.shape()[1], |R, N| add_rms_norm_kernel::<T, R, N>(
+        y, residual, x, weight, epsilon
+    ))
+    .launch(device)
 }
 
 #[tile_kernel]
@@ -87,7 +107,10 @@ pub(crate) fn layer_norm_kernel<T: Float, const R: usize, const N: usize>(
 ) {
     let (rows, [i, _], columns) = (x.tiles::<S![R, N]>(), y.index(), y.shape()[1]);
     assert!(x.shape() == y.shape(), "`x` and `y` must have the same shape");
-    assert!((weight.len(), bias.len()) == (columns, columns), "`weight` and `bias` must have one element for each column");
+    assert!(
+        (weight.len(), bias.len()) == (columns, columns),
+        "`weight` and `bias` must have one element for each column"
+    );
     if columns > 0 {
         let (first, share) = (load_f32(rows, i, 0), (columns as f32).recip());
         let mut sums = first;
@@ -96,7 +119,8 @@ pub(crate) fn layer_norm_kernel<T: Float, const R: usize, const N: usize>(
         }
         // The mean comes off before squaring, which keeps a small variance beside a large mean.
         let mean = sums.sum::<1>() * share;
-        let centre = |k, x: Tile<f32, S![R, N]>| weight.tiles::<S![N]>().mask([k]).select(x - mean, 0.0);
+        let centre =
+            |k, x: Tile<f32, S![R, N]>| weight.tiles::<S![N]>().mask([k]).select(x - mean, 0.0);
         let first = centre(0, first);
         let mut squares = first * first;
         for k in 1..y.count() {
@@ -105,7 +129,10 @@ pub(crate) fn layer_norm_kernel<T: Float, const R: usize, const N: usize>(
         }
         let scale = (squares.sum::<1>() * share + epsilon).rsqrt();
         let store = |k, x: Tile<f32, S![R, N]>| {
-            y.tile(k).store((x * scale * column_values::<T, N>(weight, k) + column_values::<T, N>(bias, k)).cast());
+            y.tile(k).store(
+                (x * scale * column_values::<T, N>(weight, k) + column_values::<T, N>(bias, k))
+                    .cast(),
+            );
         };
         store(0, first);
         for k in 1..y.count() {
@@ -123,5 +150,6 @@ pub fn layer_norm<T: Float>(
     bias: &Tensor<T, 1>,
     epsilon: f32,
 ) -> Result<(), Error> {
-    with_row_tile!(x.shape()[1], |R, N| layer_norm_kernel::<T, R, N>(y, x, weight, bias, epsilon)).launch(device)
+    with_row_tile!(x.shape()[1], |R, N| layer_norm_kernel::<T, R, N>(y, x, weight, bias, epsilon))
+        .launch(device)
 }

@@ -39,11 +39,15 @@ fn argmax_kernel<T: Float, const R: usize, const N: usize>(y: Out<i32, S![R]>, x
     assert!(x.shape()[1] <= i32::MAX as usize, "a row is too long for an `i32` index");
     let (rows, [i]) = (x.tiles::<S![R, N]>().pad(Padding::Nan), y.index());
     // Each lane keeps its own best, so that the lanes are compared only once.
-    let (mut best, mut at) = (Tile::<f32, S![R, N]>::splat(f32::NAN), Tile::<i32, S![R, N]>::zeros());
+    let (mut best, mut at) =
+        (Tile::<f32, S![R, N]>::splat(f32::NAN), Tile::<i32, S![R, N]>::zeros());
     for k in 0..rows.count(1) {
         let x = load_f32(rows, i, k);
         let better = !(x.is_nan() | (x <= best));
-        (best, at) = (better.select(x, best), better.select(Tile::<i32, S![1, N]>::iota() + (k * N) as i32, at));
+        (best, at) = (
+            better.select(x, best),
+            better.select(Tile::<i32, S![1, N]>::iota() + (k * N) as i32, at),
+        );
     }
     let first = (best == best.max::<1>()).select(at, i32::MAX).min::<1>();
     y.store((first == i32::MAX).select(0, first).reshape());
@@ -51,12 +55,19 @@ fn argmax_kernel<T: Float, const R: usize, const N: usize>(y: Out<i32, S![R]>, x
 
 /// The position of the first greatest element of each row. NaN is passed over, and a row with no
 /// number gives 0.
-pub fn argmax<T: Float>(device: &Device, y: &mut Tensor<i32, 1>, x: &Tensor<T, 2>) -> Result<(), Error> {
+pub fn argmax<T: Float>(
+    device: &Device,
+    y: &mut Tensor<i32, 1>,
+    x: &Tensor<T, 2>,
+) -> Result<(), Error> {
     with_row_tile!(x.shape()[1].min(4096), |R, N| argmax_kernel::<T, R, N>(y, x)).launch(device)
 }
 
 #[tile_kernel]
-fn cumsum_kernel<T: Float, const R: usize, const N: usize>(y: Band<T, S![R, N], 1>, x: &Tensor<T, 2>) {
+fn cumsum_kernel<T: Float, const R: usize, const N: usize>(
+    y: Band<T, S![R, N], 1>,
+    x: &Tensor<T, 2>,
+) {
     assert!(x.shape() == y.shape(), "`x` and `y` must have the same shape");
     let mut before = Tile::<f32, S![R, 1]>::zeros();
     for k in 0..y.count() {
@@ -67,6 +78,10 @@ fn cumsum_kernel<T: Float, const R: usize, const N: usize>(y: Band<T, S![R, N], 
 }
 
 /// The running sum along each row.
-pub fn cumsum<T: Float>(device: &Device, y: &mut Tensor<T, 2>, x: &Tensor<T, 2>) -> Result<(), Error> {
+pub fn cumsum<T: Float>(
+    device: &Device,
+    y: &mut Tensor<T, 2>,
+    x: &Tensor<T, 2>,
+) -> Result<(), Error> {
     with_row_tile!(x.shape()[1].min(2048), |R, N| cumsum_kernel::<T, R, N>(y, x)).launch(device)
 }

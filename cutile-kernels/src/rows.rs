@@ -25,12 +25,19 @@ pub(crate) use with_row_tile;
 
 /// Tile number `[i, k]`, as `f32`.
 #[tile_fn]
-pub(crate) fn load_f32<T: Float, const R: usize, const N: usize>(rows: Tiles<T, S![R, N]>, i: usize, k: usize) -> Tile<f32, S![R, N]> {
+pub(crate) fn load_f32<T: Float, const R: usize, const N: usize>(
+    rows: Tiles<T, S![R, N]>,
+    i: usize,
+    k: usize,
+) -> Tile<f32, S![R, N]> {
     rows.load([i, k]).cast()
 }
 
 /// `e` to the power `x - shift`, by the hardware's base-2 approximation.
 #[tile_fn]
-pub(crate) fn exp_shifted<const R: usize, const N: usize>(x: Tile<f32, S![R, N]>, shift: Tile<f32, S![R, 1]>) -> Tile<f32, S![R, N]> {
+pub(crate) fn exp_shifted<const R: usize, const N: usize>(
+    x: Tile<f32, S![R, N]>,
+    shift: Tile<f32, S![R, 1]>,
+) -> Tile<f32, S![R, N]> {
     ((x - shift) * std::f32::consts::LOG2_E).exp2_with(Mode::FLUSH)
 }

@@ -30,14 +30,18 @@ impl<const R: usize> Running<R> {
         for k in 1..rows.count(1) {
             let (next, _) = Self::of(load_f32(rows, i, k));
             let peak = self.peak.maximum(next.peak);
-            self = Self { peak, total: self.total * self.decay(peak) + next.total * next.decay(peak) };
+            self =
+                Self { peak, total: self.total * self.decay(peak) + next.total * next.decay(peak) };
         }
         self
     }
 }
 
 #[tile_kernel]
-pub(crate) fn softmax_kernel<T: Float, const R: usize, const N: usize>(y: Band<T, S![R, N], 1>, x: &Tensor<T, 2>) {
+pub(crate) fn softmax_kernel<T: Float, const R: usize, const N: usize>(
+    y: Band<T, S![R, N], 1>,
+    x: &Tensor<T, 2>,
+) {
     assert!(x.shape() == y.shape(), "`x` and `y` must have the same shape");
     let (rows, [i, _]) = (x.tiles::<S![R, N]>().pad(Padding::NegInf), y.index());
     if y.count() > 0 {
@@ -53,15 +57,27 @@ pub(crate) fn softmax_kernel<T: Float, const R: usize, const N: usize>(y: Band<T
 }
 
 /// The softmax of each row of `x`.
-pub fn softmax<T: Float>(device: &Device, y: &mut Tensor<T, 2>, x: &Tensor<T, 2>) -> Result<(), Error> {
+pub fn softmax<T: Float>(
+    device: &Device,
+    y: &mut Tensor<T, 2>,
+    x: &Tensor<T, 2>,
+) -> Result<(), Error> {
     with_row_tile!(x.shape()[1], |R, N| softmax_kernel::<T, R, N>(y, x)).launch(device)
 }
 
 #[tile_kernel]
-fn cross_entropy_kernel<T: Float, const R: usize, const N: usize>(loss: Out<f32, S![R]>, logits: &Tensor<T, 2>, targets: &Tensor<i32, 1>) {
+fn cross_entropy_kernel<T: Float, const R: usize, const N: usize>(
+    loss: Out<f32, S![R]>,
+    logits: &Tensor<T, 2>,
+    targets: &Tensor<i32, 1>,
+) {
     let ([count, classes], [i]) = (logits.shape(), loss.index());
-    assert!((loss.shape(), targets.shape()) == ([count], [count]), "`loss` and `targets` must have one element for each row of `logits`");
-    let (rows, target) = (logits.tiles::<S![R, N]>().pad(Padding::NegInf), targets.load_like(&loss));
+    assert!(
+        (loss.shape(), targets.shape()) == ([count], [count]),
+        "`loss` and `targets` must have one element for each row of `logits`"
+    );
+    let (rows, target) =
+        (logits.tiles::<S![R, N]>().pad(Padding::NegInf), targets.load_like(&loss));
     assert!(target.cast::<isize>() < classes as isize, "a target is past the last class");
     let all = Running::of(load_f32(rows, i, 0)).0.finish(rows, i);
     let chosen = logits.gather([Tile::iota() + i * R, target.cast()]).cast::<f32>();
@@ -71,6 +87,12 @@ fn cross_entropy_kernel<T: Float, const R: usize, const N: usize>(loss: Out<f32,
 
 /// `loss[i] = -ln(softmax(logits[i])[targets[i]])`. A negative target is ignored, with a loss of zero.
 /// One past the last class stops the kernel.
-pub fn cross_entropy<T: Float>(device: &Device, loss: &mut Tensor<f32, 1>, logits: &Tensor<T, 2>, targets: &Tensor<i32, 1>) -> Result<(), Error> {
-    with_row_tile!(logits.shape()[1], |R, N| cross_entropy_kernel::<T, R, N>(loss, logits, targets)).launch(device)
+pub fn cross_entropy<T: Float>(
+    device: &Device,
+    loss: &mut Tensor<f32, 1>,
+    logits: &Tensor<T, 2>,
+    targets: &Tensor<i32, 1>,
+) -> Result<(), Error> {
+    with_row_tile!(logits.shape()[1], |R, N| cross_entropy_kernel::<T, R, N>(loss, logits, targets))
+        .launch(device)
 }

@@ -70,7 +70,7 @@ pub(super) fn assume(function: &mut Function, facts: &[Fact]) {
                     );
                     fix_constants(function, inst, |value| fact(&value).constant());
                 }
-                Opcode::MakePartition | Opcode::MakeStrided => {
+                Opcode::MakePartition | Opcode::MakeStrided | Opcode::MakeGatherScatter => {
                     let (view, tensor) = (inst.results[0], inst.operands[0]);
                     if let (Type::View(old), Type::Tensor(tensor)) =
                         (function.ty(view), function.ty(tensor))

@@ -1,0 +1,72 @@
+//! Inputs and timing, by the method of `peers.py`.
+
+use cutile_runtime::prelude::*;
+use std::time::Duration;
+
+/// A GPU at its power limit slows down, so each measurement starts from rest.
+const REST: Duration = Duration::from_millis(300);
+
+/// Uniform in `0.0..1.0`, from a hash of each lane.
+#[tile_fn]
+fn uniform<S: Shape>(key: Tile<u64, S>) -> Tile<f32, S> {
+    let mixed = (key ^ (key >> 31)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let mixed = (mixed ^ (mixed >> 29)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    ((mixed >> 40) as f32 + 0.5) / 16_777_216.0
+}
+
+#[tile_kernel]
+fn fill_normal<T: Float>(out: Out<T, S![1024]>, seed: u64, deviation: f32) {
+    let key = (Tile::<u64, S![1024]>::iota() + out.index()[0] as u64 * 1024) * 2 + (seed << 40);
+    let normal = (-2.0 * uniform(key).ln()).sqrt() * (uniform(key + 1) * std::f32::consts::TAU).cos();
+    out.store((normal * deviation).cast());
+}
+
+/// A GPU, and a buffer larger than its L2 cache.
+pub struct Bench {
+    pub device: Device,
+    flush: Tensor<u32, 1>,
+    seed: u64,
+}
+
+impl Bench {
+    pub fn new(device: Device) -> Result<Self, Error> {
+        Ok(Self { flush: device.zeros([64 << 20])?, device, seed: 0 })
+    }
+
+    /// Fresh normal values, as `torch.randn` gives: a GPU's power draw, and so its clock, depends on the data.
+    pub fn random<T: Float, const R: usize>(&mut self, shape: [usize; R]) -> Result<Tensor<T, R>, Error> {
+        self.scaled(shape, 1.0)
+    }
+
+    pub fn scaled<T: Float, const R: usize>(&mut self, shape: [usize; R], deviation: f32) -> Result<Tensor<T, R>, Error> {
+        let mut line = self.device.zeros([shape.iter().product()])?;
+        self.seed += 1;
+        fill_normal::<T>(&mut line, self.seed, deviation).launch(&self.device)?;
+        line.into_shape(shape)
+    }
+
+    /// The median time of about 100 ms of runs after 25 ms of warming up, with the cache flushed before each.
+    pub fn seconds(&mut self, mut run: impl FnMut(&Device) -> Result<(), Error>) -> Result<f64, Error> {
+        run(&self.device)?;
+        self.device.synchronize()?;
+        std::thread::sleep(REST);
+        let start = self.device.event()?;
+        self.time(5, &mut run)?;
+        let each = self.device.event()?.elapsed_since(&start)?.as_secs_f64() / 5.0;
+        (0..(0.025 / each) as usize).try_for_each(|_| run(&self.device))?;
+        let mut times = self.time(((0.1 / each) as usize).max(1), &mut run)?;
+        times.sort();
+        Ok(times[times.len() / 2].as_secs_f64())
+    }
+
+    fn time(&mut self, count: usize, run: &mut impl FnMut(&Device) -> Result<(), Error>) -> Result<Vec<Duration>, Error> {
+        let mut events = Vec::new();
+        for _ in 0..count {
+            self.flush.fill(0)?;
+            let start = self.device.event()?;
+            run(&self.device)?;
+            events.push((start, self.device.event()?));
+        }
+        events.iter().map(|(start, end)| end.elapsed_since(start)).collect()
+    }
+}
