@@ -36,9 +36,9 @@ pub mod __private {
     pub use crate::{
         argument::{Lift, LiftNumber, LiftOther, Named, NotArg, Probe},
         control::{
-            Call, Flow, Jumped, Label, Restore, branch, call, check_patterns, enumerate, float,
-            int, iterate, kernel_body, known, labeled, negative_int,
-            print::{Message, Spec},
+            Call, Flow, Jumped, Label, Restore, Witness, boolean, branch, call, check_patterns,
+            enumerate, float, int, iterate, kernel_body, known, labeled, negative_int, no_else,
+            print::{Message, Spec, fails},
             range, range_from, repeat, settle, update,
         },
         memory::order::MAX_DEALT_TILES,

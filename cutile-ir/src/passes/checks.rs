@@ -3,7 +3,7 @@
 use super::{rebuild, with_body};
 use crate::{
     Attrs, Block, Effect, Elem, Function, Inst, Note, Opcode, Predicate, Type, Value,
-    analysis::{Ranges, may_jump},
+    analysis::{Ranges, ends_in_jump, may_jump},
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -25,68 +25,76 @@ pub(super) fn remove_implied(function: &mut Function) {
     let mut implied = Implied {
         ranges: Ranges::of(function),
         holding: FxHashSet::default(),
-        counters: FxHashMap::default(),
+        claims: FxHashMap::default(),
     };
-    implied.block(&mut function.body);
+    implied.block(&mut function.body, None);
+}
+
+/// What a condition says. Equal comparisons may be different values.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Claim {
+    Holds(Value),
+    Less { left: Value, right: Value, signed: bool },
 }
 
 struct Implied {
     ranges: Ranges,
-    holding: FxHashSet<Value>,
-    /// For the counter of each `for`, its end and whether they compare as signed.
-    counters: FxHashMap<Value, (Value, bool)>,
+    holding: FxHashSet<Claim>,
+    claims: FxHashMap<Value, Claim>,
 }
 
 impl Implied {
-    fn block(&mut self, block: &mut Block) {
-        let mut checked = Vec::new();
+    fn claim(&self, condition: Value) -> Claim {
+        self.claims.get(&condition).copied().unwrap_or(Claim::Holds(condition))
+    }
+
+    /// `given` holds throughout `block`.
+    fn block(&mut self, block: &mut Block, given: Option<Claim>) {
+        let mut learned: Vec<Claim> =
+            given.into_iter().filter(|&claim| self.holding.insert(claim)).collect();
         block.insts.retain_mut(|inst| {
+            let (mut inside, mut after) = (None, None);
             match inst.op {
                 Opcode::Assert => {
-                    let condition = inst.operands[0];
-                    if self.ranges.get(condition).is_some_and(|range| range.min == 1)
-                        || !self.holding.insert(condition)
-                    {
+                    let (range, claim) =
+                        (self.ranges.get(inst.operands[0]), self.claim(inst.operands[0]));
+                    if range.is_some_and(|range| range.min == 1) || self.holding.contains(&claim) {
                         return false;
                     }
-                    checked.push(condition);
+                    after = Some(claim);
                 }
                 Opcode::CmpI if inst.attrs.predicate == Some(Predicate::Lt) => {
-                    if self.counters.get(&inst.operands[0])
-                        == Some(&(inst.operands[1], inst.attrs.signed))
-                    {
-                        self.holding.insert(inst.results[0]);
-                    }
+                    let (left, right, signed) =
+                        (inst.operands[0], inst.operands[1], inst.attrs.signed);
+                    self.claims.insert(inst.results[0], Claim::Less { left, right, signed });
                 }
                 Opcode::For => {
-                    self.counters.insert(
-                        inst.regions[0].args[0],
-                        (inst.operands[1], !inst.attrs.unsigned_bounds),
-                    );
+                    let (left, right) = (inst.regions[0].args[0], inst.operands[1]);
+                    inside = Some(Claim::Less { left, right, signed: !inst.attrs.unsigned_bounds });
+                }
+                Opcode::If => {
+                    inside = Some(self.claim(inst.operands[0]));
+                    after = inside.filter(|_| ends_in_jump(&inst.regions[1]));
                 }
                 _ => {}
             }
-            for (position, region) in inst.regions.iter_mut().enumerate() {
-                let guarded =
-                    inst.op == Opcode::If && position == 0 && self.holding.insert(inst.operands[0]);
-                self.block(region);
-                if guarded {
-                    self.holding.remove(&inst.operands[0]);
-                }
-            }
+            inst.regions.iter_mut().for_each(|region| self.block(region, inside.take()));
+            learned.extend(after.filter(|&claim| self.holding.insert(claim)));
             true
         });
-        checked.iter().for_each(|condition| _ = self.holding.remove(condition));
+        learned.iter().for_each(|claim| _ = self.holding.remove(claim));
     }
 }
 
 /// Moves in front of each `for` the checks that every iteration makes, where they are the same in
-/// each, or test an index that rises with the counter.
+/// each, or test an index that rises with the counter. A loop that prints keeps its checks, so that
+/// what comes before a fault is still printed.
 pub(super) fn hoist(function: &mut Function) {
     with_body(function, |function, body| {
         rebuild(body, &mut |mut inst, out| {
             if inst.op == Opcode::For
                 && inst.regions[0].insts.iter().any(|inner| inner.op == Opcode::Assert)
+                && !prints(&inst)
             {
                 let moved = Hoist::new(function, &inst, out).run();
                 let mut position = 0..;
@@ -97,6 +105,10 @@ pub(super) fn hoist(function: &mut Function) {
             out.push(inst);
         });
     });
+}
+
+fn prints(inst: &Inst) -> bool {
+    inst.op == Opcode::Print || inst.regions.iter().any(|region| region.insts.iter().any(prints))
 }
 
 struct Hoist<'a> {
@@ -182,7 +194,12 @@ impl<'a> Hoist<'a> {
         }
         let inst = *self.inside.get(&value).filter(|_| depth < MAX_HOISTED_DEPTH)?;
         let operands = match (inst.op, &inst.operands[..]) {
-            (Opcode::ExtI, &[narrow]) => vec![self.rising(narrow, count, depth + 1)?],
+            // With the other signedness it would jump where the counter's top bit changes.
+            (Opcode::ExtI, &[narrow])
+                if inst.attrs.signed != self.counted.attrs.unsigned_bounds =>
+            {
+                vec![self.rising(narrow, count, depth + 1)?]
+            }
             (Opcode::AddI, &[a, b])
                 if self.function.ty(value).as_int_scalar() == Some(Elem::I64) =>
             {

@@ -14,6 +14,9 @@ use std::collections::{BTreeMap, BTreeSet};
 /// The space that stands for all that are written, when they must share one order.
 const ALL: u32 = u32::MAX;
 
+/// The most reads that a chain lists before it joins them. Each branch copies the lists.
+const MAX_READS: usize = 32;
+
 fn is_access(inst: &Inst) -> bool {
     matches!(inst.op.info().effect, Effect::Read | Effect::Write)
 }
@@ -181,6 +184,9 @@ impl Threader<'_> {
                         let chain = chains.entry(space).or_default();
                         if inst.op.info().effect == Effect::Read && inst.attrs.order.is_none() {
                             inst.token = chain.write;
+                            if chain.reads.len() == MAX_READS {
+                                chain.reads = vec![self.join(out, &chain.reads, inst.loc)];
+                            }
                             chain.reads.push(token);
                         } else {
                             let first = chain.write.is_none() && chain.reads.is_empty();

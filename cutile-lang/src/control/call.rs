@@ -1,6 +1,7 @@
 //! Calls of helpers and closures, which are inlined but keep their own frames for debuggers.
 
 use crate::trace::{Source, trace};
+use std::marker::PhantomData;
 
 /// What unwinds out of a recursion that nothing else can end. The tracer holds the error.
 pub(crate) struct TooDeep;
@@ -21,6 +22,21 @@ impl Call {
 impl Drop for Call {
     fn drop(&mut self) {
         trace(|t| t.exit());
+    }
+}
+
+/// Tells a closure the type of a variable that it takes as an argument, without capturing it.
+pub struct Witness<T: ?Sized>(PhantomData<fn(&mut T)>);
+
+impl<T: ?Sized> Witness<T> {
+    /// Remembers the type of `variable`.
+    pub fn of(_variable: &mut T) -> Self {
+        Self(PhantomData)
+    }
+
+    /// Gives `argument` that type.
+    pub fn pin<'a>(&self, argument: &'a mut T) -> &'a mut T {
+        argument
     }
 }
 

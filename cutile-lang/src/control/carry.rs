@@ -74,6 +74,7 @@ impl<T: ?Sized> Carry for std::marker::PhantomData<T> {
 
 macro_rules! tuples {
     ($($ty:ident $index:tt)*) => {
+        #[diagnostic::do_not_recommend]
         impl<$($ty: Carry),*> Carry for ($($ty,)*) {
             fn save(&self, state: &mut Vec<Val>) {
                 $(self.$index.save(state);)*

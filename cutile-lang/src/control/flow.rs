@@ -15,6 +15,20 @@ use std::marker::PhantomData;
 /// The most iterations of one unrolled loop.
 const MAX_UNROLLED: usize = 4096;
 
+/// Counts iteration `number` of an unrolled loop, and says whether lowering goes on.
+#[track_caller]
+pub(super) fn unroll_step(number: usize) -> bool {
+    trace(|t| {
+        t.step();
+        if number == MAX_UNROLLED {
+            let (what, remedy) =
+                ("iterations in an unrolled loop", "loop over a plain range instead");
+            t.fail(LowerErrorKind::Limit { what, limit: MAX_UNROLLED as u64, remedy });
+        }
+        !t.halted()
+    })
+}
+
 /// Control does not reach this point: it jumped away, or lowering has failed.
 pub struct Jumped;
 
@@ -29,7 +43,8 @@ pub fn settle<R: Carry>(flow: Flow<R>) -> R {
 /// What `if` and `while` can test.
 #[diagnostic::on_unimplemented(
     message = "expected a `bool` condition, found `{Self}`",
-    note = "to choose lane by lane use `mask.select(a, b)`; to test a whole tile use `any` or `all`, then `item()`"
+    note = "to choose lane by lane use `mask.select(a, b)`; to test a whole tile use `any` or `all`, then `item()`",
+    note = "masks combine with `&` and `|`"
 )]
 pub trait Condition {
     /// The untyped value.
@@ -48,6 +63,31 @@ impl Condition for bool {
     fn condition(self) -> Val {
         Ty::BOOL.int(self.into())
     }
+}
+
+/// The right side of `&&` or `||`.
+pub fn boolean(condition: impl Condition) -> Scalar<bool> {
+    Scalar::from_handle(condition.condition().handle)
+}
+
+/// What an `if` without an `else` can give.
+#[diagnostic::on_unimplemented(message = "this `if` gives a `{R}`, so it needs an `else`")]
+pub trait NoElse<R> {
+    /// The missing arm's value.
+    fn unit() -> R;
+}
+
+#[diagnostic::do_not_recommend]
+impl NoElse<()> for () {
+    fn unit() {}
+}
+
+/// The arm that an `if` lacks.
+pub fn no_else<R>() -> R
+where
+    (): NoElse<R>,
+{
+    <() as NoElse<R>>::unit()
 }
 
 /// The guard of a `match` on host values, which must be decided while lowering.
@@ -259,14 +299,7 @@ impl<I: IntoIterator<Item: Carry>> Iterate for I {
         let (mut lends, mut left_early) = (false, false);
         let (flow, broke_early) = block(vars, |vars, whole: Label<()>| {
             for (count, item) in self.into_iter().enumerate() {
-                trace(|t| {
-                    t.step();
-                    if count == MAX_UNROLLED {
-                        let (what, remedy) =
-                            ("iterations in an unrolled loop", "loop over a plain range instead");
-                        t.fail(LowerErrorKind::Limit { what, limit: MAX_UNROLLED as u64, remedy });
-                    }
-                });
+                unroll_step(count);
                 lends |= snapshot(&(), &item)
                     .iter()
                     .any(|val| matches!(val.handle, Handle::MutableTag(_)));
@@ -278,8 +311,11 @@ impl<I: IntoIterator<Item: Carry>> Iterate for I {
             }
             Ok(())
         });
-        if lends && (left_early || broke_early) {
-            let what = "a run-time `break` or `continue` in a loop over `&mut` items";
+        // How far a borrowed iterator has got is host state, which cannot depend on a run-time jump.
+        let borrowed = std::any::type_name::<I::IntoIter>().contains("&mut ");
+        if (lends && left_early) || ((lends || borrowed) && broke_early) {
+            let what =
+                "a run-time `break` or `continue` in a loop over `&mut` items or a `&mut` iterator";
             trace(|t| {
                 t.fail(LowerErrorKind::Unsupported {
                     what,

@@ -27,7 +27,10 @@ fn replace_if(index: Scalar<usize>, position: usize, item: &mut dyn Carry, other
     let chosen: Vec<Val> = trace(|t| {
         let choosable = |(old, new): (&Val, &Val)| old == new || (old.is_data() && new.is_data());
         if old.len() != new.len() || !old.iter().zip(&new).all(choosable) {
-            t.fail(LowerErrorKind::RuntimeChoice);
+            t.fail(LowerErrorKind::Unsupported {
+                what: "a run-time index into an array of tensors, views, references or options",
+                remedy: "make the index a constant, as in `for i in (0..N).unroll()`",
+            });
         }
         let here = t.compare_to(Predicate::Eq, index.val(), position as i128);
         old.iter()

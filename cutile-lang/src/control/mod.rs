@@ -10,12 +10,12 @@ pub(crate) mod print;
 mod range;
 
 pub(crate) use call::TooDeep;
-pub use call::{Call, call};
+pub use call::{Call, Witness, call};
 pub use carry::{Carry, Restore, Vars};
 pub(crate) use flow::run_loop;
 pub use flow::{
-    Flow, Iterate, Jumped, Label, branch, enumerate, iterate, kernel_body, known, labeled, repeat,
-    settle,
+    Flow, Iterate, Jumped, Label, boolean, branch, enumerate, iterate, kernel_body, known, labeled,
+    no_else, repeat, settle,
 };
 pub use index::update;
 pub use literal::{float, int, negative_int};

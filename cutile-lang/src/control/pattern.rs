@@ -21,12 +21,18 @@ impl<T, S> Matchable for Tile<T, S> {
     type Plain = Self;
 }
 
+#[diagnostic::do_not_recommend]
+impl<'a, T: Matchable> Matchable for &'a T {
+    type Plain = &'a T::Plain;
+}
+
 impl<T: Matchable, const N: usize> Matchable for [T; N] {
     type Plain = [T::Plain; N];
 }
 
 macro_rules! tuples {
     ($($ty:ident $index:tt)*) => {
+        #[diagnostic::do_not_recommend]
         impl<$($ty: Matchable),*> Matchable for ($($ty,)*) {
             type Plain = ($($ty::Plain,)*);
         }

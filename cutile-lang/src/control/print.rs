@@ -83,6 +83,7 @@ impl<T: Show, const N: usize> Show for [T; N] {
 
 macro_rules! tuples {
     ($($ty:ident $index:tt)*) => {
+        #[diagnostic::do_not_recommend]
         impl<$($ty: Show),*> Show for ($($ty,)*) {
             fn show(&self, message: &mut Message, spec: Spec) {
                 message.list(["(", ")"], [$(&self.$index as &dyn Show),*].into_iter(), spec);
@@ -176,6 +177,15 @@ impl Message {
         }
         t.check(condition, &text);
     }
+}
+
+/// Whether some lane of an assertion's condition does not hold.
+#[track_caller]
+pub fn fails(condition: impl Value<Element = bool>) -> Scalar<bool> {
+    crate::value::apply(|t| {
+        let holds = t.all_lanes(condition.val());
+        t.not(holds)
+    })
 }
 
 fn print(t: &mut Tracer, parts: Vec<Part>) {

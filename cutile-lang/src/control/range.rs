@@ -1,6 +1,6 @@
 //! Ranges, and the run-time loops over them.
 
-use super::{Carry, Flow, Iterate, Label, Vars, run_loop};
+use super::{Carry, Flow, Iterate, Label, Vars, flow::unroll_step, run_loop};
 use crate::{
     Integer, LowerErrorKind, Number, Scalar, Value,
     trace::{Binary, Counter, Tracer, Ty, Val, trace},
@@ -33,9 +33,12 @@ pub fn range<T: Number>(start: Scalar<T>, end: Scalar<T>, inclusive: bool) -> Ra
     Range { start, end, inclusive }
 }
 
-/// `start..`
-pub fn range_from<T: Integer>(start: Scalar<T>) -> Range<T> {
-    range(start, Scalar::constant(T::MAX), true)
+/// `start..`, which wraps as in a release build.
+#[track_caller]
+pub fn range_from<T: Integer>(start: Scalar<T>) -> Steps<T> {
+    let first = trace(|t| t.cast(start.val(), Ty::USIZE));
+    let (step, last, any) = (Ty::USIZE.int(1), Ty::USIZE.int(-1), Ty::BOOL.int(1));
+    Steps { first, step, last, any, marker: PhantomData }
 }
 
 impl<T: Number> Range<T> {
@@ -125,7 +128,7 @@ impl<T: Integer> Steps<T> {
             known
         });
         let (count, (first, step)) = known.unwrap_or_default();
-        (0..count).map(move |k| {
+        (0..count).take_while(|&k| unroll_step(k as usize)).map(move |k| {
             Scalar::from_handle(Ty::of::<T>().int(k.wrapping_mul(step).wrapping_add(first)).handle)
         })
     }

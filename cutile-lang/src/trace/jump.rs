@@ -124,8 +124,12 @@ impl Tracer {
             self.in_scope[value.index()] = false;
         }
         self.current.ended = false;
-        let done = self.compare(Predicate::Ge, count, bounds.end);
-        self.when(done, |tracer| tracer.jump(Exit::Break(open.target), open.state.clone()));
+        let more = self.compare(Predicate::Lt, count, bounds.end);
+        self.either(more, |tracer, more| {
+            if !more {
+                tracer.jump(Exit::Break(open.target), open.state.clone());
+            }
+        });
         let next = self.binary(Binary::Add, count, bounds.step);
         self.current.block.insts.extend(rest);
         next

@@ -1,16 +1,18 @@
-//! Branches, loops, jumps and closures.
+//! Branches, loops and jumps.
 //!
 //! Each jump becomes a Rust `return` from its region's closure, so rustc gives it the type `!`, and
 //! [`diverges`] can find it.
 
 use super::{
-    Rewriter, block_expr, refuse,
-    scope::{Kind, Lends, Region},
+    Rewriter, block_expr,
+    lends::Lends,
+    refuse,
+    scope::{Kind, Region, same_variable},
 };
 use crate::runtime::hidden;
-use proc_macro2::{Ident, Span, TokenStream};
+use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
-use syn::{Expr, Lifetime, ReturnType, Stmt, spanned::Spanned, visit::Visit};
+use syn::{Expr, Lifetime, Stmt, spanned::Spanned};
 
 /// Whether a rewritten expression never gives a value.
 fn diverges(expr: &Expr) -> bool {
@@ -42,6 +44,22 @@ pub(super) fn leave_with(span: Span, jumped: &TokenStream) -> Expr {
         return_token: syn::Token![return](span),
         expr,
     })
+}
+
+/// The conditions that `&&` joins.
+fn conjuncts(condition: &Expr) -> Vec<&Expr> {
+    match condition {
+        Expr::Binary(syn::ExprBinary { left, op: syn::BinOp::And(_), right, .. }) => {
+            let mut all = conjuncts(left);
+            all.push(right);
+            all
+        }
+        _ => vec![condition],
+    }
+}
+
+fn has_let(condition: &Expr) -> bool {
+    conjuncts(condition).iter().any(|part| matches!(part, Expr::Let(_)))
 }
 
 fn unit(span: Span) -> Expr {
@@ -87,11 +105,23 @@ impl Rewriter<'_> {
 
     /// `if condition { arms[0] } else { arms[1] }`
     pub(super) fn branch(&mut self, span: Span, condition: Expr, arms: [Expr; 2]) -> Expr {
-        if let Expr::Let(test) = condition {
-            let (syn::ExprLet { pat, expr, .. }, [then, otherwise]) = (test, arms);
-            return self.expr(
-                syn::parse_quote_spanned!(span=> match #expr { #pat => #then, _ => #otherwise }),
+        if let Expr::Let(syn::ExprLet { pat, expr, .. }) = condition {
+            let mut choice: syn::ExprMatch =
+                syn::parse_quote_spanned!(span=> match () { #pat => (), _ => () });
+            choice.expr = expr;
+            choice.arms.iter_mut().zip(arms).for_each(|(arm, body)| *arm.body = body);
+            return self.match_expr(choice);
+        }
+        if has_let(&condition) {
+            let (label, [then, otherwise]) =
+                (Lifetime { apostrophe: span, ident: hidden("chain", span) }, arms);
+            let tests = conjuncts(&condition).into_iter().rfold(
+                quote_spanned!(span=> break #label (#then);),
+                |inner, test| quote_spanned!(span=> if #test { #inner }),
             );
+            let mut block: syn::Block = syn::parse_quote_spanned!(span=> { #tests });
+            block.stmts.push(Stmt::Expr(otherwise, None));
+            return self.labeled_block(label, block);
         }
         let condition = self.expr(condition);
         let region = self.scopes.enter(Kind::Branch);
@@ -102,9 +132,31 @@ impl Rewriter<'_> {
         self.drive(span, region, parts, arms.iter().all(diverges))
     }
 
+    /// `if condition { then }`, where `then` rewrites its own parts.
+    pub(super) fn when(
+        &mut self,
+        span: Span,
+        condition: &TokenStream,
+        then: impl FnOnce(&mut Self) -> syn::Result<TokenStream>,
+    ) -> syn::Result<TokenStream> {
+        let region = self.scopes.enter(Kind::Branch);
+        let then = then(self);
+        self.scopes.exit();
+        let closures = [Expr::Verbatim(then?), unit(span)]
+            .map(|arm| self.region_closure(region, &quote!(), &arm));
+        let parts = [quote_spanned!(span=> branch), quote!(#condition,), quote!(#(#closures),*)];
+        Ok(self.drive(span, region, parts, false).into_token_stream())
+    }
+
     pub(super) fn if_expr(&mut self, expr: syn::ExprIf) -> Expr {
         let span = expr.if_token.span;
-        let otherwise = expr.else_branch.map_or_else(|| unit(span), |(_, otherwise)| *otherwise);
+        let otherwise = expr.else_branch.map_or_else(
+            || {
+                let private = self.private(span);
+                syn::parse_quote_spanned!(span=> #private::no_else())
+            },
+            |(_, otherwise)| *otherwise,
+        );
         self.branch(span, *expr.cond, [block_expr(expr.then_branch), otherwise])
     }
 
@@ -132,36 +184,33 @@ impl Rewriter<'_> {
 
     pub(super) fn while_expr(&mut self, expr: syn::ExprWhile) -> Expr {
         let syn::ExprWhile { label, while_token, cond, body, .. } = expr;
-        if let Expr::Let(test) = &*cond {
-            return refuse(
-                test.let_token.span,
-                "a kernel cannot use `while let`: use `while` or `for`",
-            );
-        }
         let span = while_token.span;
-        self.repeat(
-            span,
-            label,
-            syn::parse_quote_spanned!(span=> { if #cond {} else { break } #body }),
-        )
+        let body = if has_let(&cond) {
+            syn::parse_quote_spanned!(span=> { if #cond #body else { break } })
+        } else {
+            syn::parse_quote_spanned!(span=> { if #cond {} else { break } #body })
+        };
+        self.repeat(span, label, body)
     }
 
     pub(super) fn for_expr(&mut self, expr: syn::ExprForLoop) -> Expr {
         let syn::ExprForLoop { label, for_token, pat, expr: items, body, .. } = expr;
         let (span, items_span, lends) =
-            (for_token.span, items.span(), Lends::of_value(&items).min(Lends::Maybe));
-        let first = self.scopes.region_count();
+            (for_token.span, items.span(), Lends::of_item(&items, &self.scopes));
+        let effects = self.scopes.effects();
         let mut items = self.expr(*items);
-        if self.scopes.assigned_since(first) {
-            items = refuse(
-                items_span,
-                "what a kernel's `for` loops over cannot assign variables: do that in its body",
-            );
-        }
+        let assigns = self.scopes.effects() > effects;
         let region = self.scopes.enter(Kind::Loop(label.map(|label| label.name)));
         self.scopes.bind(&pat, lends);
         let body = self.block(body);
         self.scopes.exit();
+        // A jump would not take along what an iterator's closure assigns.
+        if assigns && (self.scopes.is_left(region) || self.scopes.is_crossed(region)) {
+            items = refuse(
+                items_span,
+                "a `for` that is left early cannot loop over a closure that assigns variables: assign them in its body",
+            );
+        }
         let label = region.label(span);
         let parts = [
             quote_spanned!(span=> iterate),
@@ -203,32 +252,6 @@ impl Rewriter<'_> {
         self.drive(span, region, parts, false).into_token_stream()
     }
 
-    pub(super) fn closure(&mut self, mut closure: syn::ExprClosure) -> Expr {
-        if let Some(token) = closure.asyncness {
-            return refuse(token.span, "kernel code cannot be `async`");
-        }
-        let (span, outer) = (closure.inputs_begin.span, self.scopes.visible());
-        let copies = closure.capture.map(|_| self.scopes.copies(&names_in(&closure.body)));
-        closure.inputs.iter_mut().for_each(|input| self.bind_typed(input, Lends::No));
-        if let ReturnType::Type(_, ty) = &mut closure.output {
-            self.types.stage(ty);
-        }
-        let body = self.function_body(*closure.body);
-        self.scopes.hide(outer);
-        let (private, source, call) = (
-            self.private(span),
-            self.types.runtime.source("{closure}", span),
-            hidden("_call", span),
-        );
-        *closure.body = Expr::Verbatim(
-            quote_spanned!(span=> { let #call = #private::Call::enter(#source); #body }),
-        );
-        match copies.filter(|copies| !copies.is_empty()) {
-            Some(copies) => Expr::Verbatim(quote_spanned!(span=> { #copies #closure })),
-            None => Expr::Closure(closure),
-        }
-    }
-
     /// A `break` or `return` with its value, or with `None` a `continue`.
     fn jump(
         &mut self,
@@ -254,7 +277,7 @@ impl Rewriter<'_> {
         let (span, label) = (expr.break_token.span, expr.label);
         let wanted = |kind: &Kind| {
             is_loop(kind, &label)
-                || matches!(kind, Kind::Block(name) if label.as_ref() == Some(name))
+                || matches!(kind, Kind::Block(name) if label.as_ref().is_some_and(|label| same_label(label, name)))
         };
         let value = expr.expr.map_or_else(|| unit(span), |value| *value);
         self.jump(
@@ -283,24 +306,10 @@ impl Rewriter<'_> {
 }
 
 fn is_loop(kind: &Kind, label: &Option<Lifetime>) -> bool {
-    matches!(kind, Kind::Loop(name) if label.is_none() || name == label)
+    let Kind::Loop(name) = kind else { return false };
+    label.as_ref().is_none_or(|label| name.as_ref().is_some_and(|name| same_label(label, name)))
 }
 
-/// Every identifier in `expr`, those inside macro calls included.
-fn names_in(expr: &Expr) -> Vec<Ident> {
-    struct Names(Vec<Ident>);
-    impl Visit<'_> for Names {
-        fn visit_expr_path(&mut self, path: &syn::ExprPath) {
-            self.0.extend(path.path.get_ident().cloned());
-        }
-        fn visit_macro(&mut self, mac: &syn::Macro) {
-            super::macros::arguments(mac)
-                .iter()
-                .flatten()
-                .for_each(|argument| self.visit_expr(argument));
-        }
-    }
-    let mut names = Names(Vec::new());
-    names.visit_expr(expr);
-    names.0
+fn same_label(a: &Lifetime, b: &Lifetime) -> bool {
+    same_variable(&a.ident, &b.ident)
 }

@@ -1,7 +1,7 @@
 //! Expressions other than control flow: names, operators, casts, indices and ranges.
 
-use super::{Rewriter, refuse};
-use crate::{runtime::hidden, types};
+use super::{Rewriter, lends::only_reads, refuse};
+use crate::types;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::{
@@ -33,7 +33,7 @@ pub(super) fn bare(expr: &Expr) -> &Expr {
 }
 
 /// Whether rustc can take an index as it is: a literal, or a range of them.
-fn is_host_index(index: &Expr) -> bool {
+pub(super) fn is_host_index(index: &Expr) -> bool {
     match bare(index) {
         Expr::Lit(_) => true,
         Expr::Range(range) => {
@@ -68,20 +68,8 @@ impl Rewriter<'_> {
             Expr::Range(expr) => self.range(expr),
             Expr::MethodCall(expr) => self.method_call(expr),
             Expr::Const(expr) => self.lift(expr.span(), &quote!(#expr)),
-            Expr::Assign(syn::ExprAssign { left, eq_token, right, .. }) => self.assign(
-                eq_token.span,
-                *left,
-                *right,
-                |place, value| quote!(#place #eq_token #value),
-            ),
-            Expr::Call(mut call) => {
-                *call.func = match *call.func {
-                    Expr::Path(path) => self.path(path, true),
-                    other => self.expr(other),
-                };
-                call.args.iter_mut().for_each(|argument| self.visit_expr_mut(argument));
-                Expr::Call(call)
-            }
+            Expr::Assign(expr) => self.assignment(expr),
+            Expr::Call(call) => self.call(call),
             Expr::Index(mut index) if is_host_index(&index.index) => {
                 self.visit_expr_mut(&mut index.expr);
                 Expr::Index(index)
@@ -90,10 +78,9 @@ impl Rewriter<'_> {
                 self.visit_expr_mut(&mut repeat.expr);
                 Expr::Repeat(repeat)
             }
-            Expr::Let(expr) => refuse(
-                expr.let_token.span,
-                "in a kernel, `let` must be the whole condition of an `if`",
-            ),
+            Expr::Let(expr) => {
+                refuse(expr.let_token.span, "`let` can be a condition only of an `if` or a `while`")
+            }
             Expr::Try(expr) => refuse(
                 expr.question_token.span,
                 "a kernel cannot use `?`: use `assert!`, or `if` and `return`",
@@ -124,7 +111,7 @@ impl Rewriter<'_> {
         )
     }
 
-    fn path(&mut self, expr: syn::ExprPath, called: bool) -> Expr {
+    pub(super) fn path(&mut self, expr: syn::ExprPath, called: bool) -> Expr {
         let (span, segments) = (expr.span(), &expr.path.segments);
         if let Some(ident) = expr.path.get_ident().filter(|_| expr.qself.is_none())
             && let Some(id) = self.scopes.resolve(ident)
@@ -153,7 +140,9 @@ impl Rewriter<'_> {
     }
 
     fn method_call(&mut self, mut call: syn::ExprMethodCall) -> Expr {
-        self.scopes.changes(&call.receiver, false);
+        if !only_reads(&call.method) {
+            self.scopes.changes(&call.receiver, false);
+        }
         visit_mut::visit_expr_method_call_mut(self, &mut call);
         let (span, receiver) = (call.method.span(), &call.receiver);
         match call.method.to_string().as_str() {
@@ -167,16 +156,21 @@ impl Rewriter<'_> {
         }
     }
 
-    /// Operators become calls, so that each is located at its own token and not at its left operand.
+    /// Each operator is located at its own token, and not at its left operand.
     fn binary(&mut self, expr: syn::ExprBinary) -> Expr {
         let syn::ExprBinary { left, op, right, .. } = expr;
         let span = op.span();
-        let constant = |value: bool| Expr::Lit(syn::parse_quote_spanned!(span=> #value));
+        let constant = |value: bool| {
+            let literal = syn::LitBool::new(value, span);
+            Expr::Lit(syn::parse_quote!(#literal))
+        };
         let (name, assigns) = match op {
-            BinOp::And(_) if !matches!(*left, Expr::Let(_)) => {
-                return self.branch(span, *left, [*right, constant(false)]);
+            BinOp::And(_) => {
+                return self.branch(span, *left, [self.boolean(span, *right), constant(false)]);
             }
-            BinOp::Or(_) => return self.branch(span, *left, [constant(true), *right]),
+            BinOp::Or(_) => {
+                return self.branch(span, *left, [constant(true), self.boolean(span, *right)]);
+            }
             BinOp::Eq(_) => ("eq", false),
             BinOp::Ne(_) => ("ne", false),
             BinOp::Lt(_) => ("lt", false),
@@ -212,105 +206,29 @@ impl Rewriter<'_> {
         }
         let (left, right, method) =
             (self.expr(*left), self.expr(*right), ident(&name.to_lowercase()));
-        let module = if method == name {
-            self.private(span)
+        Expr::Verbatim(if method == name {
+            let private = self.private(span);
+            quote_spanned!(span=> #private::#method(#left, #right))
         } else {
-            let operator = ident(name);
-            quote_spanned!(span=> ::core::ops::#operator)
-        };
-        Expr::Verbatim(quote_spanned!(span=> #module::#method(#left, #right)))
+            quote_spanned!(span=> (match (#left, #right) { (left_operand, right_operand) => left_operand #op right_operand }))
+        })
     }
 
-    /// As in Rust, the value is evaluated before the place.
-    fn assign(
-        &mut self,
-        span: Span,
-        mut place: Expr,
-        value: Expr,
-        apply: impl Fn(&Expr, &Ident) -> TokenStream,
-    ) -> Expr {
-        let value = self.expr(value);
-        let mut steps = Vec::new();
-        self.place(&mut place, &mut steps, true);
-        let (private, held) = (self.private(span), hidden("value", value.span()));
-        let mut assignment = apply(&place, &held);
-        for (items, index, item) in
-            steps.iter().rev().map(|(items, index, item, _)| (items, index, item))
-        {
-            assignment = quote_spanned!(items.span()=> #private::update(&mut #items[..], #index, |#item| #assignment));
+    /// The right side of `&&` or `||`, so that a mask there gets the error that one on the left does.
+    fn boolean(&self, span: Span, operand: Expr) -> Expr {
+        if !matches!(bare(&operand), Expr::Binary(_) | Expr::Path(_) | Expr::Unary(_)) {
+            return operand;
         }
-        let indices = steps.iter().map(|(_, name, _, index)| quote!(let #name = #index;));
-        Expr::Verbatim(quote_spanned!(span=> { let #held = #value; #(#indices)* #assignment }))
-    }
-
-    /// Rewrites the left side of an assignment. A run-time index cannot lend a place, so each one
-    /// becomes a step: the array, a name for the index, a name for the item, and the index.
-    fn place(
-        &mut self,
-        place: &mut Expr,
-        steps: &mut Vec<(Expr, Ident, Ident, Expr)>,
-        whole: bool,
-    ) {
-        if whole {
-            self.scopes.changes(place, true);
-        }
-        match place {
-            Expr::Tuple(syn::ExprTuple { elems, .. })
-            | Expr::Array(syn::ExprArray { elems, .. })
-            | Expr::Call(syn::ExprCall { args: elems, .. })
-                if whole =>
-            {
-                elems.iter_mut().for_each(|part| self.destructured(part));
-            }
-            Expr::Struct(pattern) if whole => {
-                for field in &mut pattern.fields {
-                    field.colon_token.get_or_insert_default();
-                    self.destructured(&mut field.expr);
-                }
-            }
-            Expr::Infer(_) | Expr::Range(_) => {}
-            Expr::Field(syn::ExprField { base: inner, .. })
-            | Expr::Paren(syn::ExprParen { expr: inner, .. }) => self.place(inner, steps, false),
-            Expr::Index(indexed) => {
-                self.place(&mut indexed.expr, steps, false);
-                if !is_host_index(&indexed.index) {
-                    let [name, item] = ["index", "item"]
-                        .map(|name| hidden(&format!("{name}{}", steps.len()), indexed.span()));
-                    steps.push((
-                        (*indexed.expr).clone(),
-                        name,
-                        item.clone(),
-                        self.expr((*indexed.index).clone()),
-                    ));
-                    *place = Expr::Verbatim(quote!((*#item)));
-                }
-            }
-            other => self.visit_expr_mut(other),
-        }
-    }
-
-    /// One of several places that are assigned at once. Its indices must be constants.
-    fn destructured(&mut self, part: &mut Expr) {
-        match part {
-            Expr::Tuple(_)
-            | Expr::Array(_)
-            | Expr::Call(_)
-            | Expr::Struct(_)
-            | Expr::Infer(_)
-            | Expr::Range(_) => {
-                self.place(part, &mut Vec::new(), true);
-            }
-            _ => {
-                self.scopes.changes(part, true);
-                self.visit_expr_mut(part);
-            }
-        }
+        let private = self.private(span);
+        let mut call: syn::ExprCall = syn::parse_quote_spanned!(span=> #private::boolean());
+        call.args.push(operand);
+        Expr::Call(call)
     }
 
     fn cast(&mut self, expr: syn::ExprCast) -> Expr {
         let syn::ExprCast { expr: value, as_token, ty, .. } = expr;
         let (span, private) = (as_token.span, self.private(as_token.span));
-        let value = self.literal(bare(&value), Some(&ty)).unwrap_or_else(|| self.expr(*value));
+        let value = self.cast_literal(&value, &ty).unwrap_or_else(|| self.expr(*value));
         Expr::Verbatim(quote_spanned!(span=> #private::cast::<#ty, _>(#value)))
     }
 

@@ -7,6 +7,20 @@ use quote::{quote, quote_spanned};
 use syn::{Expr, Lit, Type, UnOp, spanned::Spanned};
 
 impl Rewriter<'_> {
+    /// Rewrites the operand of `as` if it is a literal, even one under `!`, `-` or braces.
+    pub(super) fn cast_literal(&self, operand: &Expr, ty: &Type) -> Option<Expr> {
+        self.literal(bare(operand), Some(ty)).or_else(|| match bare(operand) {
+            Expr::Unary(syn::ExprUnary {
+                op: op @ (UnOp::Not(_) | UnOp::Neg(_)), expr, ..
+            }) => self.cast_literal(expr, ty).map(|literal| Expr::Verbatim(quote!(#op #literal))),
+            Expr::Block(syn::ExprBlock { label: None, block, .. }) => match &block.stmts[..] {
+                [syn::Stmt::Expr(only, None)] => self.cast_literal(only, ty),
+                _ => None,
+            },
+            _ => None,
+        })
+    }
+
     /// Rewrites `expr` if it is a literal, or a negated one. As in Rust, one that is `cast` to a type
     /// of its own kind has that type.
     pub(super) fn literal(&self, expr: &Expr, cast: Option<&Type>) -> Option<Expr> {

@@ -1,7 +1,7 @@
 //! The standard macros that a kernel can call. No other can be: what a macro expands to is not shown
 //! to an attribute, so its control flow and literals could not be rewritten.
 
-use super::{Rewriter, control::leave_with, refuse};
+use super::{Rewriter, control::leave_with, expr::bare, refuse};
 use crate::runtime::hidden;
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
@@ -31,6 +31,16 @@ fn text_of(expr: &Expr) -> String {
         last_end = Some((span.end().line(), span.end().column()));
     }
     text
+}
+
+/// Whether evaluating a format argument can neither fail nor change anything.
+fn is_inert(argument: &Expr) -> bool {
+    match bare(argument) {
+        Expr::Lit(_) | Expr::Path(_) => true,
+        Expr::Field(syn::ExprField { base: inner, .. })
+        | Expr::Assign(syn::ExprAssign { right: inner, .. }) => is_inert(inner),
+        _ => false,
+    }
 }
 
 impl Rewriter<'_> {
@@ -113,36 +123,42 @@ impl Rewriter<'_> {
         }
         let (tested, message) = arguments.split_at(operands);
         let values: Vec<Expr> = tested.iter().map(|value| self.expr(value.clone())).collect();
-        let (parts, [left, right]) =
-            (self.format(message)?, ["left", "right"].map(|name| hidden(name, span)));
-        if let [condition] = &values[..] {
+        let [left, right, holds] = ["left", "right", "holds"].map(|name| hidden(name, span));
+        let (test, lead, shown) = if let [condition] = &values[..] {
             let lead = if message.is_empty() {
                 format!("assertion failed: {}", text_of(&tested[0]))
             } else {
                 String::new()
             };
-            return Ok(
-                quote_spanned!(span=> { let #left = #condition; #empty.text(#lead) #parts.assert(#left) }),
-            );
-        }
-        let (operator, compare) = if name == "assert_eq" {
-            ("==", quote_spanned!(span=> eq))
+            (quote_spanned!(span=> let #holds = #condition;), lead, quote!())
         } else {
-            ("!=", quote_spanned!(span=> ne))
+            let (operator, compare) = if name == "assert_eq" {
+                ("==", quote_spanned!(span=> eq))
+            } else {
+                ("!=", quote_spanned!(span=> ne))
+            };
+            let colon = if message.is_empty() { "" } else { ": " };
+            let [first, second] = [0, 1].map(|position| text_of(&tested[position]));
+            (
+                quote_spanned! {span=>
+                    let (#left, #right) = (#(#values),*);
+                    let #holds = #private::#compare(#left, #right);
+                },
+                format!("assertion `{first} {operator} {second}` failed{colon}"),
+                quote_spanned!(span=> .text("\n  left: ").value(&#left, #spec).text("\n right: ").value(&#right, #spec)),
+            )
         };
-        let colon = if message.is_empty() { "" } else { ": " };
-        let lead = format!(
-            "assertion `{} {operator} {}` failed{colon}",
-            text_of(&tested[0]),
-            text_of(&tested[1])
-        );
-        Ok(quote_spanned! {span=> {
-            let (#left, #right) = (#(#values),*);
-            #empty.text(#lead) #parts
-                .text("\n  left: ").value(&#left, #spec)
-                .text("\n right: ").value(&#right, #spec)
-                .assert(#private::#compare(#left, #right))
-        }})
+        let check = |this: &mut Self| {
+            let parts = this.format(message)?;
+            Ok(quote_spanned!(span=> #empty.text(#lead) #parts #shown.assert(#holds)))
+        };
+        // As in Rust, the message's arguments are evaluated only if the assertion fails.
+        let check = if message.iter().all(is_inert) {
+            check(self)?
+        } else {
+            self.when(span, &quote_spanned!(span=> #private::fails(#holds)), check)?
+        };
+        Ok(quote_spanned!(span=> { #test #check }))
     }
 
     fn dbg(&mut self, span: Span, arguments: Vec<Expr>) -> TokenStream {

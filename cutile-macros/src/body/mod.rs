@@ -4,18 +4,22 @@
 //! all of it has been read. So a body is rewritten twice: the first result is thrown away, and the
 //! second uses the [`Facts`] that the first gathered.
 
+mod assign;
+mod closure;
 mod control;
 mod expr;
 mod format;
+mod lends;
 mod literal;
 mod macros;
 mod pattern;
 mod scope;
 
 use crate::types::Types;
+use lends::Lends;
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
-use scope::{Facts, Kind, Lends, Scopes};
+use scope::{Facts, Kind, Scopes};
 use syn::{Block, Error, Expr, FnArg, Pat, Stmt, spanned::Spanned, visit_mut::VisitMut};
 
 struct Rewriter<'a> {
@@ -91,11 +95,21 @@ impl Rewriter<'_> {
         block_expr(block)
     }
 
-    fn local(&mut self, local: &mut syn::Local) {
-        let mut lends = Lends::No;
+    /// `before` takes the statements that must precede it.
+    fn local(&mut self, local: &mut syn::Local, before: &mut Vec<Stmt>) {
+        pattern::test_let_else(local);
+        let (mut lends, mut closure, mut lazy) = (Lends::No, None, false);
+        let effects = self.scopes.effects();
         if let Some(init) = &mut local.init {
-            lends = Lends::of_value(&init.expr);
-            self.visit_expr_mut(&mut init.expr);
+            lends = Lends::of_value(&init.expr, &self.scopes);
+            lazy = matches!(*init.expr, Expr::Closure(_) | Expr::MethodCall(_) | Expr::Path(_));
+            match (&local.pat, &*init.expr) {
+                (Pat::Ident(_), Expr::Closure(syn::ExprClosure { capture: None, .. })) => {
+                    closure = Some(self.named_closure(&mut init.expr, before));
+                    local.attrs.push(syn::parse_quote!(#[allow(unused_mut)]));
+                }
+                _ => self.visit_expr_mut(&mut init.expr),
+            }
             init.diverge.iter_mut().for_each(|(_, otherwise)| self.visit_expr_mut(otherwise));
         } else {
             // A region can assign only what exists, so the variable starts out unset.
@@ -109,7 +123,14 @@ impl Rewriter<'_> {
                 binding.mutability = Some(syn::Token![mut](span))
             });
         }
+        let outer = self.scopes.visible();
         self.bind_typed(&mut local.pat, lends);
+        if self.scopes.visible() > outer {
+            closure.into_iter().for_each(|region| self.scopes.holds_closure(region));
+            if lazy && self.scopes.effects() > effects {
+                self.scopes.holds_effects();
+            }
+        }
     }
 
     /// Binds a pattern that may have a type.
@@ -130,7 +151,8 @@ impl VisitMut for Rewriter<'_> {
     fn visit_block_mut(&mut self, block: &mut Block) {
         let outer = self.scopes.visible();
         let count = block.stmts.len();
-        for (position, stmt) in block.stmts.iter_mut().enumerate() {
+        for (position, mut owned) in std::mem::take(&mut block.stmts).into_iter().enumerate() {
+            let stmt = &mut owned;
             if let Stmt::Macro(syn::StmtMacro { attrs, mac, semi_token }) = stmt {
                 *stmt = Stmt::Expr(
                     Expr::Macro(syn::ExprMacro { attrs: std::mem::take(attrs), mac: mac.clone() }),
@@ -138,7 +160,7 @@ impl VisitMut for Rewriter<'_> {
                 );
             }
             match stmt {
-                Stmt::Local(local) => self.local(local),
+                Stmt::Local(local) => self.local(local, &mut block.stmts),
                 Stmt::Expr(expr, semi) => {
                     let attrs = expr::take_attrs(expr);
                     self.visit_expr_mut(expr);
@@ -157,6 +179,7 @@ impl VisitMut for Rewriter<'_> {
                 }
                 Stmt::Item(_) | Stmt::Macro(_) => {}
             }
+            block.stmts.push(owned);
         }
         self.scopes.hide(outer);
     }

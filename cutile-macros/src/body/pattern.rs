@@ -3,7 +3,7 @@
 //! One on literals, ranges and constants tests run-time numbers, and becomes a chain of `if`s. One
 //! on enum variants looks at host values, and stays as it is.
 
-use super::{Rewriter, refuse, scope::Lends};
+use super::{Rewriter, lends::Lends, refuse};
 use crate::runtime::hidden;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
@@ -41,14 +41,26 @@ fn has_bindings(pattern: &Pat) -> bool {
 }
 
 /// Finds a pattern that only a host value can match. A wrong guess is a type error, never a wrong kernel.
-struct HostPattern(bool);
+#[derive(Default)]
+struct HostPattern {
+    found: bool,
+    /// Whether there is what looks like a struct, and not a variant.
+    has_struct: bool,
+}
 
 impl Visit<'_> for HostPattern {
     fn visit_pat(&mut self, pattern: &Pat) {
         let is_variant = |name: &Ident| name.to_string().contains(char::is_lowercase);
-        self.0 |=
+        self.found |=
             match pattern {
-                Pat::TupleStruct(_) | Pat::Struct(_) => true,
+                Pat::TupleStruct(syn::PatTupleStruct { path, .. })
+                | Pat::Struct(syn::PatStruct { path, .. }) => {
+                    let mut parents = path.segments.iter().rev().skip(1);
+                    let in_enum = parents
+                        .any(|parent| parent.ident.to_string().starts_with(char::is_uppercase));
+                    self.has_struct = true;
+                    in_enum || ["Some", "Ok", "Err"].iter().any(|name| path.is_ident(name))
+                }
                 Pat::Lit(literal) => matches!(literal.lit, syn::Lit::Str(_) | syn::Lit::Char(_)),
                 Pat::Ident(name) => !is_binding(name) && is_variant(&name.ident),
                 Pat::Path(path) => path.path.segments.last().is_some_and(|last| {
@@ -59,6 +71,25 @@ impl Visit<'_> for HostPattern {
         visit::visit_pat(self, pattern);
     }
     fn visit_expr(&mut self, _: &Expr) {}
+}
+
+/// Turns a `let .. else` that tests numbers into a plain `let` of a `match`.
+pub(super) fn test_let_else(local: &mut syn::Local) {
+    let Some(init) = local.init.as_mut().filter(|init| init.diverge.is_some()) else { return };
+    let pattern = match &mut local.pat {
+        Pat::Type(typed) => &mut *typed.pat,
+        untyped => untyped,
+    };
+    let (mut host, arm) = (HostPattern::default(), Split::of(pattern));
+    host.visit_pat(pattern);
+    if host.found || arm.split.tests.is_empty() || arm.split.error.is_some() {
+        return;
+    }
+    let Some((keyword, otherwise)) = init.diverge.take() else { return };
+    let (value, whole) = (&init.expr, hidden("whole", keyword.span));
+    *init.expr = syn::parse_quote_spanned!(keyword.span=> match #value { #whole @ (#pattern) => #whole, _ => #otherwise });
+    *pattern = arm.pattern;
+    local.attrs.push(syn::parse_quote!(#[allow(unused_variables)]));
 }
 
 /// Turns a pattern into one that always matches, and the tests on its parts that it stood for.
@@ -96,6 +127,8 @@ impl VisitMut for Split {
         self.tests.push(test);
         *pattern = syn::parse_quote!(#part);
     }
+
+    fn visit_expr_mut(&mut self, _: &mut Expr) {}
 }
 
 struct Arm {
@@ -132,21 +165,21 @@ fn without_guard(pattern: &Pat) -> (&Pat, Option<&Expr>) {
 
 impl Rewriter<'_> {
     pub(super) fn match_expr(&mut self, expr: syn::ExprMatch) -> Expr {
-        let mut host = HostPattern(false);
+        let mut host = HostPattern::default();
         expr.arms.iter().for_each(|arm| host.visit_pat(&arm.pat));
         let tests_numbers = |arm: &syn::Arm| {
             let (pattern, guard) = without_guard(&arm.pat);
             guard.is_some() || !Split::of(pattern).split.tests.is_empty()
         };
-        if !host.0 && expr.arms.iter().any(tests_numbers) {
-            self.run_time_match(&expr)
+        if !host.found && expr.arms.iter().any(tests_numbers) {
+            self.run_time_match(&expr, !host.has_struct)
         } else {
             self.host_match(expr)
         }
     }
 
     fn host_match(&mut self, mut expr: syn::ExprMatch) -> Expr {
-        let lends = Lends::of_value(&expr.expr).min(Lends::Maybe);
+        let lends = Lends::of_value(&expr.expr, &self.scopes).min(Lends::Maybe);
         self.visit_expr_mut(&mut expr.expr);
         for arm in &mut expr.arms {
             let outer = self.scopes.visible();
@@ -163,8 +196,9 @@ impl Rewriter<'_> {
         Expr::Match(expr)
     }
 
-    /// Writes the chain of `if`s as the user might have, and rewrites that.
-    fn run_time_match(&mut self, expr: &syn::ExprMatch) -> Expr {
+    /// Writes the chain of `if`s as the user might have, and rewrites that. Where the scrutinee has a
+    /// twin in plain Rust, it is `checked`: rustc sees to it that the arms leave no value out.
+    fn run_time_match(&mut self, expr: &syn::ExprMatch, checked: bool) -> Expr {
         let (span, scrutinee) = (expr.match_token.span, &expr.expr);
         let value = hidden("matched", scrutinee.span());
         let mut chain: Option<TokenStream> = None;
@@ -186,9 +220,8 @@ impl Rewriter<'_> {
                 let (bind, test) = (case.bind(&value), case.test(&value, span));
                 let taken = quote_spanned!(body.span()=> { #bind #body });
                 let guard = guard.map(|guard| quote_spanned!(span=> && { #bind #guard }));
-                // rustc checks below that what no earlier arm matched, the last one does.
                 chain = Some(match chain {
-                    None if guard.is_none() => taken,
+                    None if checked && guard.is_none() => taken,
                     rest => {
                         let rest =
                             rest.unwrap_or_else(|| quote_spanned!(span=> { unreachable!() }));
@@ -200,13 +233,16 @@ impl Rewriter<'_> {
         let mut block: syn::Block =
             syn::parse_quote_spanned!(span=> { let #value = #scrutinee; #chain });
         self.visit_block_mut(&mut block);
+        if !checked {
+            return super::block_expr(block);
+        }
 
         let (private, plain) =
             (self.private(scrutinee.span()), Ident::new("scrutinee", scrutinee.span()));
         let arms = expr.arms.iter().map(|arm| {
             let (pattern, guard) = without_guard(&arm.pat);
             let guard = guard.map(|_| quote!(if true));
-            quote!(#[allow(unused_variables, unused_mut)] #pattern #guard => {})
+            quote_spanned!(arm.body.span()=> #[allow(unused_variables, unused_mut)] #pattern #guard => {})
         });
         let check = quote_spanned!(scrutinee.span()=> #private::check_patterns(&#value, |#plain| match #plain { #(#arms)* }));
         block.stmts.insert(1, syn::Stmt::Expr(Expr::Verbatim(check), Some(syn::Token![;](span))));

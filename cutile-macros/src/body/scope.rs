@@ -4,56 +4,12 @@
 //! block, or a function body that has a `return`. Inside a region that assigns it, a variable's
 //! name is bound to a `&mut` of it, and each use is rewritten to `(*name)`.
 
-use super::pattern::each_binding;
+use super::{expr::bare, lends::Lends, pattern::each_binding};
 use crate::runtime::hidden;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
-use std::collections::BTreeSet;
-use syn::{Expr, Lifetime, Pat, ReceiverKind, Type, ext::IdentExt, visit::Visit};
-
-/// Whether a variable holds a `&mut`, as far as syntax shows.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Lends {
-    No,
-    Maybe,
-    Yes,
-}
-
-impl Lends {
-    pub(super) fn of_type(ty: &Type) -> Self {
-        match crate::types::bare(ty) {
-            Type::Reference(reference) if reference.mutability.is_some() => Self::Yes,
-            _ => Self::No,
-        }
-    }
-
-    pub(super) fn of_value(value: &Expr) -> Self {
-        struct Search(Lends);
-        impl Visit<'_> for Search {
-            fn visit_expr(&mut self, expr: &Expr) {
-                match expr {
-                    Expr::Reference(reference) if reference.mutability.is_some() => {
-                        self.0 = Lends::Maybe
-                    }
-                    Expr::MethodCall(call) if call.method.to_string().ends_with("_mut") => {
-                        self.0 = Lends::Maybe
-                    }
-                    Expr::MethodCall(call) => self.visit_expr(&call.receiver),
-                    Expr::Tuple(_) | Expr::Paren(_) | Expr::Group(_) => {
-                        syn::visit::visit_expr(self, expr)
-                    }
-                    _ => {}
-                }
-            }
-        }
-        if matches!(value, Expr::Reference(reference) if reference.mutability.is_some()) {
-            return Self::Yes;
-        }
-        let mut search = Search(Self::No);
-        search.visit_expr(value);
-        search.0
-    }
-}
+use std::collections::{BTreeMap, BTreeSet};
+use syn::{Expr, Lifetime, Pat, ReceiverKind, ext::IdentExt};
 
 struct Binding {
     ident: Ident,
@@ -67,6 +23,8 @@ pub(super) enum Kind {
     Loop(Option<Lifetime>),
     Block(Lifetime),
     Function,
+    /// Lies around a closure that a `let` names. See [`Scopes::is_lifted`].
+    Closure,
 }
 
 #[derive(Clone, Default)]
@@ -77,6 +35,10 @@ struct RegionFacts {
     crossed: bool,
     /// Whether a `break` or `return` leaves it, or a panic ends it.
     left: bool,
+    /// Of a [`Kind::Closure`]: whether some other region calls it.
+    called_within: bool,
+    /// Of a [`Kind::Closure`]: whether it is used where it could not be given its variables.
+    escapes: bool,
 }
 
 /// What the first pass learns. Regions and variables are numbered in the order that they are met.
@@ -104,17 +66,24 @@ struct Open {
     first_binding: usize,
 }
 
+#[derive(Default)]
 pub(super) struct Scopes {
     facts: Facts,
     bindings: Vec<Binding>,
     visible: Vec<usize>,
     open: Vec<Open>,
     regions: usize,
+    /// The variables that name a closure, each with its region.
+    closures: BTreeMap<usize, Region>,
+    /// How often a closure that assigns variables has been written or named.
+    effects: usize,
+    /// The variables that may hold such a closure.
+    effectful: BTreeSet<usize>,
 }
 
-/// Whether rustc takes two identifiers for one local variable. Those that come from different
+/// Whether rustc takes two identifiers for one variable or label. Those that come from different
 /// `macro_rules!` expansions differ, and on stable Rust only a span's `Debug` form shows that.
-fn same_variable(a: &Ident, b: &Ident) -> bool {
+pub(super) fn same_variable(a: &Ident, b: &Ident) -> bool {
     let expansion = |ident: &Ident| {
         format!("{:?}", ident.span())
             .split(' ')
@@ -127,7 +96,7 @@ fn same_variable(a: &Ident, b: &Ident) -> bool {
 
 impl Scopes {
     pub(super) fn new(facts: Facts) -> Self {
-        Self { facts, bindings: Vec::new(), visible: Vec::new(), open: Vec::new(), regions: 0 }
+        Self { facts, ..Self::default() }
     }
 
     pub(super) fn into_facts(self) -> Facts {
@@ -186,6 +155,16 @@ impl Scopes {
             .find(|&id| same_variable(&self.bindings[id].ident, ident))
     }
 
+    fn named(&self, expr: &Expr) -> Option<usize> {
+        let Expr::Path(path) = bare(expr) else { return None };
+        self.resolve(path.path.get_ident()?)
+    }
+
+    /// If `expr` is a variable: whether it is `mut`, and whether it holds a `&mut`.
+    pub(super) fn variable(&self, expr: &Expr) -> Option<(bool, Lends)> {
+        self.named(expr).map(|id| (self.bindings[id].mutable, self.bindings[id].lends))
+    }
+
     /// Records that the place `expr` may change. `surely` is for assignments and `&mut`, as against
     /// the receiver of a method.
     pub(super) fn changes(&mut self, expr: &Expr, surely: bool) {
@@ -231,7 +210,12 @@ impl Scopes {
     fn is_passed(&self, id: usize) -> bool {
         self.open.iter().any(|open| {
             let facts = &self.facts.regions[open.region.0];
-            facts.assigned.contains(&id) && (open.kind != Kind::Function || facts.left)
+            facts.assigned.contains(&id)
+                && match open.kind {
+                    Kind::Function => facts.left,
+                    Kind::Closure => self.is_lifted(open.region),
+                    _ => true,
+                }
         })
     }
 
@@ -249,6 +233,10 @@ impl Scopes {
         if self.bindings[id].lends == Lends::Yes {
             self.assigns(id);
         }
+        if let Some(region) = self.closures.get(&id) {
+            self.facts.regions[region.0].escapes = true;
+        }
+        self.effects += usize::from(self.effectful.contains(&id));
         self.expression(id, written)
     }
 
@@ -290,20 +278,53 @@ impl Scopes {
     pub(super) fn exit(&mut self) {
         if let Some(open) = self.open.pop() {
             self.visible.retain(|&id| id < open.first_binding);
+            let assigns = !self.facts.regions[open.region.0].assigned.is_empty();
+            self.effects += usize::from(assigns && open.kind == Kind::Function);
         }
     }
 
-    /// How many regions have been met. Those met later have numbers from here on.
-    pub(super) fn region_count(&self) -> usize {
-        self.regions
+    /// A count that grows wherever a closure that assigns variables is written or named.
+    pub(super) fn effects(&self) -> usize {
+        self.effects
     }
 
-    /// Whether any region from number `first` on assigns a variable that is visible here.
-    pub(super) fn assigned_since(&self, first: usize) -> bool {
-        self.facts.regions[first..self.regions]
-            .iter()
-            .flat_map(|facts| &facts.assigned)
-            .any(|id| self.visible.contains(id))
+    /// Records that the newest variable may hold such a closure.
+    pub(super) fn holds_effects(&mut self) {
+        self.effectful.extend(self.visible.last());
+    }
+
+    /// Records that the newest variable names the closure in `region`.
+    pub(super) fn holds_closure(&mut self, region: Region) {
+        self.closures.extend(self.visible.last().map(|&id| (id, region)));
+    }
+
+    /// Whether the closure takes the variables that it assigns as arguments. A region that calls it
+    /// could not carry them if it captured them.
+    pub(super) fn is_lifted(&self, region: Region) -> bool {
+        let facts = &self.facts.regions[region.0];
+        facts.called_within && !facts.escapes && !facts.assigned.is_empty()
+    }
+
+    /// Records a call, and returns the closure's region if `callee` names one.
+    pub(super) fn call(&mut self, callee: &Expr) -> Option<Region> {
+        let closure = self.named(callee)?;
+        let region = *self.closures.get(&closure)?;
+        for id in self.facts.regions[region.0].assigned.clone() {
+            self.assigns(id);
+            let is_hidden = self.resolve(&self.bindings[id].ident) != Some(id);
+            self.facts.regions[region.0].escapes |= is_hidden;
+        }
+        let within = self.open.iter().any(|open| closure < open.first_binding);
+        self.facts.regions[region.0].called_within |= within;
+        Some(region)
+    }
+
+    /// For each of the region's variables, its name inside and a `&mut` of it from this point.
+    pub(super) fn lent(&self, region: Region) -> Vec<(Ident, TokenStream)> {
+        let lend = |&id: &usize| {
+            (self.inner_name(id, &self.bindings[id].ident), self.borrow(id, &quote!(mut)))
+        };
+        self.facts.regions[region.0].assigned.iter().map(lend).collect()
     }
 
     pub(super) fn is_crossed(&self, region: Region) -> bool {
@@ -340,14 +361,17 @@ impl Scopes {
 
     /// The region's variables, borrowed from this point. `mutability` is `mut` or nothing.
     pub(super) fn borrows(&self, region: Region, mutability: &TokenStream) -> TokenStream {
-        self.list(region, |id, binding| {
-            let (value, span) = (self.expression(id, &binding.ident), binding.ident.span());
-            if binding.mutable {
-                quote_spanned!(span=> &#mutability #value)
-            } else {
-                quote_spanned!(span=> &#mutability *#value)
-            }
-        })
+        self.list(region, |id, _| self.borrow(id, mutability))
+    }
+
+    fn borrow(&self, id: usize, mutability: &TokenStream) -> TokenStream {
+        let binding = &self.bindings[id];
+        let (value, span) = (self.expression(id, &binding.ident), binding.ident.span());
+        if binding.mutable {
+            quote_spanned!(span=> &#mutability #value)
+        } else {
+            quote_spanned!(span=> &#mutability *#value)
+        }
     }
 
     /// The pattern by which the region's closure takes its variables.

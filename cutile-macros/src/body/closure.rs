@@ -1,0 +1,97 @@
+//! Closures, and calls.
+
+use super::{
+    Rewriter,
+    lends::Lends,
+    refuse,
+    scope::{Kind, Region},
+};
+use crate::runtime::hidden;
+use proc_macro2::{Ident, TokenStream};
+use quote::{quote, quote_spanned};
+use syn::{Expr, Pat, ReturnType, Stmt, visit::Visit, visit_mut::VisitMut};
+
+impl Rewriter<'_> {
+    pub(super) fn closure(&mut self, mut closure: syn::ExprClosure) -> Expr {
+        if let Some(token) = closure.asyncness {
+            return refuse(token.span, "kernel code cannot be `async`");
+        }
+        let (span, outer) = (closure.inputs_begin.span, self.scopes.visible());
+        let copies = closure.capture.map(|_| self.scopes.copies(&names_in(&closure.body)));
+        closure.inputs.iter_mut().for_each(|input| self.bind_typed(input, Lends::No));
+        if let ReturnType::Type(_, ty) = &mut closure.output {
+            self.types.stage(ty);
+        }
+        let body = self.function_body(*closure.body);
+        self.scopes.hide(outer);
+        let (private, source, call) = (
+            self.private(span),
+            self.types.runtime.source("{closure}", span),
+            hidden("_call", span),
+        );
+        *closure.body = Expr::Verbatim(
+            quote_spanned!(span=> { let #call = #private::Call::enter(#source); #body }),
+        );
+        match copies.filter(|copies| !copies.is_empty()) {
+            Some(copies) => Expr::Verbatim(quote_spanned!(span=> { #copies #closure })),
+            None => Expr::Closure(closure),
+        }
+    }
+
+    /// Rewrites the closure of a `let`. If it is lifted, `before` gets statements that fix the types
+    /// of its new parameters.
+    pub(super) fn named_closure(&mut self, closure: &mut Expr, before: &mut Vec<Stmt>) -> Region {
+        let region = self.scopes.enter(Kind::Closure);
+        self.visit_expr_mut(closure);
+        self.scopes.exit();
+        if let (Expr::Closure(closure), true) = (closure, self.scopes.is_lifted(region)) {
+            let span = closure.inputs_begin.span;
+            let (private, mut pins) = (self.private(span), TokenStream::new());
+            for (position, (name, borrow)) in self.scopes.lent(region).into_iter().enumerate() {
+                let witness = hidden(&format!("{}_{position}", region.label(span)), span);
+                let statement =
+                    quote_spanned!(span=> let #witness = #private::Witness::of(#borrow));
+                before.push(Stmt::Expr(Expr::Verbatim(statement), Some(syn::Token![;](span))));
+                closure.inputs.push(Pat::Verbatim(quote_spanned!(span=> #name: &mut _)));
+                pins.extend(quote_spanned!(span=> let #name = #witness.pin(#name);));
+            }
+            let body = &closure.body;
+            *closure.body = Expr::Verbatim(quote_spanned!(span=> { #pins #body }));
+        }
+        region
+    }
+
+    pub(super) fn call(&mut self, mut call: syn::ExprCall) -> Expr {
+        let closure = self.scopes.call(&call.func);
+        *call.func = match *call.func {
+            callee if closure.is_some() => callee,
+            Expr::Path(path) => self.path(path, true),
+            other => self.expr(other),
+        };
+        call.args.iter_mut().for_each(|argument| self.visit_expr_mut(argument));
+        if let Some(region) = closure.filter(|&region| self.scopes.is_lifted(region)) {
+            let lent = self.scopes.lent(region).into_iter();
+            call.args.extend(lent.map(|(_, borrow)| Expr::Verbatim(quote!(#borrow))));
+        }
+        Expr::Call(call)
+    }
+}
+
+/// Every identifier in `expr`, those inside macro calls included.
+fn names_in(expr: &Expr) -> Vec<Ident> {
+    struct Names(Vec<Ident>);
+    impl Visit<'_> for Names {
+        fn visit_expr_path(&mut self, path: &syn::ExprPath) {
+            self.0.extend(path.path.get_ident().cloned());
+        }
+        fn visit_macro(&mut self, mac: &syn::Macro) {
+            super::macros::arguments(mac)
+                .iter()
+                .flatten()
+                .for_each(|argument| self.visit_expr(argument));
+        }
+    }
+    let mut names = Names(Vec::new());
+    names.visit_expr(expr);
+    names.0
+}
