@@ -1,4 +1,10 @@
 //! Kernels, from their source to their results. Tests that end in `::gpu` need `--include-ignored`.
 
+mod cases;
+mod items;
 mod launch;
+mod limits;
 mod main_job;
+mod messages;
+mod oracle;
+mod passes;
