@@ -1,0 +1,67 @@
+//! Fills the caches from a prompt, all its tokens at once, with the kernels of `cutile-kernels`.
+
+use crate::{
+    config::Config,
+    decode::State,
+    model::{Model, Weight},
+};
+use cutile_kernels::{Attention, add_rms_norm, attention, embedding, matmul, rotary, silu_mul};
+use cutile_runtime::prelude::*;
+
+/// Copies heads into a cache. Their views have the same axes, and only the strides differ.
+#[tile_kernel]
+fn store_heads<T: Float, const D: usize>(cache: Out<T, S![1, 16, D]>, heads: &Tensor<T, 3>) {
+    cache.store(heads.load_like(&cache));
+}
+
+/// Writes the keys and values of the first `count` tokens of `state`. `D` is the size of a head.
+pub fn prefill<T: Weight, const D: usize>(
+    device: &Device,
+    model: &Model<T>,
+    state: &mut State<T>,
+    count: usize,
+) -> Result<(), Error> {
+    if count == 0 {
+        return Ok(());
+    }
+    let Config { hidden, intermediate, heads, kv_heads, epsilon, layers, .. } = model.config;
+    let (turned_heads, all_heads) = (heads + kv_heads, heads + 2 * kv_heads);
+    let positions = device.tensor([count], &Vec::from_iter(0..count as i32))?;
+    let (cos, sin) = state.turns.split(1, D / 2)?;
+    let rows = |columns| device.zeros::<T, 2>([count, columns]);
+    // Each half of a layer leaves a `change`, which the next norm adds to `x`.
+    let (mut x, mut change, mut normed) = (rows(hidden)?, rows(hidden)?, rows(hidden)?);
+    let (mut qkv, mut mixed) = (rows(all_heads * D)?, rows(heads * D)?);
+    let (mut gate_up, mut expanded) = (rows(2 * intermediate)?, rows(intermediate)?);
+
+    embedding(device, &mut x, &*model.embedding.exact()?, &*state.tokens.slice(..count)?)?;
+    for (number, (layer, cache)) in model.layers.iter().zip(&mut state.caches).enumerate() {
+        let gain = layer.attention_norm.exact()?.select(0, 0)?;
+        add_rms_norm(device, &mut normed, &mut x, &change, &gain, epsilon)?;
+        matmul(device, &mut qkv, &normed, &layer.qkv.exact()?.transpose())?;
+        let mut turned = qkv.reshape_mut([count, all_heads, D])?.narrow_mut(1, ..turned_heads)?;
+        rotary(device, &mut turned, &cos, &sin, &positions)?;
+
+        let by_head = qkv.reshape([1, count, all_heads, D])?.permute([0, 2, 1, 3])?;
+        let (q, kv) = by_head.split(1, heads)?;
+        store_heads::<T, D>(&mut cache.narrow_mut(1, ..count)?, &kv.select(0, 0)?)
+            .launch(device)?;
+        // The rest of the last layer would only feed the logits.
+        if number + 1 == layers {
+            break;
+        }
+
+        let (k, v) = kv.split(1, kv_heads)?;
+        let mut out = mixed.reshape_mut([1, count, heads, D])?.permute_mut([0, 2, 1, 3])?;
+        attention(device, &mut out, &q, &k, &v, Attention::new().causal(true))?;
+        matmul(device, &mut change, &mixed, &layer.output.exact()?.transpose())?;
+
+        let gain = layer.mlp_norm.exact()?.select(0, 0)?;
+        add_rms_norm(device, &mut normed, &mut x, &change, &gain, epsilon)?;
+        matmul(device, &mut gate_up, &normed, &layer.gate_up.exact()?.transpose())?;
+        let (gate, up) = gate_up.split(1, intermediate)?;
+        silu_mul(device, &mut expanded, &gate, &up)?;
+        matmul(device, &mut change, &expanded, &layer.down.exact()?.transpose())?;
+    }
+    Ok(())
+}
