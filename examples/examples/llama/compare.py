@@ -148,10 +148,8 @@ def check_logits(options, model, prompt, scratch):
 
 
 def compare_logits_and_speed(options, scratch):
-    if options.model is None:
-        options.model, random = scratch / "model", True
-    else:
-        random = False
+    random = options.model is None
+    options.model = options.model or options.keep or scratch / "model"
     context = multiprocessing.get_context("spawn")
     compiled, other_end = context.Pipe()
     worker = context.Process(target=serve_compiled, args=(options, other_end))
@@ -222,6 +220,7 @@ def main():
     parser.add_argument("binary", type=os.path.abspath, help="the built example")
     parser.add_argument("--model", type=Path, help="a model's folder (default: seeded random weights)")
     parser.add_argument("--config", default="{}", help="for random weights: JSON that changes SmolLM2-135M's configuration")
+    parser.add_argument("--keep", type=Path, help="for random weights: a new folder to leave them in")
     parser.add_argument("--prompts", nargs="+", help="compare greedy f32 tokens after these texts; needs --model")
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--prompt-length", type=int, default=32)
@@ -232,6 +231,8 @@ def main():
         parser.error("--prompts needs --model")
     if options.model and not options.model.is_dir():
         parser.error(f"{options.model} is not a folder")
+    if options.keep and options.keep.exists():
+        parser.error(f"{options.keep} already exists")
     if options.prompt_length < 2 or options.tokens < 1:
         parser.error("--prompt-length must be at least 2, and --tokens at least 1")
 
