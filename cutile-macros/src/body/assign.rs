@@ -93,6 +93,8 @@ impl Rewriter<'_> {
                     *place = Expr::Verbatim(quote!((*#item)));
                 }
             }
+            // Never a copy, as a constant in any other place is: the assignment would be lost.
+            Expr::Path(path) => *place = self.path(path.clone(), true),
             other => self.visit_expr_mut(other),
         }
     }

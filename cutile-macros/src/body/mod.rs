@@ -119,7 +119,7 @@ impl Rewriter<'_> {
             local.init =
                 Some(syn::LocalInit { eq_token: syn::Token![=](span), expr, diverge: None });
             local.attrs.push(syn::parse_quote!(#[allow(unused_mut, unused_assignments)]));
-            pattern::each_binding(&mut local.pat, &mut |binding| {
+            pattern::each_name(&mut local.pat, &mut |binding| {
                 binding.mutability = Some(syn::Token![mut](span))
             });
         }

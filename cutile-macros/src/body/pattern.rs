@@ -16,16 +16,17 @@ use syn::{
 
 /// By Rust's conventions, which rustc warns of breaking, a capital begins a constant or a variant.
 fn is_binding(pattern: &PatIdent) -> bool {
-    !pattern.ident.to_string().starts_with(char::is_uppercase)
+    let marked =
+        pattern.mutability.is_some() || pattern.by_ref.is_some() || pattern.subpat.is_some();
+    marked || !pattern.ident.to_string().starts_with(char::is_uppercase)
 }
 
-pub(super) fn each_binding(pattern: &mut Pat, visit: &mut dyn FnMut(&mut PatIdent)) {
+/// Visits each lone name. In a pattern that always matches, each is a variable.
+pub(super) fn each_name(pattern: &mut Pat, visit: &mut dyn FnMut(&mut PatIdent)) {
     struct Bindings<'a>(&'a mut dyn FnMut(&mut PatIdent));
     impl VisitMut for Bindings<'_> {
         fn visit_pat_ident_mut(&mut self, pattern: &mut PatIdent) {
-            if is_binding(pattern) {
-                self.0(pattern);
-            }
+            self.0(pattern);
             visit_mut::visit_pat_ident_mut(self, pattern);
         }
         fn visit_expr_mut(&mut self, _: &mut Expr) {}
@@ -36,7 +37,7 @@ pub(super) fn each_binding(pattern: &mut Pat, visit: &mut dyn FnMut(&mut PatIden
 
 fn has_bindings(pattern: &Pat) -> bool {
     let mut found = false;
-    each_binding(&mut pattern.clone(), &mut |_| found = true);
+    each_name(&mut pattern.clone(), &mut |name| found |= is_binding(name));
     found
 }
 
@@ -183,7 +184,11 @@ impl Rewriter<'_> {
         self.visit_expr_mut(&mut expr.expr);
         for arm in &mut expr.arms {
             let outer = self.scopes.visible();
-            self.scopes.bind(&arm.pat, lends);
+            each_name(&mut arm.pat, &mut |name| {
+                if is_binding(name) {
+                    self.scopes.bind(&Pat::Ident(PatIdent { subpat: None, ..name.clone() }), lends);
+                }
+            });
             if let Pat::Guard(syn::PatGuard { guard, .. }) = &mut arm.pat {
                 let (span, private) = (guard.span(), self.private(guard.span()));
                 self.visit_expr_mut(guard);
@@ -204,6 +209,18 @@ impl Rewriter<'_> {
         let mut chain: Option<TokenStream> = None;
         for arm in expr.arms.iter().rev() {
             let (pattern, guard) = without_guard(&arm.pat);
+            let mut variable = None;
+            each_name(&mut pattern.clone(), &mut |name| {
+                if !is_binding(name) && self.scopes.resolve(&name.ident).is_some() {
+                    variable = Some(name.ident.span());
+                }
+            });
+            if let Some(span) = variable {
+                return refuse(
+                    span,
+                    "a pattern cannot test against a variable: use a guard, as in `n if n == ..`",
+                );
+            }
             // Each choice binds its own parts, and has its own try at the guard.
             let cases = match pattern {
                 Pat::Or(choices) if has_bindings(pattern) => choices.cases.iter().collect(),

@@ -4,7 +4,7 @@
 //! block, or a function body that has a `return`. Inside a region that assigns it, a variable's
 //! name is bound to a `&mut` of it, and each use is rewritten to `(*name)`.
 
-use super::{expr::bare, lends::Lends, pattern::each_binding};
+use super::{expr::bare, lends::Lends, pattern::each_name};
 use crate::runtime::hidden;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
@@ -120,7 +120,7 @@ impl Scopes {
     pub(super) fn bind(&mut self, pattern: &Pat, lends: Lends) {
         let whole = matches!(pattern, Pat::Ident(_))
             || matches!(pattern, Pat::Type(typed) if matches!(*typed.pat, Pat::Ident(_)));
-        each_binding(&mut pattern.clone(), &mut |binding| {
+        each_name(&mut pattern.clone(), &mut |binding| {
             let (mutable, by_ref) = (binding.mutability.is_some(), binding.by_ref.is_some());
             let lends = if mutable && by_ref {
                 Lends::Yes
@@ -256,10 +256,14 @@ impl Scopes {
         let mut copies = TokenStream::new();
         for id in ids {
             let Binding { ident, mutable, lends } = &self.bindings[id];
-            if *mutable && *lends == Lends::No && ident != "self" {
-                let (ident, value) = (ident.clone(), self.expression(id, ident));
+            if *mutable && ident != "self" {
+                let (ident, lends, value) = (ident.clone(), *lends, self.expression(id, ident));
                 copies.extend(quote!(#[allow(unused)] let mut #ident = #value;));
-                self.declare(Binding { ident, mutable: true, lends: Lends::No });
+                self.declare(Binding { ident, mutable: true, lends });
+            } else if *mutable && self.is_passed(id) {
+                let message =
+                    "this `move` closure cannot take `mut self`: copy it to a variable first";
+                copies.extend(syn::Error::new(ident.span(), message).into_compile_error());
             }
         }
         copies

@@ -19,6 +19,7 @@ bodies! {
     fn shadow_in_a_branch(a: i32) -> i32 { let mut r = a; if a > 2 { r += a; let r = r * r; let _ = r; } r }
     fn shadow_then_assign(a: i32) -> i32 { let mut r = a; let mut s = 0; if a > 2 { let mut r = 1; r += a; s = r; } else { r += 1; } r * 3 + s }
     fn shadow_changes_type(a: i32) -> f32 { let a = a as u8; let a = a as f32 / 2.0; let a = if a > 3.0 { a } else { -a }; a }
+    fn capitalized_variables(a: i32, N: u8) -> (i32, i32) { let (mut M, K) = (a, 2); M += K; let L; for I in 0..N % 4 { M *= I as i32 + K; } if a > 0 { L = 1 } else { L = M } (M, L) }
     fn deferred_let(a: i32) -> i32 { let x; if a > 0 { x = a } else { x = 7 } x }
     fn deferred_let_with_a_return(a: i32) -> (i32, u8) { let (x, y): (i32, u8); if a > 0 { x = a; y = 1; } else { return (0, 0); } (x, y) }
     fn deferred_let_in_a_loop(a: u32) -> u32 { let found; let mut i = a % 50; loop { if i % 7 == 0 { found = i; break; } i += 1; } found }
@@ -51,7 +52,7 @@ bodies! {
     fn at_bindings(a: i32) -> i32 { match a { n @ 1..=5 => n * 2, n @ (7 | 9) => -n, n => n + 1 } }
     fn alternatives_bind(a: i32, b: i32) -> i32 { match (a, b) { (0, n) | (n, 0) if n > 1 => n, (n, 1) | (1, n) => -n, _ => 0 } }
     fn bools(a: bool) -> i32 { match a { true => 1, false => 2 } }
-    fn constants(a: i32) -> i32 { match a { SEVEN => 1, i32::MIN => 2, 0..SEVEN => 3, _ => 4 } }
+    fn constants(a: i32) -> i32 { match a { SEVEN => SEVEN + 1, i32::MIN => 2, 0..SEVEN => 3, _ => 4 } }
     fn floats(a: f32) -> i32 { match a { 0.0 => 1, 1.0..2.5 => 2, ..-1.0 => 3, _ => 4 } }
     fn bytes(a: u8) -> bool { matches!(a + 48, b'0'..=b'9' | b'_' if a != 2) }
     fn as_a_statement(a: i32) -> (i32, i32) { let (mut x, mut y) = (1, 2); match a & 3 { 0 => x = a, 1 => { y = a; x += 1 } 2 => {} _ => y -= 1 } (x, y) }
@@ -65,6 +66,14 @@ bodies! {
     fn let_chains(a: i32, b: i32) -> i32 { if a != 0 && let (1..=5, n) = (b, 100 / a) && n > 10 { n } else { -1 } }
     fn let_else(a: i32, b: i32) -> i32 { let (0..=9, n) = (a, b) else { return -1 }; n }
     fn while_let(a: u8) -> u8 { let (mut x, mut s) = (a, 0); while let n @ 1..=20 = x { s += n; x += 3; } s }
+    fn many_arms(a: u8) -> u8 {
+        match a % 32 {
+            0 => 11, 1 => 48, 2 => 85, 3 => 122, 4 => 159, 5 => 196, 6 => 233, 7 => 14, 8 => 51, 9 => 88,
+            10 => 125, 11 => 162, 12 => 199, 13 => 236, 14 => 17, 15 => 54, 16 => 91, 17 => 128, 18 => 165, 19 => 202,
+            20 => 239, 21 => 20, 22 => 57, 23 => 94, 24 => 131, 25 => 168, 26 => 205, 27 => 242, 28 => 23, 29 => 60,
+            _ => 0,
+        }
+    }
     fn known_options(a: i32) -> i32 { let mut o = Some(a); if a > 0 { o = Some(a * 2); } let Some(v) = o else { return 0 }; match o { Some(n) => n + v, None => 0 } }
 }
 

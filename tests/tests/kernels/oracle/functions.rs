@@ -40,6 +40,7 @@ bodies! {
     fn iterator_with_a_mutating_closure(a: i32) -> (i32, i32) { let (mut n, mut s) = (0, 0); for x in [a, 2].into_iter().map(|x| { n += x; n }) { if x > 3 { continue; } s += x; } (n, s) }
     fn move_takes_a_copy(a: i32) -> i32 { let mut x = a; let f = move || x + 1; x *= 2; f() + x }
     fn move_within_a_loop(a: i32) -> i32 { let (mut x, mut s) = (a, 0); for _ in 0..3 { let f = move || x; x += 1; s += f() * x; } s }
+    fn move_within_a_branch_changes_its_own_copy(a: i32) -> (i32, i32) { let mut x = a; let mut y = x.rotate_left(1); if a > 0 { y += 1; let mut f = move || { y += 5; y }; x = f(); } (x, y) }
     fn move_keeps_its_own_state(a: i32) -> [i32; 3] { let mut n = a; let mut next = move || { if n > 0 { n -= 1; } n }; [next(), next(), n] }
     fn closure_as_an_argument(a: i32, b: i32) -> i32 { apply(|x| x - b, a) + apply(sign, b) + apply(i32::abs, a) }
     fn mutating_closure_as_an_argument(a: i32) -> i32 { let mut s = 0; if a != 0 { thrice(|x| if x != a { s = s * 4 + x }); } s }

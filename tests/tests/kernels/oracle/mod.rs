@@ -4,7 +4,14 @@
 //! This crate is built without overflow checks, so that plain Rust wraps as in a release build.
 
 // The bodies are chosen for their forms, not their style.
-#![allow(unused, unused_comparisons, arithmetic_overflow, unconditional_panic, clippy::all)]
+#![allow(
+    unused,
+    unused_comparisons,
+    non_snake_case,
+    arithmetic_overflow,
+    unconditional_panic,
+    clippy::all
+)]
 
 #[macro_use]
 mod harness;
