@@ -132,9 +132,13 @@ impl Program {
             .into_fault([0; 3], &self.function.locations)
     }
 
+    fn checks_races(&self, options: &Options) -> bool {
+        options.races.unwrap_or(self.function.may_race)
+    }
+
     /// The number of threads to wake. Where order can be seen, blocks take turns on one thread.
     fn helpers(&self, blocks: u64, options: &Options) -> u64 {
-        let in_turn = options.races || options.seed.is_some() || self.plan.prints;
+        let in_turn = self.checks_races(options) || options.seed.is_some() || self.plan.prints;
         let worthwhile = self.cost.load(Relaxed).saturating_mul(blocks) / WORK_PER_THREAD;
         let allowed = if options.threads == 0 { u64::MAX } else { options.threads as u64 };
         match worthwhile.min(blocks).min(allowed) {
@@ -180,11 +184,12 @@ impl Launch<'_> {
         for (param, &bits) in self.plan.params.iter().zip(self.args) {
             tiles[param.slot].set_scalar(truncate(param.elem, bits), param.width());
         }
+        let races = self.blocks > 1 && self.program.checks_races(self.options);
         self.take_blocks(&mut Machine {
             tiles,
             scratch,
             // SAFETY: the caller of `run` vouches for the regions until it returns, after this does.
-            memory: unsafe { Memory::new(self.memory, footprint, self.grid, self.options) },
+            memory: unsafe { Memory::new(self.memory, footprint, self.grid, races, self.options) },
             options: self.options,
             grid: self.grid,
             block: [0; 3],

@@ -11,7 +11,7 @@ type Printer = Arc<dyn Fn(&str) + Send + Sync>;
 #[non_exhaustive]
 pub struct Options {
     pub(crate) threads: usize,
-    pub(crate) races: bool,
+    pub(crate) races: Option<bool>,
     pub(crate) overflow: bool,
     pub(crate) nan: bool,
     pub(crate) seed: Option<u64>,
@@ -19,7 +19,7 @@ pub struct Options {
 }
 
 impl Options {
-    /// Every core, no optional check, and printing to standard output.
+    /// Every core, no optional check but that for races where there can be any, and printing to standard output.
     pub fn new() -> Self {
         Self::default()
     }
@@ -32,9 +32,12 @@ impl Options {
 
     /// Reports two blocks that touch the same memory, one of them writing, with nothing to order
     /// them. Blocks then run on one thread.
+    ///
+    /// By default this is on for just the kernels that can race: those with an `unsafe` store, a
+    /// pointer access, or atomics of one block's scope.
     #[must_use]
     pub fn check_races(self, races: bool) -> Self {
-        Self { races, ..self }
+        Self { races: Some(races), ..self }
     }
 
     /// Reports integer addition, subtraction, multiplication and negation that wrap.

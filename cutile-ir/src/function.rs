@@ -131,6 +131,9 @@ pub struct Function {
     pub loc: Loc,
     /// The table that its [`Loc`]s refer to.
     pub locations: Locations,
+    /// Whether the front end saw an access that only the user keeps apart from other blocks'. It is
+    /// not written to bytecode.
+    pub may_race: bool,
 }
 
 impl Function {

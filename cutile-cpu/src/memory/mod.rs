@@ -59,9 +59,10 @@ impl<'a> Memory<'a> {
         regions: &'a [Region],
         footprint: &'a mut Footprint,
         grid: [u32; 3],
+        races: bool,
         options: &Options,
     ) -> Self {
-        let races = options.races.then(|| Races::new(grid));
+        let races = races.then(|| Races::new(grid));
         Self { regions, footprint, races, deferred: options.seed.map(Deferred::new) }
     }
 

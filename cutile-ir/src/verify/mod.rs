@@ -123,7 +123,7 @@ impl<'a> Verifier<'a> {
     }
 
     fn entry(&self) -> Check {
-        let Function { name, body, types, hints, loc, locations } = self.function;
+        let Function { name, body, types, hints, loc, locations, .. } = self.function;
         need!(!name.is_empty() && !name.contains('\0'), "needs a name, without NUL characters");
         fields::distinct_archs(hints.iter().map(|hints| hints.arch))?;
         for ty in body.args.iter().filter_map(|arg| types.get(arg.index())) {

@@ -1,6 +1,6 @@
 //! Whole-tile loads and stores through views, and the checks on their indices.
 
-use super::{Place, Window};
+use super::{Place, Window, padding::Origin};
 use crate::trace::{Binary, Dims, Tracer, Ty, Val};
 use cutile_ir::{
     AccessHints, Attrs, Inst, Note, Opcode, Padding, Payload, Predicate, Shape, Type, Value,
@@ -79,6 +79,20 @@ impl Tracer {
         place: &Place,
         padding: Option<Padding>,
     ) -> Option<Values> {
+        let view = match place.window.step {
+            Some(step) => (Opcode::MakeStrided, ViewKind::Strided(Shape::from_slice(&step))),
+            None => (Opcode::MakePartition, ViewKind::Partition),
+        };
+        self.operands_through(view, place, padding)
+    }
+
+    /// As [`view_operands`](Self::view_operands), for a view of any kind and the op that makes it.
+    pub(super) fn operands_through(
+        &mut self,
+        (op, kind): (Opcode, ViewKind),
+        place: &Place,
+        padding: Option<Padding>,
+    ) -> Option<Values> {
         let Place { window, tile, index } = place;
         self.check_shape(*tile);
         let info = &mut self.memory.tensors[window.tensor];
@@ -87,10 +101,6 @@ impl Tracer {
             info.tile[axis as usize] = info.tile[axis as usize].max(extent);
         }
         let Type::Tensor(tensor) = self.function.ty(whole).clone() else { return None };
-        let (op, kind) = match window.step {
-            Some(step) => (Opcode::MakeStrided, ViewKind::Strided(Shape::from_slice(&step))),
-            None => (Opcode::MakePartition, ViewKind::Partition),
-        };
         let (tile, axes) = (Shape::from_slice(tile), Shape::from_slice(&window.axes));
         // Each access gets its own view: before 13.3, a view must be made in the block that uses it.
         let view = Type::View(Arc::new(ViewType { kind, tile, tensor, axes, padding }));
@@ -112,15 +122,12 @@ impl Tracer {
     /// Loads a tile that [`check_place`](Self::check_place), or the grid, has shown to exist.
     pub(super) fn load(&mut self, place: Place) -> Val {
         let ty = self.element_ty(&place.window).shaped(place.tile);
-        let (op, operands) = match self.view_operands(&place, Some(place.window.padding)) {
+        let (op, operands) = match self.view_operands(&place, place.window.padding) {
             Some(operands) => (Opcode::LoadView, operands),
             None => (Opcode::LoadPtr, Values::from_slice(&[self.base(&place.window)])),
         };
         let tile = self.read(self.inst(op, &operands, place.window.attrs()), ty);
-        if ty.elem().is_int() && !self.halted() {
-            let value = self.value(tile);
-            self.memory.padded.insert(value, place);
-        }
+        self.memory.padding.begin(tile, Origin::Tile(place));
         tile
     }
 

@@ -2,7 +2,7 @@
 
 use super::{Place, Window, handle_type, input::extent};
 use crate::{
-    Element, Fits, Integer, Like, Number, Rank, Scalar, Tile, Value, bf16, f16,
+    Element, Fits, Integer, Like, LowerErrorKind, Number, Rank, Scalar, Tile, Value, bf16, f16,
     ops::rearrange::vals,
     trace::{Tracer, Ty, Val, trace},
     value::apply,
@@ -115,7 +115,10 @@ impl<T: AtomicNumber, const R: usize> Atomic<T, R> {
             Scope::Device => MemoryScope::Device,
             Scope::System => MemoryScope::System,
         };
-        Self::new(trace(|t| t.change_window(self.handle, |_, window| window.atomic.1 = scope)))
+        Self::new(trace(|t| {
+            t.function.may_race |= scope == MemoryScope::Block;
+            t.change_window(self.handle, |_, window| window.atomic.1 = scope)
+        }))
     }
 
     updates! {
@@ -182,6 +185,10 @@ impl<T: AtomicNumber, const R: usize> Atomic<T, R> {
         }
         trace(|t| {
             t.with_window(self.handle, (), |t, window| {
+                if window.atomic.1 == MemoryScope::System {
+                    let (what, remedy) = ("`add_tile` with `Scope::System`", "use `fetch_add`");
+                    t.fail(LowerErrorKind::Unsupported { what, remedy });
+                }
                 let attrs = Attrs {
                     mode: Some(add_mode::<T>()),
                     order: Some(MemoryOrder::Relaxed),

@@ -1,6 +1,6 @@
 //! Lane-by-lane access through tiles of pointers.
 
-use super::Window;
+use super::{Window, padding::Origin};
 use crate::trace::{Binary, Tracer, Ty, Val};
 use cutile_ir::{Attrs, Inst, Opcode, Predicate, Type};
 
@@ -56,7 +56,9 @@ impl Tracer {
             let otherwise = self.broadcast(otherwise, pointers.ty.dims);
             inst.padding = Some(self.value(otherwise));
         }
-        self.read(inst, pointers.ty.pointee())
+        let tile = self.read(inst, pointers.ty.pointee());
+        self.memory.padding.begin(tile, Origin::Mask(mask));
+        tile
     }
 
     pub(super) fn store_lanes(&mut self, pointers: Val, tile: Val, mask: Val, attrs: Attrs) {

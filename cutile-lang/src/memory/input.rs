@@ -163,6 +163,7 @@ impl<T: Element, const R: usize> InOut<T, R> {
     pub unsafe fn store<S: Rank<R>>(self, index: [Scalar<usize>; R], tile: Tile<T, S>) {
         trace(|t| {
             t.with_window(self.handle, (), |t, window| {
+                t.function.may_race = true;
                 let place = Place { window, tile: S::DIMS, index: vals(index) };
                 t.check_place(&place);
                 t.store(&place, tile.val());
@@ -183,6 +184,7 @@ impl<T: Element, const R: usize> InOut<T, R> {
     ) {
         trace(|t| {
             t.with_window(self.handle, (), |t, window| {
+                t.function.may_race = true;
                 let mask = t.broadcast(mask.val(), S::DIMS);
                 let (pointers, mask) = t.addresses(&window, &vals(index), mask);
                 t.store_lanes(pointers, tile.val(), mask, window.attrs());
@@ -235,8 +237,17 @@ impl<T: Element, S: Shape> Tiles<T, S> {
                 let (value, expected) = (format!("{value:?}"), format!("a value of `{}`", T::NAME));
                 t.fail(LowerErrorKind::OutOfRange { what: "the padding", value, expected });
             }
-            t.change_window(self.handle, |_, window| window.padding = padding)
+            t.change_window(self.handle, |_, window| window.padding = Some(padding))
         }))
+    }
+
+    /// Leaves lanes outside the tensor undefined, which spares the work of padding them.
+    ///
+    /// # Safety
+    /// No stored lane, address, branch or assertion may depend on them. The CPU device checks this.
+    #[track_caller]
+    pub unsafe fn unpadded(self) -> Self {
+        Self::new(trace(|t| t.change_window(self.handle, |_, window| window.padding = None)))
     }
 
     /// Starts neighbouring tiles `step` elements apart, a constant for each axis, so that they

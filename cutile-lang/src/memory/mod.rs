@@ -6,7 +6,9 @@ mod gather;
 mod input;
 pub(crate) mod order;
 mod output;
+mod padding;
 mod pointer;
+mod rows;
 
 pub use atomic::{Atomic, AtomicBits, AtomicNumber, AtomicWord, Ordering, Scope};
 pub use input::{In, InOut, Padding, Tiles};
@@ -17,7 +19,7 @@ use crate::{
     LowerErrorKind,
     trace::{Dims, Handle, Tracer, Ty, Val},
 };
-use cutile_ir::{AccessHints, MemoryOrder, MemoryScope, Opcode, Rule, Value};
+use cutile_ir::{AccessHints, MemoryOrder, MemoryScope, Opcode, Value};
 use rustc_hash::FxHashMap;
 
 /// A tensor argument.
@@ -40,7 +42,7 @@ pub(crate) struct Window {
     pub(crate) space: u32,
     /// Axis `i` of the window is axis `axes[i]` of the tensor.
     axes: Dims,
-    padding: cutile_ir::Padding,
+    padding: Option<cutile_ir::Padding>,
     /// How far apart tiles start, where that is not their extent.
     step: Option<Dims>,
     hints: AccessHints,
@@ -55,7 +57,7 @@ impl Window {
             tensor,
             space: tensor as u32,
             axes: (0..rank as u32).collect(),
-            padding: cutile_ir::Padding::Zero,
+            padding: Some(cutile_ir::Padding::Zero),
             step: None,
             hints: AccessHints::default(),
             atomic: (MemoryOrder::Relaxed, MemoryScope::Device),
@@ -78,8 +80,7 @@ pub(crate) struct Memory {
     pub(crate) tensors: Vec<TensorInfo>,
     windows: Vec<Window>,
     numbers: FxHashMap<Window, u32>,
-    /// Integer tiles that were computed, lane by lane, from a load that may have padded them.
-    padded: FxHashMap<Value, Place>,
+    pub(crate) padding: padding::PaddedLanes,
     /// How many spaces have been made beyond those of the tensors and of printing.
     extra_spaces: u32,
 }
@@ -95,7 +96,7 @@ impl Memory {
         self.print_space() + self.extra_spaces
     }
 
-    /// Notes that `result` has padded lanes where one of `operands` has.
+    /// Notes that `result` has padded lanes where `op` leaves those of its operands.
     pub(crate) fn follow_padding(
         &mut self,
         op: Opcode,
@@ -103,17 +104,7 @@ impl Memory {
         result: Value,
         dims: Dims,
     ) {
-        let keeps_lanes = matches!(op.info().rule, Rule::Int(_) | Rule::Convert)
-            || op == Opcode::Broadcast
-            || (op == Opcode::Reshape && operands[0].ty.dims.padded(dims.len()) == dims);
-        if keeps_lanes && let Some(place) = operands.iter().find_map(|&val| self.padded_from(val)) {
-            self.padded.insert(result, place.clone());
-        }
-    }
-
-    fn padded_from(&self, val: Val) -> Option<&Place> {
-        let Handle::Ssa { value, .. } = val.handle else { return None };
-        self.padded.get(&value)
+        self.padding.follow(op, operands, result, dims);
     }
 }
 
@@ -160,12 +151,6 @@ impl Tracer {
             change(t, &mut window);
             t.window_handle(window)
         })
-    }
-
-    /// Which lanes of `val` did not come from padding, if any may have.
-    pub(crate) fn unpadded_lanes(&mut self, val: Val) -> Option<Val> {
-        let place = self.memory.padded_from(val)?.clone();
-        Some(self.lanes_inside(&place))
     }
 }
 

@@ -87,7 +87,10 @@ impl<T: Element, S: Shape> Ptr<T, S> {
         mask: impl Fits<Tile<T, S>, Element = bool>,
         otherwise: impl Fits<Tile<T, S>, Element = T>,
     ) -> Tile<T, S> {
-        apply(|t| t.load_lanes(self.val(), mask.val(), otherwise.val(), Attrs::default()))
+        apply(|t| {
+            t.function.may_race = true;
+            t.load_lanes(self.val(), mask.val(), otherwise.val(), Attrs::default())
+        })
     }
 
     /// Writes the lanes where `mask` holds.
@@ -97,7 +100,10 @@ impl<T: Element, S: Shape> Ptr<T, S> {
     /// other block reads or writes during the launch.
     #[track_caller]
     pub unsafe fn write(self, tile: Tile<T, S>, mask: impl Fits<Tile<T, S>, Element = bool>) {
-        trace(|t| t.store_lanes(self.val(), tile.val(), mask.val(), Attrs::default()));
+        trace(|t| {
+            t.function.may_race = true;
+            t.store_lanes(self.val(), tile.val(), mask.val(), Attrs::default());
+        });
     }
 }
 

@@ -146,6 +146,9 @@ fn fract(t: &mut Tracer, a: Val) -> Val {
 
 /// Whether the fraction of `a` stands in this relation to one half.
 fn against_half(t: &mut Tracer, predicate: Predicate, a: Val) -> Val {
+    // The fraction of an infinity would be NaN, which the CPU device can be asked to report.
+    let finite = is_finite(t, a);
+    let a = t.select(finite, a, a.ty.int(0));
     let fraction = fract(t, a);
     let distance = t.abs(fraction);
     t.compare(predicate, distance, a.ty.float(0.5))
@@ -169,8 +172,10 @@ fn recip(t: &mut Tracer, a: Val) -> Val {
 }
 
 fn log10(t: &mut Tracer, a: Val) -> Val {
-    let binary = t.map(Opcode::Log2, [a], Attrs::default());
-    t.binary(Binary::Mul, binary, a.ty.float(std::f64::consts::LOG10_2))
+    widened(t, a, |t, x| {
+        let binary = t.map(Opcode::Log2, [x], Attrs::default());
+        t.binary(Binary::Mul, binary, x.ty.float(std::f64::consts::LOG10_2))
+    })
 }
 
 /// The polynomial with these coefficients, lowest power first.
@@ -182,7 +187,7 @@ fn polynomial(t: &mut Tracer, x: Val, coefficients: &[f64]) -> Val {
 }
 
 /// Runs `emit` in at least `f32`.
-fn widened(t: &mut Tracer, a: Val, emit: fn(&mut Tracer, Val) -> Val) -> Val {
+fn widened(t: &mut Tracer, a: Val, emit: impl FnOnce(&mut Tracer, Val) -> Val) -> Val {
     let wide = if a.ty.elem() == Elem::F64 { a } else { t.cast(a, Ty::F32) };
     let result = emit(t, wide);
     t.cast(result, a.ty)
@@ -270,6 +275,8 @@ fn powi(t: &mut Tracer, a: Val, exponent: Val) -> Val {
     let Some(known) = exponent.as_int() else {
         return t.map(Opcode::PowI, [a, exponent], Attrs::default());
     };
-    let power = super::integer::pow(t, a, Ty::of::<u32>().int(known.abs()));
-    if known < 0 { recip(t, power) } else { power }
+    widened(t, a, |t, base| {
+        let power = super::integer::pow(t, base, Ty::of::<u32>().int(known.abs()));
+        if known < 0 { recip(t, power) } else { power }
+    })
 }

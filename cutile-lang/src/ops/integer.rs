@@ -201,7 +201,7 @@ fn trailing_zeros(t: &mut Tracer, a: Val) -> Val {
 
 fn ilog2(t: &mut Tracer, a: Val) -> Val {
     let positive = t.compare_to(Predicate::Gt, a, 0);
-    t.check(positive, "argument of integer logarithm must be positive");
+    t.check_data(positive, "argument of integer logarithm must be positive");
     let smeared = smear(t, a);
     let width = count_ones(t, smeared);
     t.by(Binary::Sub, width, 1)

@@ -1,11 +1,12 @@
 //! Making tiles, and changing their shapes.
 
 use crate::{
-    Axis, Broadcast, Element, Number, Scalar, Shape, Single, Tile, Transpose, Value,
+    Axis, Broadcast, Element, LowerErrorKind, Number, Scalar, Shape, Single, Tile, Transpose,
+    Value,
     trace::{Dims, Tracer, Ty, Val},
     value::apply,
 };
-use cutile_ir::{Attrs, Opcode, Predicate};
+use cutile_ir::{Attrs, Elem, Opcode, Predicate};
 
 /// The untyped values of an index or other list.
 pub(crate) fn vals<V: Value>(items: impl AsRef<[V]>) -> Vec<Val> {
@@ -107,7 +108,10 @@ impl<T: Element, S: Shape> Tile<T, S> {
         apply(|t| {
             let mut operands = vec![part.val(), self.val()];
             operands.extend(part_index(t, S::DIMS, Part::DIMS, &vals(index)));
-            t.op(Opcode::Insert, &operands, Attrs::default(), Self::TY)
+            match Part::DIMS == S::DIMS {
+                true => part.val(),
+                false => t.op(Opcode::Insert, &operands, Attrs::default(), Self::TY),
+            }
         })
     }
 
@@ -175,11 +179,17 @@ fn repack(t: &mut Tracer, op: Opcode, from: Val, to: Ty) -> Val {
     let size = |ty: Ty| ty.dims.elements().saturating_mul(ty.elem().bits().into());
     let rule = "the number of bits must stay the same";
     t.require_shape(size(from.ty) == size(to), op.info().name, from.ty.dims, to.dims, rule);
+    if [from.ty, to].iter().any(|ty| ty.elem() == Elem::I1) {
+        let (what, remedy) =
+            ("packing `bool`s", "cast them to `u8`, which is how tensors hold them");
+        t.fail(LowerErrorKind::Unsupported { what, remedy });
+    }
+    let plain = |ty: Ty| if ty.elem() == Elem::TF32 { Ty::I32 } else { ty };
     let line = t.reshape(from, flat(from.ty.dims));
-    let line = if from.ty.elem().bits() == to.elem().bits() {
-        t.bitcast(line, to)
-    } else {
-        t.op(op, &[line], Attrs::default(), to.shaped(flat(to.dims)))
-    };
+    let mut line = t.bitcast(line, plain(from.ty));
+    if from.ty.elem().bits() != to.elem().bits() {
+        line = t.op(op, &[line], Attrs::default(), plain(to).shaped(flat(to.dims)));
+    }
+    let line = t.bitcast(line, to);
     t.reshape(line, to.dims)
 }

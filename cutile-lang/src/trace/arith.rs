@@ -156,6 +156,14 @@ impl Tracer {
         if b.as_int() == Some(0) { self.align([a, b])[0] } else { self.binary(kind, a, b) }
     }
 
+    /// As [`check`](Self::check), but for the lanes that come from a load's padding.
+    pub(crate) fn check_data(&mut self, mut condition: Val, message: &str) {
+        if let Some(real) = self.unpadded_lanes(condition) {
+            condition = self.select(real, condition, Ty::BOOL.int(1));
+        }
+        self.check(condition, message);
+    }
+
     /// `<<` or `>>` by any integer type. The amount wraps at the width, as in a release build.
     pub(crate) fn shift(&mut self, kind: Binary, a: Val, amount: Val) -> Val {
         let amount = self.cast(amount, a.ty);
@@ -218,6 +226,11 @@ impl Tracer {
         match condition.as_int() {
             Some(known) => [b, a][known as usize],
             None if a == b => a,
+            None if a.ty.elem().bits() == 4 => {
+                let [yes, no] = [a, b].map(|val| self.in_carrier(val));
+                let chosen = self.select(condition, yes, no);
+                self.unwrap(chosen, a.ty)
+            }
             None => self.op(Opcode::Select, &[condition, a, b], Attrs::default(), a.ty),
         }
     }

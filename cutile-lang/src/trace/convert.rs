@@ -4,6 +4,20 @@ use super::{Binary, Handle, Tracer, Ty, Val};
 use crate::{LowerErrorKind, small_float::default_rounding};
 use cutile_ir::{Attrs, Elem, Opcode, Predicate, Rounding, numeric};
 
+/// Whether `elem` is a float without arithmetic.
+fn is_storage_only(elem: Elem) -> bool {
+    elem.is_float() && !elem.is_arithmetic_float()
+}
+
+/// What stands in for `ty` in the ops that `tileiras` lacks for floats without arithmetic.
+pub(super) fn carrier(ty: Ty) -> Ty {
+    match ty.elem() {
+        elem if !is_storage_only(elem) => ty,
+        elem if elem.bits() == 8 => Ty::of::<u8>().shaped(ty.dims),
+        _ => Ty::F32.shaped(ty.dims),
+    }
+}
+
 impl Tracer {
     /// Converts to the element type of `to`, keeping the shape.
     pub(crate) fn cast(&mut self, a: Val, to: Ty) -> Val {
@@ -12,7 +26,15 @@ impl Tracer {
         let signed = Attrs::signed(a.ty.signed);
         match (source.is_int(), target.is_int()) {
             _ if source == target => Val { ty: to, ..a },
-            _ if target == Elem::I1 => self.compare_to(Predicate::Ne, a, 0),
+            _ if target == Elem::I1 => {
+                // `f8e8m0` has no zero to compare with.
+                let a = if is_storage_only(source) { self.cast(a, Ty::F32) } else { a };
+                self.compare_to(Predicate::Ne, a, 0)
+            }
+            (true, false) if is_storage_only(target) => {
+                let wide = self.cast(a, Ty::F32);
+                self.cast(wide, to)
+            }
             (true, true) => match a.as_int() {
                 Some(known) => to.int(known),
                 None if target.bits() > source.bits() => self.op(Opcode::ExtI, &[a], signed, to),
@@ -22,11 +44,7 @@ impl Tracer {
                 // An `f64` holds these exactly, so they are rounded only once.
                 Some(known) if known.abs() <= 1 << 53 => to.int(known),
                 _ if source == Elem::I1 => self.select(a, to.int(1), to.int(0)),
-                _ if target.is_arithmetic_float() => self.op(Opcode::IToF, &[a], signed, to),
-                _ => {
-                    let wide = self.cast(a, Ty::F32);
-                    self.cast(wide, to)
-                }
+                _ => self.op(Opcode::IToF, &[a], signed, to),
             },
             (false, false) => self.round_to(a, to, default_rounding(target)),
             (false, true) => self.saturate_to(a, to),
@@ -84,9 +102,31 @@ impl Tracer {
                 expected,
             });
         }
-        if a.ty.lane == to.lane || matches!(a.handle, Handle::Const(_)) {
-            return Val { ty: to, ..a };
+        // To Tile IR a `tf32` has 19 bits, so its bits are those of the equal `f32`.
+        match (a.ty.elem(), to.elem()) {
+            _ if a.ty.lane == to.lane || self.halted() => Val { ty: to, ..a },
+            (Elem::TF32, _) => {
+                let wide = self.cast(a, Ty::F32);
+                self.bitcast(wide, to)
+            }
+            (_, Elem::TF32) => {
+                let bits = self.bitcast(a, Ty::I32);
+                let kept = self.by(Binary::And, bits, -1 << 13);
+                let wide = self.bitcast(kept, Ty::F32);
+                self.cast(wide, to)
+            }
+            _ if matches!(a.handle, Handle::Const(_)) => Val { ty: to, ..a },
+            _ => self.op(Opcode::Bitcast, &[a], Attrs::default(), to),
         }
-        self.op(Opcode::Bitcast, &[a], Attrs::default(), to)
+    }
+
+    /// `a` in a type that every op takes, with nothing lost. [`unwrap`](Self::unwrap) undoes it.
+    pub(crate) fn in_carrier(&mut self, a: Val) -> Val {
+        let to = carrier(a.ty);
+        if to.elem().is_int() { self.bitcast(a, to) } else { self.cast(a, to) }
+    }
+
+    pub(crate) fn unwrap(&mut self, carried: Val, to: Ty) -> Val {
+        if carried.ty.elem().is_int() { self.bitcast(carried, to) } else { self.cast(carried, to) }
     }
 }

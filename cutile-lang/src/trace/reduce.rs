@@ -1,6 +1,6 @@
 //! Reductions and scans along one axis.
 
-use super::{Binary, Dims, Handle, Tracer, Ty, Val};
+use super::{Binary, Dims, Handle, Tracer, Ty, Val, convert::carrier};
 use crate::LowerErrorKind;
 use cutile_ir::{Attrs, Loc, Opcode, Payload, Predicate, Type, Value};
 
@@ -23,13 +23,18 @@ pub(crate) struct OpenFold {
 impl Tracer {
     /// Begins the function that combines two elements of each of `tiles`.
     pub(crate) fn open_fold(&mut self, tiles: &[Val]) -> OpenFold {
+        if tiles.iter().any(|tile| tile.ty.elem().bits() == 4) {
+            // The closure would take them one at a time, and Tile IR has them only in pairs.
+            let (what, remedy) = ("reducing or scanning 4-bit floats", "cast them to `f16` first");
+            self.fail(LowerErrorKind::Unsupported { what, remedy });
+        }
         self.open();
         let outer = self.combiner.replace(Value(self.function.types.len() as u32));
-        let scalar = |tile: &Val| tile.ty.shaped(Dims::NONE);
-        let args = tiles
-            .iter()
-            .map(|tile| (self.argument(scalar(tile)), self.argument(scalar(tile))))
-            .collect();
+        let mut element = |tile: &Val| {
+            let carried = self.argument(carrier(tile.ty).shaped(Dims::NONE));
+            self.unwrap(carried, tile.ty)
+        };
+        let args = tiles.iter().map(|tile| (element(tile), element(tile))).collect();
         OpenFold { args, outer, loc: self.loc }
     }
 
@@ -44,13 +49,15 @@ impl Tracer {
         inputs: &[(Val, Val)],
     ) -> Vec<Val> {
         self.loc = open.loc;
-        let combined = self.values(combined);
+        let combined: Vec<Val> = combined.iter().map(|&val| self.in_carrier(val)).collect();
+        let combined = self.values(&combined);
         self.push(self.inst(Opcode::Yield, &combined, Attrs::default()), []);
         let body = self.close();
         self.combiner = open.outer;
 
         let mut identities = Vec::new();
-        for (_, identity) in inputs {
+        for &(_, identity) in inputs {
+            let identity = self.in_carrier(identity);
             match identity.handle {
                 Handle::Const(bits) => identities.push((identity.ty.elem(), bits)),
                 _ => self.fail(LowerErrorKind::NotConstant {
@@ -58,7 +65,7 @@ impl Tracer {
                 }),
             }
         }
-        let tiles: Vec<Val> = inputs.iter().map(|(tile, _)| *tile).collect();
+        let tiles: Vec<Val> = inputs.iter().map(|&(tile, _)| self.in_carrier(tile)).collect();
         let dims = tiles[0].ty.dims;
         let (op, bare, kept) = if fold == Fold::Reduce {
             let bare =
@@ -76,10 +83,13 @@ impl Tracer {
         let mut inst = self.inst(op, &operands, attrs);
         inst.regions.push(body);
         let results = self.push(inst, tiles.iter().map(|tile| Type::tile(tile.ty.lane, &bare)));
-        let result = |(value, tile): (Value, &Val)| {
-            self.reshape(self.wrap(value, tile.ty.shaped(bare)), kept)
+        let result = |(value, &(tile, _)): (Value, &(Val, Val))| {
+            let carried = self.reshape(self.wrap(value, carrier(tile.ty).shaped(bare)), kept);
+            let folded = self.unwrap(carried, tile.ty);
+            self.memory.padding.follow_fold(tile, folded, axis);
+            folded
         };
-        results.into_iter().zip(&tiles).map(result).collect()
+        results.into_iter().zip(inputs).map(result).collect()
     }
 
     /// Folds with one operator.

@@ -62,13 +62,14 @@ impl Tracer {
 
     /// Result axis `i` is axis `order[i]` of `a`.
     pub(crate) fn permute(&mut self, a: Val, order: Dims) -> Val {
+        if order.is_sorted() {
+            return a;
+        }
         let dims = order.iter().map(|&axis| a.ty.dims[axis as usize]).collect();
-        self.rearrange(
-            Opcode::Permute,
-            a,
-            Payload::Permutation(Shape::from_slice(&order)).into(),
-            dims,
-        )
+        let attrs = Payload::Permutation(Shape::from_slice(&order)).into();
+        let permuted = self.rearrange(Opcode::Permute, a, attrs, dims);
+        self.memory.padding.follow_permute(a, permuted, order);
+        permuted
     }
 
     /// The order of axes that the constants in `axes` give, or else the order as it is.

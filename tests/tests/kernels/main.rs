@@ -6,5 +6,6 @@ mod launch;
 mod limits;
 mod main_job;
 mod messages;
+mod ops;
 mod oracle;
 mod passes;

@@ -1,0 +1,126 @@
+//! Follows the lanes that a load padded. They are no part of the user's data, so a check such as
+//! that for division by zero passes over them.
+//!
+//! No op is emitted for this until a check asks.
+
+use super::Place;
+use crate::trace::{Binary, Dims, Fold, Handle, Tracer, Val};
+use cutile_ir::{Opcode, Rule, Value};
+use rustc_hash::FxHashMap;
+
+/// The most loads that are followed into one value, and the most moves from each. The bounds keep
+/// lowering linear.
+const MAX_TRAILS: usize = 8;
+const MAX_MOVES: usize = 16;
+
+/// What says which lanes of a load are real.
+#[derive(Clone)]
+pub(super) enum Origin {
+    Tile(Place),
+    Mask(Val),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Move {
+    Reshape(Dims),
+    Permute(Dims),
+    Reduce(usize),
+}
+
+/// How the lanes of one load reached a value. Each move is of a tile of the shape beside it, which
+/// leaves broadcasts implicit.
+#[derive(Clone, PartialEq)]
+struct Trail {
+    origin: usize,
+    moves: Vec<(Dims, Move)>,
+}
+
+#[derive(Default)]
+pub(crate) struct PaddedLanes {
+    origins: Vec<Origin>,
+    trails: FxHashMap<Value, Vec<Trail>>,
+}
+
+fn value_of(val: Val) -> Option<Value> {
+    let Handle::Ssa { value, .. } = val.handle else { return None };
+    Some(value)
+}
+
+impl PaddedLanes {
+    pub(super) fn begin(&mut self, loaded: Val, origin: Origin) {
+        let whole = matches!(origin, Origin::Mask(mask) if mask.as_int() == Some(1));
+        if let Some(value) = value_of(loaded).filter(|_| !whole) {
+            self.trails
+                .insert(value, vec![Trail { origin: self.origins.len(), moves: Vec::new() }]);
+            self.origins.push(origin);
+        }
+    }
+
+    fn of(&self, val: Val) -> &[Trail] {
+        value_of(val).and_then(|value| self.trails.get(&value)).map_or(&[], Vec::as_slice)
+    }
+
+    fn pass(&mut self, from: &[Val], to: Option<Value>, step: Option<Move>) {
+        let mut trails = Vec::new();
+        for &val in from {
+            for mut trail in self.of(val).iter().cloned() {
+                trail.moves.extend(step.map(|step| (val.ty.dims, step)));
+                let followed = trails.len() < MAX_TRAILS && trail.moves.len() <= MAX_MOVES;
+                if followed && !trails.contains(&trail) {
+                    trails.push(trail);
+                }
+            }
+        }
+        if let Some(to) = to.filter(|_| !trails.is_empty()) {
+            self.trails.insert(to, trails);
+        }
+    }
+
+    pub(super) fn follow(&mut self, op: Opcode, operands: &[Val], result: Value, dims: Dims) {
+        use Opcode::{Assume, Broadcast, CmpF, CmpI, PowI, Reshape, Select};
+        if op == Reshape {
+            self.pass(operands, Some(result), Some(Move::Reshape(dims)));
+        } else if op.info().rule != Rule::Special
+            || matches!(op, Assume | Broadcast | CmpF | CmpI | PowI | Select)
+        {
+            self.pass(operands, Some(result), None);
+        }
+    }
+
+    pub(crate) fn follow_permute(&mut self, from: Val, to: Val, order: Dims) {
+        self.pass(&[from], value_of(to), Some(Move::Permute(order)));
+    }
+
+    /// A lane of a reduction is real if any lane that went into it is.
+    pub(crate) fn follow_fold(&mut self, from: Val, to: Val, axis: usize) {
+        self.pass(
+            &[from],
+            value_of(to),
+            (from.ty.dims != to.ty.dims).then_some(Move::Reduce(axis)),
+        );
+    }
+}
+
+impl Tracer {
+    /// Which lanes of `val` did not come from padding, if any may have.
+    pub(crate) fn unpadded_lanes(&mut self, val: Val) -> Option<Val> {
+        let trails = self.memory.padding.of(val).to_vec();
+        let masks: Vec<Val> = trails.iter().map(|trail| self.real_lanes(trail)).collect();
+        masks.into_iter().reduce(|a, b| self.binary(Binary::And, a, b))
+    }
+
+    fn real_lanes(&mut self, trail: &Trail) -> Val {
+        let loaded = match self.memory.padding.origins[trail.origin].clone() {
+            Origin::Tile(place) => self.lanes_inside(&place),
+            Origin::Mask(mask) => mask,
+        };
+        trail.moves.iter().fold(loaded, |real, &(dims, step)| {
+            let real = self.broadcast(real, dims);
+            match step {
+                Move::Reshape(to) => self.reshape(real, to),
+                Move::Permute(order) => self.permute(real, order),
+                Move::Reduce(axis) => self.fold(Fold::Reduce, Binary::Or, real, axis),
+            }
+        })
+    }
+}

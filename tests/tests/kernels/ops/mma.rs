@@ -1,0 +1,166 @@
+//! Matrix products. Operands are small whole numbers, so that every type and order gives one result.
+
+use super::{
+    harness::Report,
+    reference::{make_all, values, whole_numbers},
+};
+use cutile_runtime::{ScaledMma, prelude::*};
+
+#[tile_kernel]
+fn product<T: Mma<A, U>, U: Element, A: Number>(
+    c: Out<A, S![64, 32]>,
+    a: &Tensor<T, 2>,
+    b: &Tensor<U, 2>,
+) {
+    let (a, b) = (a.tiles::<S![64, 32]>().load([0, 0]), b.tiles::<S![32, 32]>().load([0, 0]));
+    c.store(a.mma(b, c.load()));
+}
+
+#[tile_kernel]
+fn fast_product(c: Out<f32, S![64, 32]>, a: &Tensor<f8e4m3, 2>, b: &Tensor<f8e4m3, 2>) {
+    let (a, b) = (a.tiles::<S![64, 32]>().load([0, 0]), b.tiles::<S![32, 32]>().load([0, 0]));
+    c.store(a.mma_fast(b, c.load()));
+}
+
+#[tile_kernel]
+fn batched<T: Mma<A>, A: Number>(c: Out<A, S![2, 16, 8]>, a: &Tensor<T, 3>, b: &Tensor<T, 3>) {
+    let [batch, _, _] = c.index();
+    let a = a.tiles::<S![2, 16, 32]>().load([batch, 0, 0]);
+    c.store(a.mma(b.tiles::<S![2, 32, 8]>().load([batch, 0, 0]), c.load()));
+}
+
+/// A matrix times a vector, and an outer product: smaller than any tensor core's shape.
+#[tile_kernel]
+fn thin(c: Out<f32, S![4, 2]>, a: &Tensor<f16, 2>) {
+    let a = a.tiles::<S![4, 2]>().load([0, 0]);
+    let (column, row) = (a.extract::<S![4, 1]>([0, 0]), a.extract::<S![1, 2]>([1, 0]));
+    let summed: Tile<f32, S![4, 1]> = a.mma(row.transpose(), Tile::zeros());
+    c.store(column.mma(row, summed.broadcast()));
+}
+
+#[tile_kernel]
+fn scaled<T: ScaledMma<F>, F: Element, const G: usize>(
+    c: Out<f32, S![128, 128]>,
+    a: &Tensor<f32, 2>,
+    b: &Tensor<f32, 2>,
+    scales: &Tensor<F, 2>,
+) {
+    let (a, b) = (a.load_like(&c) as T, b.load_like(&c) as T);
+    let left = scales.tiles::<S![128, G]>().load([0, 0]);
+    let right = scales.transpose().tiles::<S![G, 128]>().load([0, 1]);
+    c.store(a.mma_scaled(left, b, right, c.load()));
+}
+
+/// `a × b + c`, for each matrix of a batch.
+fn reference([m, k, n]: [usize; 3], a: &[f64], b: &[f64], c: &[f64]) -> Vec<f64> {
+    let entry = |at: usize| {
+        let (row, batch) = (at / n, at / n / m);
+        (0..k).fold(c[at], |sum, l| sum + a[row * k + l] * b[(batch * k + l) * n + at % n])
+    };
+    (0..c.len()).map(entry).collect()
+}
+
+fn matrix<T: Element, const R: usize>(
+    device: &Device,
+    shape: [usize; R],
+    seed: u64,
+) -> Result<Tensor<T, R>, Error> {
+    // An unsigned type reads the negative ones as large.
+    device.tensor(shape, &make_all(&whole_numbers(shape.iter().product(), -4..5, seed)))
+}
+
+type Kernel<T, U, A, const R: usize> =
+    for<'a> fn(&'a mut Tensor<A, R>, &'a Tensor<T, R>, &'a Tensor<U, R>) -> Launch<'a>;
+
+fn multiplies<T: Element, U: Element, A: Element, const R: usize>(
+    device: &Device,
+    kernel: Kernel<T, U, A, R>,
+    [left, right, sum]: [[usize; R]; 3],
+) -> Result<(), Error> {
+    let (a, b, mut c) =
+        (matrix(device, left, 1)?, matrix(device, right, 2)?, matrix(device, sum, 3)?);
+    let sizes = [left[R - 2], left[R - 1], right[R - 1]];
+    let expected = reference(sizes, &values(&a), &values(&b), &values(&c));
+    run!(device, kernel(&mut c, &a, &b));
+    let name = format!("{} by {} into {}", T::NAME, U::NAME, A::NAME);
+    Report::default().same(&name, &values(&c), &expected);
+    Ok(())
+}
+
+const RAGGED: [[usize; 2]; 3] = [[61, 29], [29, 30], [61, 30]];
+const BATCHES: [[usize; 3]; 3] = [[3, 16, 32], [3, 32, 8], [3, 16, 8]];
+
+fn plain<T: Mma<A, U>, U: Element, A: Number>(device: &Device) -> Result<(), Error> {
+    multiplies(device, |c, a, b| product::<T, U, A>(c, a, b), RAGGED)
+}
+
+fn block_scaled<T: ScaledMma<F>, F: Element, const G: usize>(device: &Device) -> Result<(), Error> {
+    let (a, b) =
+        (matrix::<f32, 2>(device, [128, 128], 1)?, matrix::<f32, 2>(device, [128, 128], 2)?);
+    let factors: Vec<f64> = whole_numbers(256 * G, -2..3, 3).into_iter().map(f64::exp2).collect();
+    let (scales, mut c) =
+        (device.tensor([256, G], &make_all::<F>(&factors))?, device.full([128, 128], 1.0)?);
+    run!(device, scaled::<T, F, G>(&mut c, &a, &b, &scales));
+    let (mut a, mut b) = (values(&a), values(&b));
+    for at in 0..128 * 128 {
+        let (row, column) = (at / 128, at % 128);
+        a[at] *= factors[row * G + column * G / 128];
+        b[at] *= factors[(128 + column) * G + row * G / 128];
+    }
+    Report::default().same(T::NAME, &values(&c), &reference([128; 3], &a, &b, &[1.0; 128 * 128]));
+    Ok(())
+}
+
+checks! {
+    fn of_16_bit_floats(device) {
+        plain::<f16, f16, f32>(device)?;
+        plain::<f16, f16, f16>(device)?;
+        plain::<bf16, bf16, f32>(device)?;
+    }
+
+    fn of_wide_floats(device) {
+        plain::<tf32, tf32, f32>(device)?;
+        plain::<f32, f32, f32>(device)?;
+        plain::<f64, f64, f64>(device)?;
+    }
+
+    fn of_8_bit_floats(device) {
+        plain::<f8e4m3, f8e4m3, f32>(device)?;
+        plain::<f8e4m3, f8e4m3, f16>(device)?;
+        plain::<f8e5m2, f8e5m2, f32>(device)?;
+        plain::<f8e5m2, f8e5m2, f16>(device)?;
+        multiplies(device, |c, a, b| fast_product(c, a, b), RAGGED)?;
+    }
+
+    fn of_integers(device) {
+        plain::<i8, i8, i32>(device)?;
+        plain::<u8, u8, i32>(device)?;
+        plain::<i8, u8, i32>(device)?;
+        plain::<u8, i8, i32>(device)?;
+    }
+
+    fn of_batches(device) {
+        multiplies(device, |c, a, b| batched::<bf16, f32>(c, a, b), BATCHES)?;
+        multiplies(device, |c, a, b| batched::<i8, i32>(c, a, b), BATCHES)?;
+    }
+
+    fn of_vectors(device) {
+        let (a, mut c) = (matrix::<f16, 2>(device, [4, 2], 4)?, device.zeros([4, 2])?);
+        run!(device, thin(&mut c, &a));
+        let a = values(&a);
+        let entry = |at: usize| a[at & !1] * a[2] + a[at | 1] * a[3] + a[at & !1] * a[2 + at % 2];
+        assert_eq!(values(&c), (0..8).map(entry).collect::<Vec<_>>());
+    }
+
+    blackwell:
+
+    fn scaled_8_bit_floats(device) {
+        block_scaled::<f8e4m3, f8e8m0, 4>(device)?;
+        block_scaled::<f8e5m2, f8e8m0, 4>(device)?;
+    }
+
+    fn scaled_4_bit_floats(device) {
+        block_scaled::<f4e2m1, f8e8m0, 4>(device)?;
+        block_scaled::<f4e2m1, f8e4m3, 8>(device)?;
+    }
+}

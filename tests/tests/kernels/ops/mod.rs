@@ -1,0 +1,19 @@
+//! Every operation on tiles against plain Rust, on both devices and through `tileiras`.
+
+#[macro_use]
+mod harness;
+mod reference;
+mod source;
+
+mod atomics;
+mod casts;
+mod checker;
+mod coverage;
+mod errors;
+mod floats;
+mod integers;
+mod mma;
+mod outputs;
+mod reductions;
+mod shapes;
+mod views;
