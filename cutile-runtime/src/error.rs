@@ -1,6 +1,6 @@
 //! The one error type of this crate.
 
-use crate::{CompileError, Fault, LaunchError, LowerError, SettingError};
+use crate::{BundleError, CompileError, Fault, LaunchError, LowerError, SettingError};
 use std::fmt;
 
 /// Anything that can go wrong. `Debug` shows the message, so `main` can return it.
@@ -106,6 +106,22 @@ pub enum Error {
         operation: &'static str,
     },
 
+    /// Something that needs kernels to run was tried in the closure of
+    /// [`Device::warm_up`](crate::Device::warm_up) or [`Bundle::compile`](crate::Bundle::compile).
+    #[error(
+        "{operation} is not possible in a warm-up or while a bundle is compiled, where nothing runs: \
+         do it outside the closure"
+    )]
+    #[non_exhaustive]
+    NotRehearsable {
+        /// What was tried.
+        operation: &'static str,
+    },
+
+    /// A bundle cannot be read or written, or lacks a kernel that cannot be compiled here.
+    #[error(transparent)]
+    Bundle(Box<BundleError>),
+
     /// A stream or a tensor cannot pass to or from another library.
     #[error(transparent)]
     Interop(Box<InteropError>),
@@ -139,6 +155,7 @@ macro_rules! from_boxed {
 }
 
 from_boxed! {
+    Bundle(BundleError),
     Compile(CompileError),
     Fault(Fault),
     Launch(LaunchError),

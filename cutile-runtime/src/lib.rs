@@ -47,7 +47,9 @@ pub use cutile_macros::{KernelArg, S, tile_closure, tile_fn, tile_kernel, tile_s
 pub use device::{CpuOptions, Device, Event, Fault, Graph};
 pub use error::{Error, InteropError, ShapeError};
 pub use interop::{CudaMut, CudaRef, dlpack};
-pub use kernel::{AsTensor, AsTensorMut, Hints, Launch, LaunchError};
+pub use kernel::{
+    AsTensor, AsTensorMut, Bundle, BundleError, Hints, Launch, LaunchError, Trial, Tuning,
+};
 pub use settings::{DebugInfo, DeviceChoice, DumpStages, SettingError, Settings};
 pub use tensor::{Above, Pinned, Ranges, Rank, Tensor, View, ViewMut};
 
@@ -55,8 +57,8 @@ pub use tensor::{Above, Pinned, Ranges, Rank, Tensor, View, ViewMut};
 pub mod prelude {
     pub use crate::{
         AnyFloat, Atomic, Band, Dealt, Device, Element, Error, Float, Hints, Integer, KernelArg,
-        Launch, Mma, Mode, Number, Out, Padding, S, Scalar, Signed, Tensor, Tile, Tiles, bf16,
-        block_index, f4e2m1, f8e4m3, f8e5m2, f8e8m0, f16, grid_shape, shape::Shape, tf32,
+        Launch, Mma, Mode, Number, Out, Padding, S, Scalar, Signed, Tensor, Tile, Tiles, autotune,
+        bf16, block_index, f4e2m1, f8e4m3, f8e5m2, f8e8m0, f16, grid_shape, shape::Shape, tf32,
         tile_closure, tile_fn, tile_kernel, tile_struct,
     };
 }
@@ -66,7 +68,7 @@ pub mod prelude {
 pub mod __private {
     pub use crate::{
         compile::tools,
-        kernel::{Arguments, Definition, HostShape, Instances, launch},
+        kernel::{Arguments, Definition, HostShape, Instances, Tuner, launch},
         symbol::GenericArg,
     };
     pub use cutile_lang::__private::*;

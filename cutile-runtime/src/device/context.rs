@@ -49,6 +49,8 @@ pub(crate) struct Context {
     pub name: String,
     pub arch: Arch,
     pub multiprocessors: usize,
+    /// The size of its L2 cache.
+    pub l2_bytes: usize,
     /// The size of its memory in bytes.
     pub(super) memory: usize,
     /// Our own pool, so that its settings affect no other library. Some virtual GPUs have none.
@@ -94,11 +96,13 @@ impl Context {
         let failed = |error: DriverError| driver::error("cuDeviceGetAttribute", error.0);
         let (major, minor) = cuda.compute_capability().map_err(failed)?;
         let count = sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT;
+        let l2 = sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE;
         let mut context = Self {
             id: ContextId(fresh_id()),
             name: cuda.name().map_err(|error| driver::error("cuDeviceGetName", error.0))?,
             arch: Arch((major * 10 + minor) as u16),
             multiprocessors: cuda.attribute(count).map_err(failed)? as usize,
+            l2_bytes: cuda.attribute(l2).map_err(failed)? as usize,
             memory: cuda.total_mem().map_err(|error| driver::error("cuDeviceTotalMem", error.0))?,
             pool: None,
             slots: Mutex::default(),

@@ -12,7 +12,7 @@ use super::{
     storage::distinct,
     stream::Stream,
 };
-use crate::Error;
+use crate::{Arch, Error, kernel::Rehearsal};
 use cudarc::driver::sys;
 use std::{
     cell::RefCell,
@@ -50,8 +50,24 @@ struct Recording {
 /// Collects the steps of one capture.
 pub(super) struct Recorder {
     context: ContextId,
+    /// Set if the steps are only to show which kernels they need.
+    rehearsal: Option<Arc<Rehearsal>>,
     /// `None` once the capture has ended.
     recording: Mutex<Option<Recording>>,
+}
+
+impl Recorder {
+    fn refusal(&self, operation: &'static str) -> Error {
+        match self.rehearsal {
+            Some(_) => Error::NotRehearsable { operation },
+            None => Error::NotCapturable { operation },
+        }
+    }
+
+    fn expect_context(&self, device: &Device) -> Result<(), Error> {
+        let same = self.context == device.context_id();
+        if same { Ok(()) } else { Err(self.refusal("work on another device")) }
+    }
 }
 
 /// The captures in progress on all threads. While there is none, a launch need look no further.
@@ -67,9 +83,9 @@ thread_local! {
 struct Capture(Arc<Recorder>);
 
 impl Capture {
-    fn begin(context: ContextId) -> Self {
-        let recorder =
-            Arc::new(Recorder { context, recording: Mutex::new(Some(Recording::default())) });
+    fn begin(context: ContextId, rehearsal: Option<Arc<Rehearsal>>) -> Self {
+        let recording = Mutex::new(Some(Recording::default()));
+        let recorder = Arc::new(Recorder { context, rehearsal, recording });
         RECORDER.set(Some(recorder.clone()));
         CAPTURES.fetch_add(1, Ordering::Relaxed);
         Self(recorder)
@@ -107,7 +123,7 @@ impl Device {
     /// ```
     pub fn capture(&self, work: impl FnOnce(&Self) -> Result<(), Error>) -> Result<Graph, Error> {
         self.refuse_capture("another capture")?;
-        let capture = Capture::begin(self.context_id());
+        let capture = Capture::begin(self.context_id(), None);
         work(&Self { backend: self.backend.clone(), recorder: Some(capture.0.clone()) })?;
         let Recording { steps, tensors } = capture.end();
         drop(capture);
@@ -120,7 +136,31 @@ impl Device {
         Ok(Graph { executable, device: self.detached(), recording: Recording { steps, tensors } })
     }
 
-    /// Whether work on this device, from this thread, would go into a graph instead of running.
+    /// Runs `work` as a capture whose launches go to `rehearsal`, and whose other steps go nowhere.
+    pub(crate) fn rehearse(
+        &self,
+        rehearsal: Arc<Rehearsal>,
+        work: impl FnOnce(&Self) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        self.refuse_capture("warming up or compiling a bundle")?;
+        let capture = Capture::begin(self.context_id(), Some(rehearsal));
+        work(&Self { backend: self.backend.clone(), recorder: Some(capture.0.clone()) })
+    }
+
+    /// The rehearsal that a launch on this device, from this thread, belongs to.
+    #[inline]
+    pub(crate) fn rehearsal(&self) -> Result<Option<Arc<Rehearsal>>, Error> {
+        let Some(recorder) = self.recorder() else { return Ok(None) };
+        recorder.expect_context(self).map(|()| recorder.rehearsal.clone())
+    }
+
+    /// The GPU that a bundle is being compiled for.
+    pub(super) fn stands_in_for(&self) -> Option<Arch> {
+        self.recorder()?.rehearsal.as_ref()?.target
+    }
+
+    /// Whether work on this device, from this thread, would be noted instead of running: for a graph,
+    /// a warm-up or a bundle.
     pub fn is_capturing(&self) -> bool {
         self.recorder().is_some()
     }
@@ -136,7 +176,7 @@ impl Device {
     }
 
     pub(crate) fn refuse_capture(&self, operation: &'static str) -> Result<(), Error> {
-        if self.is_capturing() { Err(Error::NotCapturable { operation }) } else { Ok(()) }
+        self.recorder().map_or(Ok(()), |recorder| Err(recorder.refusal(operation)))
     }
 
     /// Adds steps to the graph being captured. Gives `false` if there is none.
@@ -147,8 +187,9 @@ impl Device {
         tensors: &[(&Storage, bool)],
     ) -> Result<bool, Error> {
         let Some(recorder) = self.recorder() else { return Ok(false) };
-        if recorder.context != self.context_id() {
-            return Err(Error::NotCapturable { operation: "work on another device" });
+        recorder.expect_context(self)?;
+        if recorder.rehearsal.is_some() {
+            return Ok(true);
         }
         let Some(recording) = &mut *lock(&recorder.recording) else { return Ok(false) };
         recording.steps.extend(steps());

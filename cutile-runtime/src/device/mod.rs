@@ -42,6 +42,9 @@ use std::{
     thread,
 };
 
+/// What the device reports that a bundle is compiled with: an H100's count.
+const STAND_IN_MULTIPROCESSORS: usize = 132;
+
 /// A GPU with one in-order stream of work, or the CPU.
 ///
 /// Work on a GPU is queued, and calls that give data back wait for it. Work on the CPU runs at
@@ -49,7 +52,7 @@ use std::{
 #[derive(Clone)]
 pub struct Device {
     backend: Backend,
-    /// Set on the handle that [`Device::capture`] passes to its closure.
+    /// Set on the handle that a capture or a rehearsal passes to its closure.
     recorder: Option<Arc<Recorder>>,
 }
 
@@ -102,7 +105,7 @@ impl Device {
 
     /// Whether this is the CPU.
     pub fn is_cpu(&self) -> bool {
-        self.stream().is_none()
+        self.arch().is_none()
     }
 
     /// The number of the GPU, or `None` for the CPU.
@@ -113,7 +116,7 @@ impl Device {
     /// The architecture of the GPU, such as `sm_90`, or `None` for the CPU.
     #[inline]
     pub fn arch(&self) -> Option<Arch> {
-        self.stream().map(|stream| stream.context.arch)
+        self.stream().map(|stream| stream.context.arch).or_else(|| self.stands_in_for())
     }
 
     /// The GPU's streaming multiprocessors, or the CPU's cores: the size of a persistent grid.
@@ -121,6 +124,7 @@ impl Device {
         static CORES: LazyLock<usize> =
             LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
         match &self.backend {
+            Backend::Cpu(_) if self.stands_in_for().is_some() => STAND_IN_MULTIPROCESSORS,
             Backend::Cpu(_) => *CORES,
             Backend::Gpu(stream) => stream.context.multiprocessors,
         }

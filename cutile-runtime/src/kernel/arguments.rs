@@ -6,14 +6,20 @@ use smallvec::SmallVec;
 use std::ops::{Deref, DerefMut};
 
 /// What a launcher reads as a tensor: a [`Tensor`], or anything that dereferences to one, such as a view.
-#[diagnostic::on_unimplemented(message = "expected a `Tensor<{T}, {R}>`, found `{Self}`")]
+#[diagnostic::on_unimplemented(
+    message = "expected a `Tensor<{T}, {R}>`, found `{Self}`",
+    note = "on the host, copy data to a tensor with `device.tensor(..)`; a kernel can call only a `#[tile_fn]`, not another kernel"
+)]
 pub trait AsTensor<T, const R: usize> {
     /// The tensor.
     fn as_tensor(&self) -> &Tensor<T, R>;
 }
 
 /// What a launcher writes as a tensor: a [`Tensor`], or anything that dereferences mutably to one.
-#[diagnostic::on_unimplemented(message = "expected a mutable `Tensor<{T}, {R}>`, found `{Self}`")]
+#[diagnostic::on_unimplemented(
+    message = "expected a mutable `Tensor<{T}, {R}>`, found `{Self}`",
+    note = "on the host, copy data to a tensor with `device.tensor(..)`; a kernel can call only a `#[tile_fn]`, not another kernel"
+)]
 pub trait AsTensorMut<T, const R: usize> {
     /// The tensor.
     fn as_tensor_mut(&mut self) -> &mut Tensor<T, R>;
@@ -47,11 +53,13 @@ impl<T, const R: usize, D: DerefMut<Target = Tensor<T, R>>> AsTensorMut<T, R> fo
     }
 }
 
+pub(super) const INLINE_SLOTS: usize = 48;
+
 /// What a launcher was given. Up to 8 tensors and 48 words need no allocation.
 #[derive(Default)]
 pub struct Arguments<'a> {
     /// One for each parameter of the IR.
-    pub(super) slots: SmallVec<[u64; 48]>,
+    pub(super) slots: SmallVec<[u64; INLINE_SLOTS]>,
     pub(super) tensors: SmallVec<[RawTensor<'a>; 8]>,
 }
 

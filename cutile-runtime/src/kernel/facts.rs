@@ -8,7 +8,7 @@ use crate::tensor::RawTensor;
 use cutile_ir::passes::Fact;
 use cutile_lang::__private::TensorParam;
 
-const VECTOR_BYTES: usize = 16;
+pub(super) const VECTOR_BYTES: usize = 16;
 /// Leaves room to round an extent up to a whole tile in 32 bits.
 const MAX_NARROW: i64 = (1 << 31) - (1 << 25);
 /// Leaves the same room in 64 bits. Only a broadcast or empty tensor can have a greater extent.
@@ -17,6 +17,7 @@ pub(super) const MAX_WIDE: i64 = 1 << 62;
 const ALIGNED: u64 = 1 << 48;
 const WIDE: u64 = 1 << 49;
 // One byte for each axis.
+const EACH_AXIS: u64 = 0x0101_0101_0101;
 const UNIT_STRIDE: u64 = 1;
 const VECTOR_STRIDE: u64 = 1 << 1;
 const VECTOR_EXTENT: u64 = 1 << 2;
@@ -28,6 +29,28 @@ const ONE_TILE: u64 = 1 << 4;
 pub(super) struct TensorFacts(pub(super) u64);
 
 impl TensorFacts {
+    /// What is true of every tensor.
+    pub(super) const NONE: Self = Self(WIDE);
+
+    /// One bit for each thing that is known.
+    fn known(self) -> u64 {
+        self.0 ^ Self::NONE.0
+    }
+
+    pub(super) fn count(self) -> u32 {
+        self.known().count_ones()
+    }
+
+    /// Whether `other` is true of every tensor that these are true of.
+    pub(super) fn implies(self, other: Self) -> bool {
+        other.known() & !self.known() == 0
+    }
+
+    /// These, but for how the extents fit the tiles.
+    pub(super) fn without_tiling(self) -> Self {
+        Self(self.0 & !((WHOLE_TILES | ONE_TILE) * EACH_AXIS))
+    }
+
     #[inline]
     pub(super) fn of(tensor: &RawTensor<'_>, param: &TensorParam) -> Self {
         let flag = |holds: bool, bit: u64| u64::from(holds) * bit;

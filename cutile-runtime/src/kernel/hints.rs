@@ -34,7 +34,7 @@ impl Hints {
         Self { ctas: saturating(blocks), ..self }
     }
 
-    /// How many warps of each thread block compute: a power of two up to 32.
+    /// How many warps of each thread block compute: 4 or 8.
     pub const fn worker_warps(self, warps: usize) -> Self {
         Self { worker_warps: saturating(warps), ..self }
     }

@@ -1,14 +1,17 @@
 //! A kernel with its generic arguments: lowered once, and specialized for each kind of launch.
 
-use super::{Definition, Hints, definition::path_of, facts::TensorFacts, list::List};
+use super::{
+    Definition, bundle, definition::path_of, facts::VECTOR_BYTES, key::Key, list::List, parallel,
+};
 use crate::{
-    Compiled, Compiler, DebugInfo, Device, Error,
+    CompileError, Compiler, DebugInfo, Device, Error,
     device::{Code, ContextId, Loaded},
-    symbol::mangle,
+    symbol::{demangle, mangle},
 };
 use cutile_ir::{
-    Arch, Function,
-    analysis::{LaunchChecks, Proven, Site},
+    Arch, Function, Loc, Locations, Version,
+    analysis::{LaunchChecks, Site},
+    bytecode,
     passes::{self, Fact, Specialization},
 };
 use cutile_lang::{
@@ -16,8 +19,8 @@ use cutile_lang::{
     LowerError,
 };
 use once_cell::sync::OnceCell;
-use smallvec::SmallVec;
 use std::any::TypeId;
+use twox_hash::XxHash3_128;
 
 /// The instances of one `#[tile_kernel]` function. A `static` in a generic function is shared by all
 /// of its instances, so they are told apart by type.
@@ -50,33 +53,6 @@ impl Recipe {
     }
 }
 
-/// All that one specialization depends on.
-#[derive(Clone, PartialEq, Eq)]
-pub(super) struct Key {
-    pub(super) tensors: SmallVec<[TensorFacts; 8]>,
-    pub(super) proven: Proven,
-    pub(super) hints: Hints,
-    pub(super) debug: bool,
-}
-
-impl Key {
-    /// A short name that is the same in every build: FNV-1a of the fields.
-    fn name(&self) -> String {
-        let Hints { occupancy, ctas, worker_warps } = self.hints;
-        let hints = [occupancy, ctas, worker_warps].map(|hint| u64::from(hint.unwrap_or(0)));
-        let words = self
-            .tensors
-            .iter()
-            .map(|facts| facts.0)
-            .chain([self.proven.0, self.debug.into()])
-            .chain(hints);
-        let hash = words
-            .flat_map(u64::to_le_bytes)
-            .fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
-        format!("v{hash:08x}")
-    }
-}
-
 /// A specialization that a context can run.
 pub(super) struct Ready {
     pub(super) loaded: Loaded,
@@ -89,6 +65,8 @@ pub(super) struct Instance {
     pub(super) tensors: Vec<TensorParam>,
     pub(super) checks: LaunchChecks,
     pub(super) path: Vec<&'static str>,
+    /// For each parameter, the bits that a plan may depend on.
+    pub(super) deciding_bits: Vec<u64>,
     function: Function,
     variants: List<(ContextId, Key, OnceCell<Ready>)>,
 }
@@ -97,11 +75,37 @@ impl Instance {
     fn new(definition: Definition, path: Vec<&'static str>) -> Result<Self, LowerError> {
         let Lowered { mut function, tensors } = lower(definition.source, definition.body)?;
         let checks = passes::prepare(&mut function);
-        Ok(Self { definition, tensors, checks, path, function, variants: List::new() })
+        let integer = |&parameter| function.ty(parameter).as_int_scalar().map_or(0, |_| u64::MAX);
+        let mut deciding_bits: Vec<u64> = function.body.args.iter().map(integer).collect();
+        tensors.iter().for_each(|tensor| deciding_bits[tensor.slot] = VECTOR_BYTES as u64 - 1);
+        Ok(Self {
+            definition,
+            tensors,
+            checks,
+            path,
+            deciding_bits,
+            function,
+            variants: List::new(),
+        })
     }
 
     pub(super) fn name(&self) -> &'static str {
         self.definition.source.name
+    }
+
+    /// Its Rust path, with its generic arguments.
+    pub(super) fn full_name(&self) -> String {
+        let symbol = mangle(&self.path, &self.definition.generics, "");
+        demangle(&symbol).map_or(symbol, |name| name.to_string())
+    }
+
+    /// Changes with its code and its options, and not with its place in the source.
+    pub(super) fn fingerprint(&self, arch: Option<Arch>) -> u128 {
+        let Definition { debug, fuse, .. } = self.definition;
+        let (code, hints) = (digest(self.function.clone()), self.definition.hints_for(arch));
+        XxHash3_128::oneshot(
+            format!("{:?}", (self.full_name(), code, hints, debug, fuse)).as_bytes(),
+        )
     }
 
     /// The IR for `key`, and the checks that are left in it.
@@ -131,45 +135,72 @@ impl Instance {
         (function, sites)
     }
 
-    pub(super) fn compile(
+    /// The specialization for `key`. However many threads ask, one makes it; a failure is not kept.
+    /// `compiler` takes the place of the shared one.
+    pub(super) fn ready(
         &self,
         key: &Key,
-        function: &Function,
-        arch: Arch,
-    ) -> Result<Compiled, Error> {
-        Ok(Compiler::shared()?.compile(function, arch, key.debug.then_some(DebugInfo::Full))?)
-    }
-
-    /// The specialization for `key`. However many threads ask, one makes it; a failure is not kept.
-    #[inline]
-    pub(super) fn ready(&self, key: &Key, device: &Device) -> Result<&Ready, Error> {
+        device: &Device,
+        compiler: Option<&Compiler>,
+    ) -> Result<&Ready, Error> {
         let context = device.context_id();
         let wanted = |(known_context, known, _): &(ContextId, Key, _)| {
             *known_context == context && known == key
         };
         let (.., cell) =
             self.variants.find_or_add(wanted, || (context, key.clone(), OnceCell::new()));
-        cell.get_or_try_init(|| self.load(key, device))
+        cell.get_or_try_init(|| self.load(key, device, compiler.unwrap_or(&*Compiler::shared()?)))
     }
 
+    /// Takes the code from the first that has it: a bundle, the compiler, and a bundle's more
+    /// general variants, which are slower.
     #[cold]
-    fn load(&self, key: &Key, device: &Device) -> Result<Ready, Error> {
-        let (function, sites) = self.specialize(key, device.arch());
-        let reports_faults = !sites.is_empty();
-        let loaded = match device.arch() {
-            Some(arch) => {
-                let compiled = self.compile(key, &function, arch)?;
-                device.load(
-                    self.name(),
-                    Code::Cubin { symbol: compiled.symbol(), cubin: compiled.cubin() },
-                    sites,
-                )?
-            }
-            None => {
-                Compiler::shared()?.dump_ir(&function);
-                device.load(self.name(), Code::Ir(&function), sites)?
-            }
+    fn load(&self, key: &Key, device: &Device, compiler: &Compiler) -> Result<Ready, Error> {
+        let ready = |code: Code<'_>, sites: Vec<Site>| {
+            let reports_faults = !sites.is_empty();
+            Ok(Ready { loaded: device.load(self.name(), code, sites)?, reports_faults })
         };
-        Ok(Ready { loaded, reports_faults })
+        let Some(arch) = device.arch() else {
+            let (function, sites) = self.specialize(key, None);
+            compiler.dump_ir(&function);
+            return ready(Code::Ir(&function), sites);
+        };
+        let bundled = |bundle::Found { cubin, function, sites }, how: &str| {
+            compiler.dump_ir(&function);
+            if compiler.settings().dump.timing {
+                parallel::say(&format!("timing of {} for {arch}: {how}", self.full_name()));
+            }
+            ready(Code::Cubin { symbol: &function.name, cubin: &cubin }, sites)
+        };
+        let debugging = key.debug || compiler.settings().debug == DebugInfo::Full;
+        if let Some(found) = bundle::find(self, arch, |bundled| bundled == key && !debugging) {
+            return bundled(found, "from a bundle");
+        }
+        let (function, sites) = self.specialize(key, Some(arch));
+        let error = match key.compile(compiler, &function, arch) {
+            Ok(compiled) => {
+                let (symbol, cubin) = (compiled.symbol(), compiled.cubin());
+                return ready(Code::Cubin { symbol, cubin }, sites);
+            }
+            Err(error) => error,
+        };
+        let Some(found) = bundle::find(self, arch, |bundled| bundled.serves(key)) else {
+            return Err(bundle::explain(self, key, arch, error));
+        };
+        if !matches!(error, CompileError::NotFound { .. }) {
+            parallel::say(&format!(
+                "warning: a bundle's kernel runs in place of this one: {error}"
+            ));
+        }
+        bundled(found, "a more general variant, from a bundle")
     }
+}
+
+/// Names all that `function` means, and nothing of where its source is.
+pub(super) fn digest(mut function: Function) -> u128 {
+    (function.loc, function.locations) = (Loc::UNKNOWN, Locations::default());
+    function.body.walk_mut(&mut |inst| inst.loc = Loc::UNKNOWN);
+    // What cannot be written was never compiled, so any digest of its own will do.
+    let bytes = bytecode::write_function(&function, Version::LATEST);
+    XxHash3_128::oneshot(&bytes.unwrap_or_else(|_| format!("{function:?}").into_bytes()))
 }

@@ -3,10 +3,16 @@
 use super::{
     Arguments, Definition, Hints, Instances, LaunchError,
     facts::TensorFacts,
-    instance::{Instance, Key, Recipe},
+    instance::{Instance, Recipe},
+    key::Key,
+    memo::{Answer, Circumstances, Question},
     plan::{Planner, resident_blocks},
+    rehearsal::Job,
 };
-use crate::{Compiled, Compiler, Device, Error, Fault};
+use crate::{
+    Compiled, Compiler, Device, Error, Fault,
+    symbol::{demangle, mangle},
+};
 use cutile_ir::{Arch, analysis::Site};
 use cutile_lang::__private::Role;
 use smallvec::SmallVec;
@@ -17,11 +23,11 @@ use std::{any::TypeId, fmt};
 /// It borrows the tensors until it is launched. The work then keeps their memory alive by itself.
 #[must_use = "a kernel does nothing until `.launch(&device)`"]
 pub struct Launch<'a> {
-    recipe: Recipe,
-    arguments: Arguments<'a>,
-    grid: Option<[usize; 3]>,
-    hints: Hints,
-    debug: bool,
+    pub(super) recipe: Recipe,
+    pub(super) arguments: Arguments<'a>,
+    pub(super) grid: Option<[usize; 3]>,
+    pub(super) hints: Hints,
+    pub(super) debug: bool,
 }
 
 /// The body of a launcher. `define` is a function item, whose type names the instance.
@@ -55,6 +61,23 @@ struct Plan {
     failing: Option<&'static Site>,
 }
 
+impl Plan {
+    /// The grid to run, or `None` if it is empty.
+    fn blocks(&self) -> Result<Option<[u32; 3]>, Error> {
+        let kernel = self.instance.name();
+        match (self.grid, self.failing) {
+            (None, _) => Err(LaunchError::NoGrid { kernel }.into()),
+            (Some(grid), _) if grid.contains(&0) => Ok(None),
+            (_, Some(site)) => Err(Fault::before_launch(kernel, site).into()),
+            (grid, None) => Ok(grid),
+        }
+    }
+
+    fn into_job(self) -> Job {
+        Job { instance: self.instance, key: self.key, optional: false }
+    }
+}
+
 impl Launch<'_> {
     /// Sets the number of blocks along x, y and z.
     ///
@@ -83,16 +106,25 @@ impl Launch<'_> {
         self.run(device)
     }
 
-    fn run(&mut self, device: &Device) -> Result<(), Error> {
-        let Plan { instance, key, grid, failing } = self.plan(Some(device), device.arch())?;
-        let grid = grid.ok_or(LaunchError::NoGrid { kernel: instance.name() })?;
-        if grid.contains(&0) {
-            return Ok(());
+    pub(super) fn run(&mut self, device: &Device) -> Result<(), Error> {
+        if let Some(rehearsal) = device.rehearsal()? {
+            return self.job(device).map(|job| rehearsal.note(job));
         }
-        if let Some(site) = failing {
-            return Err(Fault::before_launch(instance.name(), site).into());
-        }
-        let ready = instance.ready(&key, device)?;
+        let (instance, Self { grid, hints, debug, .. }) = (self.recipe.instance()?, &*self);
+        let circumstances = Circumstances {
+            context: device.context_id(),
+            grid: *grid,
+            hints: *hints,
+            debug: *debug,
+        };
+        let question = Question { instance, circumstances, slots: &self.arguments.slots };
+        let (ready, grid) = match question.recall() {
+            Some(answer) => self.planner(instance).check_places(Some(device)).map(|()| answer)?,
+            None => match self.answer(&question, device)? {
+                Some(answer) => answer,
+                None => return Ok(()),
+            },
+        };
         let Arguments { slots, tensors } = &mut self.arguments;
         let given = slots.len();
         slots.extend(ready.reports_faults.then(|| ready.loaded.fault_address()));
@@ -103,18 +135,39 @@ impl Launch<'_> {
                 .zip(&instance.tensors)
                 .map(|(tensor, param)| (tensor.storage, param.role != Role::Input)),
         );
-        // SAFETY: the plan found that the tensors are this device's and that no output is aliased.
-        // The macro passes the slots in the order in which it declares the parameters, `key` holds
-        // only facts that are true of them, and the checks that it leaves out hold for them.
+        // SAFETY: the tensors were found to be this device's, and no output to be aliased. The macro
+        // passes the slots in the order in which it declares the parameters. The code assumes only
+        // facts and checks that hold for the deciding bits of these slots.
         let outcome = unsafe { device.enqueue(&ready.loaded, grid, slots, &used) };
         slots.truncate(given);
         outcome
     }
 
+    /// Plans a launch that this thread has not seen lately. An empty grid gives `None`.
+    #[inline(never)]
+    fn answer(&self, question: &Question<'_>, device: &Device) -> Result<Option<Answer>, Error> {
+        let plan = self.plan(Some(device), device.arch())?;
+        let Some(grid) = plan.blocks()? else { return Ok(None) };
+        let answer = (plan.instance.ready(&plan.key, device, None)?, grid);
+        question.remember(answer);
+        Ok(Some(answer))
+    }
+
+    /// The code that this launch would run, unless it would be refused.
+    pub(super) fn job(&self, device: &Device) -> Result<Job, Error> {
+        let plan = self.plan(Some(device), device.arch())?;
+        plan.blocks().map(|_| plan.into_job())
+    }
+
     /// Compiles and loads the kernel for these arguments, without running it.
+    /// [`Device::warm_up`] does that for many kernels at once.
     pub fn prepare(self, device: &Device) -> Result<(), Error> {
         let plan = self.plan(Some(device), device.arch())?;
-        plan.instance.ready(&plan.key, device).map(drop)
+        match device.rehearsal()? {
+            Some(rehearsal) => rehearsal.note(plan.into_job()),
+            None => _ = plan.instance.ready(&plan.key, device, None)?,
+        }
+        Ok(())
     }
 
     /// The Tile IR for these arguments, as text. It needs neither a GPU nor `tileiras`.
@@ -135,19 +188,35 @@ impl Launch<'_> {
     pub fn compile_for(self, arch: &str) -> Result<Compiled, Error> {
         let arch = parse_arch(arch)?;
         let Plan { instance, key, .. } = self.plan(None, Some(arch))?;
-        instance.compile(&key, &instance.specialize(&key, Some(arch)).0, arch)
+        Ok(key.compile(&*Compiler::shared()?, &instance.specialize(&key, Some(arch)).0, arch)?)
+    }
+
+    /// The kernel's bare name and generic arguments, and what this launch overrides.
+    pub(super) fn label(&self) -> String {
+        let Definition { source, generics, .. } = (self.recipe.define)();
+        let symbol = mangle(&[source.name], &generics, "");
+        let mut label = demangle(&symbol).map_or(symbol, |name| name.to_string());
+        let Hints { occupancy, ctas, worker_warps } = self.hints;
+        let hints = [("occupancy", occupancy), ("ctas", ctas), ("worker_warps", worker_warps)];
+        label
+            .extend(hints.iter().filter_map(|&(name, hint)| Some(format!(", {name} = {}", hint?))));
+        label.extend(self.grid.map(|grid| format!(", grid = {grid:?}")));
+        label
+    }
+
+    #[inline]
+    fn planner(&self, instance: &'static Instance) -> Planner<'_> {
+        let (params, tensors) = (&instance.tensors, &self.arguments.tensors);
+        Planner { kernel: instance.name(), params, tensors }
     }
 
     #[inline]
     fn plan(&self, device: Option<&Device>, arch: Option<Arch>) -> Result<Plan, Error> {
         let instance = self.recipe.instance()?;
         let hints = self.hints.or(instance.definition.hints_for(arch));
-        let planner = Planner {
-            kernel: instance.name(),
-            params: &instance.tensors,
-            tensors: &self.arguments.tensors,
-        };
-        planner.check(device)?;
+        let planner = self.planner(instance);
+        planner.check_layouts()?;
+        planner.check_places(device)?;
         let grid = planner
             .grid(self.grid, || device.map_or(1, |device| resident_blocks(device, hints)))?;
         let (proven, failing) =
@@ -169,7 +238,7 @@ impl Launch<'_> {
     }
 }
 
-fn parse_arch(name: &str) -> Result<Arch, LaunchError> {
+pub(super) fn parse_arch(name: &str) -> Result<Arch, LaunchError> {
     name.parse().map_err(|_| LaunchError::UnknownArch { name: name.to_owned() })
 }
 

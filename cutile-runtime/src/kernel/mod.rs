@@ -5,18 +5,27 @@
 //! that names one specialization. Each key is compiled and loaded once for each context.
 
 mod arguments;
+mod bundle;
 mod definition;
 mod error;
 mod facts;
 mod hints;
 mod instance;
+mod key;
 mod launch;
 mod list;
+mod memo;
+mod parallel;
 mod plan;
+mod rehearsal;
+mod tune;
 
 pub use arguments::{Arguments, AsTensor, AsTensorMut, HostShape};
+pub use bundle::{Bundle, BundleError};
 pub use definition::Definition;
 pub use error::LaunchError;
 pub use hints::Hints;
 pub use instance::Instances;
 pub use launch::{Launch, launch};
+pub(crate) use rehearsal::Rehearsal;
+pub use tune::{Trial, Tuner, Tuning};

@@ -43,28 +43,45 @@ impl Planner<'_> {
         }
     }
 
-    /// Refuses a tensor of another device, and an output that shares an element with anything.
+    /// Refuses what the tensors' places show: one of another device, or an output that shares an
+    /// element with another argument.
     #[inline]
-    pub(super) fn check(&self, device: Option<&Device>) -> Result<(), LaunchError> {
+    pub(super) fn check_places(&self, device: Option<&Device>) -> Result<(), LaunchError> {
         let kernel = self.kernel;
-        for (position, (param, tensor)) in self.pairs().enumerate() {
-            let argument = param.name;
+        for (param, tensor) in self.pairs() {
             if let Some(device) = device.filter(|device| !device.owns(tensor.storage)) {
                 let (expected, found) = (device.to_string(), tensor.storage.device().to_string());
-                return Err(LaunchError::WrongDevice { kernel, argument, expected, found });
+                return Err(LaunchError::WrongDevice {
+                    kernel,
+                    argument: param.name,
+                    expected,
+                    found,
+                });
             }
-            let greatest = tensor.shape.iter().chain(tensor.strides).copied().max().unwrap_or(0);
-            self.within(greatest as u64, MAX_WIDE as u64, "elements along one axis")?;
-            if param.role == Role::Input {
-                continue;
-            }
-            if tensor.overlaps_itself() {
-                let (shape, strides) = (tensor.shape.to_vec(), tensor.strides.to_vec());
-                return Err(LaunchError::OverlappingStrides { kernel, argument, shape, strides });
-            }
+        }
+        let outputs = self.pairs().enumerate().filter(|(_, (param, _))| param.role != Role::Input);
+        for (position, (param, tensor)) in outputs {
             let mut others = self.pairs().enumerate().filter(|(other, _)| *other != position);
             if let Some((_, (other, _))) = others.find(|(_, (_, other))| tensor.overlaps(other)) {
-                return Err(LaunchError::Aliased { kernel, argument, other: other.name });
+                return Err(LaunchError::Aliased {
+                    kernel,
+                    argument: param.name,
+                    other: other.name,
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// Refuses what the shapes and strides show: a vast extent, or an output that overlaps itself.
+    pub(super) fn check_layouts(&self) -> Result<(), LaunchError> {
+        for (param, tensor) in self.pairs() {
+            let greatest = tensor.shape.iter().chain(tensor.strides).copied().max().unwrap_or(0);
+            self.within(greatest as u64, MAX_WIDE as u64, "elements along one axis")?;
+            if param.role != Role::Input && tensor.overlaps_itself() {
+                let (kernel, argument) = (self.kernel, param.name);
+                let (shape, strides) = (tensor.shape.to_vec(), tensor.strides.to_vec());
+                return Err(LaunchError::OverlappingStrides { kernel, argument, shape, strides });
             }
         }
         Ok(())

@@ -124,7 +124,7 @@ impl Device {
         &self,
         shape: [usize; R],
     ) -> Result<Tensor<T, R>, Error> {
-        if self.is_cpu() && !self.is_capturing() {
+        if self.stream().is_none() && (!self.is_capturing() || self.rehearsal()?.is_some()) {
             return self.allocate(shape);
         }
         self.full(shape, T::from_lane(0))

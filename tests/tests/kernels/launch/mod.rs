@@ -1,10 +1,13 @@
 //! From a launcher's call to work on a device: arguments, caches, cost, warm-up, tuning and bundles.
 
 mod arguments;
+mod bundles;
 mod caches;
 mod load;
 mod rig;
 mod soundness;
+mod tuning;
+mod warm_up;
 
 use cutile_runtime::prelude::*;
 

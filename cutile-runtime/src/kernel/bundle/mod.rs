@@ -1,0 +1,265 @@
+//! Kernels compiled ahead of time, for machines that have no `tileiras`.
+//!
+//! An entry names the specialization that it is, and has a digest of its IR. It serves a launch only
+//! if the launch has all the facts that it assumes, and the running program, specialized in that
+//! way, gives the same digest. So a stale entry is a miss, never a wrong kernel.
+
+mod format;
+
+use super::{
+    instance::{Instance, digest},
+    key::Key,
+    launch::parse_arch,
+    parallel,
+    rehearsal::{Job, Rehearsal},
+};
+use crate::{CompileError, Compiler, Device, Error};
+use cutile_ir::{Arch, Function, analysis::Site};
+use std::{
+    cmp::Reverse,
+    fmt, fs,
+    io::{self, Read, Write},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    sync::{Arc, PoisonError, RwLock},
+};
+
+/// Compiled kernels for one or more GPU architectures, which a program loads in place of compiling.
+///
+/// ```no_run
+/// # use cutile_runtime::{Bundle, prelude::*};
+/// # fn forward(device: &Device) -> Result<(), Error> { Ok(()) }
+/// // Where there is `tileiras`, with or without a GPU:
+/// Bundle::compile(&["sm_90", "sm_100"], forward)?.write("kernels.bundle")?;
+///
+/// // Where there is a GPU, with or without `tileiras`:
+/// let bundle = Bundle::read("kernels.bundle")?;
+/// // SAFETY: the file is part of this program's installation.
+/// unsafe { bundle.install() };
+/// forward(&Device::cuda(0)?)?;
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Bundle {
+    compiler_version: String,
+    entries: Arc<[Entry]>,
+}
+
+#[derive(Clone)]
+struct Entry {
+    /// The Rust path, with the generic arguments.
+    kernel: String,
+    arch: Arch,
+    key: Key,
+    digest: u128,
+    cubin: Arc<[u8]>,
+}
+
+/// Why a bundle cannot be read or written, or cannot serve a launch.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message explains its fields")]
+pub enum BundleError {
+    #[error("cannot {operation} the bundle {}: {source}", path.display())]
+    #[non_exhaustive]
+    Io { operation: &'static str, path: PathBuf, source: io::Error },
+    #[error("this is not a bundle of kernels")]
+    NotABundle,
+    #[error(
+        "the bundle has format {found}, and this program reads format {supported}: compile it again"
+    )]
+    #[non_exhaustive]
+    Version { found: u32, supported: u32 },
+    #[error("the bundle is damaged or cut short: copy or compile it again")]
+    Damaged,
+    #[error("a bundle needs at least one architecture, such as `sm_90`")]
+    NoArch,
+    #[error(
+        "no installed bundle has kernel `{kernel}` for {arch}: {reason}\n\
+         help: compile the bundle again from this program, with this launch and {arch} in it\n\
+         note: it cannot be compiled here either: {source}"
+    )]
+    #[non_exhaustive]
+    Missing { kernel: String, arch: Arch, reason: &'static str, source: CompileError },
+}
+
+static INSTALLED: RwLock<Vec<Bundle>> = RwLock::new(Vec::new());
+
+fn installed() -> Vec<Bundle> {
+    INSTALLED.read().unwrap_or_else(PoisonError::into_inner).clone()
+}
+
+impl Bundle {
+    /// Compiles, in parallel, every kernel that `work` launches. It needs no GPU.
+    ///
+    /// `work` is called once for each architecture, as in [`Device::warm_up`], with a device that
+    /// stands in for such a GPU. Each kernel is compiled for the arguments that it was given, for
+    /// any extents in the same layout, and for any arguments at all.
+    pub fn compile(
+        archs: &[&str],
+        mut work: impl FnMut(&Device) -> Result<(), Error>,
+    ) -> Result<Self, Error> {
+        let archs = archs.iter().map(|name| parse_arch(name));
+        let mut archs = archs.collect::<Result<Vec<_>, _>>()?;
+        archs.sort();
+        archs.dedup();
+        if archs.is_empty() {
+            return Err(BundleError::NoArch.into());
+        }
+        let compiler = Compiler::shared()?;
+        let (compiler_version, mut jobs) = (compiler.version()?, Vec::new());
+        for arch in archs {
+            let mut of_arch = Rehearsal::of(&Device::cpu(), Some(arch), &mut work)?;
+            for Job { instance, key, .. } in of_arch.clone() {
+                for key in [key.for_any_extents(), key.for_any_arguments()] {
+                    Job { instance, key, optional: true }.join(&mut of_arch);
+                }
+            }
+            jobs.extend(of_arch.into_iter().map(|job| (arch, job)));
+        }
+        let compile = |&(arch, Job { instance, ref key, .. }): &(Arch, Job)| {
+            let function = instance.specialize(key, Some(arch)).0;
+            let cubin = key.compile(&compiler, &function, arch)?.cubin().into();
+            let kernel = instance.full_name();
+            Ok::<_, Error>(Entry {
+                kernel,
+                arch,
+                key: key.clone(),
+                digest: digest(function),
+                cubin,
+            })
+        };
+        let mut entries = Vec::new();
+        for (result, (arch, job)) in
+            parallel::map("compiling a bundle", &jobs, compile).into_iter().zip(&jobs)
+        {
+            match result {
+                Ok(entry) => entries.push(entry),
+                Err(error) if job.optional => parallel::say(&format!(
+                    "warning: the bundle lacks a variant of `{}` for {arch}: {error}",
+                    job.instance.full_name()
+                )),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(Self { compiler_version, entries: entries.into() })
+    }
+
+    /// The bundle in the contents of a file, such as those that `include_bytes!` gives.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
+        Ok(format::decode(bytes)?)
+    }
+
+    /// The contents of its file.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        format::encode(self)
+    }
+
+    /// The bundle in a file.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let (path, mut bytes) = (path.as_ref(), Vec::new());
+        let failed = |source| BundleError::Io { operation: "read", path: path.into(), source };
+        let mut file = fs::File::open(path).map_err(failed)?;
+        // A file of another kind may be of any size.
+        (&mut file).take(format::MAGIC.len() as u64).read_to_end(&mut bytes).map_err(failed)?;
+        if bytes == format::MAGIC {
+            file.read_to_end(&mut bytes).map_err(failed)?;
+        }
+        Self::from_bytes(&bytes)
+    }
+
+    /// Writes it to a file. If that fails, a file that was there stays as it was.
+    pub fn write(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        let path = path.as_ref();
+        let write = || {
+            let mut file = tempfile::Builder::new()
+                .permissions(fs::Permissions::from_mode(0o666))
+                .tempfile_in(path.parent().unwrap_or(path))?;
+            file.write_all(&self.to_bytes())?;
+            file.as_file().sync_all()?;
+            file.persist(path).map(drop).map_err(io::Error::from)
+        };
+        let failed = |source| BundleError::Io { operation: "write", path: path.into(), source };
+        Ok(write().map_err(failed)?)
+    }
+
+    /// The Rust path and the architecture of each kernel in it, in order, without repeats.
+    pub fn kernels(&self) -> Vec<(&str, Arch)> {
+        let mut all = Vec::from_iter(self.entries.iter().map(|entry| (&*entry.kernel, entry.arch)));
+        all.sort();
+        all.dedup();
+        all
+    }
+
+    /// The version of the `tileiras` that compiled it.
+    pub fn compiler_version(&self) -> &str {
+        &self.compiler_version
+    }
+
+    /// Lets every later launch of this process use it, beside any that are installed already.
+    ///
+    /// # Safety
+    /// A bundle is machine code, like a shared library. It must be one that [`compile`](Self::compile)
+    /// made, by any program. Damage and staleness are detected, and forgery is not.
+    pub unsafe fn install(self) {
+        INSTALLED.write().unwrap_or_else(PoisonError::into_inner).push(self);
+    }
+}
+
+impl fmt::Debug for Bundle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Bundle")
+            .field("compiler_version", &self.compiler_version)
+            .field("kernels", &self.kernels())
+            .finish()
+    }
+}
+
+/// A cubin, the IR that it is of, and the checks that are left in that.
+pub(super) struct Found {
+    pub(super) cubin: Arc<[u8]>,
+    pub(super) function: Function,
+    pub(super) sites: Vec<Site>,
+}
+
+/// The installed entries for the kernel of this name.
+fn entries_of(instance: &Instance) -> Vec<Entry> {
+    let (bundles, name) = (installed(), instance.full_name());
+    let entries = bundles.iter().flat_map(|bundle| bundle.entries.iter());
+    entries.filter(|entry| entry.kernel == name).cloned().collect()
+}
+
+/// The most specialized code that is installed, current, and of a key that `suits`.
+pub(super) fn find(instance: &Instance, arch: Arch, suits: impl Fn(&Key) -> bool) -> Option<Found> {
+    let mut entries = entries_of(instance);
+    entries.retain(|entry| entry.arch == arch && suits(&entry.key));
+    entries.sort_by_key(|entry| Reverse(entry.key.facts_known()));
+    entries.into_iter().find_map(|Entry { key, cubin, digest: compiled, .. }| {
+        let (function, sites) = instance.specialize(&key, Some(arch));
+        (digest(function.clone()) == compiled).then_some(Found { cubin, function, sites })
+    })
+}
+
+/// The error for a kernel that neither a bundle nor the compiler could give.
+pub(super) fn explain(instance: &Instance, key: &Key, arch: Arch, source: CompileError) -> Error {
+    if installed().is_empty() || !matches!(source, CompileError::NotFound { .. }) {
+        return source.into();
+    }
+    let entries = entries_of(instance);
+    let of_arch = || entries.iter().filter(|entry| entry.arch == arch);
+    let reason = if entries.is_empty() {
+        "none has a kernel of that name"
+    } else if of_arch().next().is_none() {
+        "it is there only for other architectures"
+    } else if of_arch().any(|entry| entry.key.serves(key)) {
+        "the one there is stale, since its source or this library has changed"
+    } else {
+        "it is there only for other hints or arguments"
+    };
+    BundleError::Missing { kernel: instance.full_name(), arch, reason, source }.into()
+}
+
+/// The version of the compiler behind the first installed bundle.
+pub(super) fn compiler_version() -> Option<String> {
+    installed().into_iter().next().map(|bundle| bundle.compiler_version)
+}

@@ -1,0 +1,200 @@
+//! Kernels compiled ahead of time.
+
+use super::{
+    add, increment, iota, pick, refused,
+    rig::{self, Rig, on_both_drivers},
+};
+use cutile_runtime::{Arch, Bundle, prelude::*};
+use std::fs;
+
+/// `increment::<64>` on 64 elements, for `sm_90` with `CUTILE_DEBUG=none`.
+const FIXTURE: &[u8] = include_bytes!("increment-v1.bundle");
+
+/// One kernel, by its path, at three points in its history.
+fn scale(device: &Device, x: &mut Tensor<i32, 1>, edit: &str) -> Result<(), Error> {
+    macro_rules! version {
+        ($kernel:item) => {{
+            $kernel
+            scale(x).launch(device)
+        }};
+    }
+    match edit {
+        "none" => version!(
+            #[tile_kernel]
+            fn scale(x: Out<i32, S![4]>) {
+                x.store(x.load() * 3)
+            }
+        ),
+        "moved" => version!(
+            #[tile_kernel]
+            fn scale(x: Out<i32, S![4]>) {
+                x.store(x.load() * 3)
+            }
+        ),
+        _ => version!(
+            #[tile_kernel]
+            fn scale(x: Out<i32, S![4]>) {
+                x.store(x.load() * 5)
+            }
+        ),
+    }
+}
+
+fn tuned(device: &Device, x: &mut Tensor<i32, 1>) -> Result<(), Error> {
+    autotune!(
+        device,
+        for B in [8, 3, 16] {
+            increment::<B>(x)
+        }
+    )
+    .map(drop)
+}
+
+fn program(device: &Device) -> Result<(), Error> {
+    let x = iota(device, [8, 16])?;
+    add(&mut device.zeros([8, 16])?, &x, &x).launch(device)?;
+    pick(&mut device.zeros([4])?, &iota(device, [8])?, 1).launch(device)?;
+    scale(device, &mut device.zeros([4])?, "none")?;
+    tuned(device, &mut device.zeros([64])?)
+}
+
+fn install(rig: &Rig) -> Result<Device, Error> {
+    // SAFETY: this test compiled it.
+    unsafe { Bundle::read(rig.path("kernels.bundle"))?.install() };
+    Device::cuda(0)
+}
+
+/// Launches `add` on a part of its tensors, and gives the symbol that the mock driver saw.
+fn add_part(
+    rig: &Rig,
+    device: &Device,
+    real: bool,
+    rows: usize,
+    left: usize,
+) -> Result<String, Error> {
+    let (x, mut z) = (iota(device, [8, 16])?, device.zeros([8, 16])?);
+    let part = x.slice((..rows, left..))?;
+    add(&mut z.slice_mut((..rows, left..))?, &part, &part).launch(device)?;
+    let inside = |at: usize| real && at / 16 < rows && at % 16 >= left;
+    assert!(z.to_vec()?.into_iter().eq((0..128).map(|at| if inside(at) {
+        2 * at as i32
+    } else {
+        0
+    })));
+    Ok(rig.launches().pop().unwrap_or_default())
+}
+
+fn without_a_compiler(rig: &Rig, real: bool) -> Result<(), Error> {
+    let device = install(rig)?;
+    // The shape that was bundled, two with other extents, and two that are not aligned.
+    let parts = [(8, 0), (7, 0), (3, 4), (8, 1), (5, 3)];
+    let ran = parts.map(|(rows, left)| add_part(rig, &device, real, rows, left).unwrap());
+    assert!(
+        real || (ran[0] != ran[1] && ran[1] == ran[2] && ran[2] != ran[3] && ran[3] == ran[4]),
+        "{ran:?}"
+    );
+
+    let mut x = device.full([4], 1)?;
+    let source = iota(&device, [11])?;
+    refused(pick(&mut x, &source, 3).launch(&device), &["was not launched"]);
+    pick(&mut x, &source.slice(1..)?, 2).launch(&device)?;
+    scale(&device, &mut x, "moved")?;
+    refused(
+        scale(&device, &mut x, "changed"),
+        &["bundles::scale::scale`", "stale", "was not found"],
+    );
+    tuned(&device, &mut x)?;
+    assert_eq!(x.to_vec()?, if real { [28, 31, 1, 1] } else { [1; 4] });
+
+    refused(increment::<32>(&mut x).launch(&device), &["launch::increment<32>`", "none has"]);
+    let hinted = increment::<8>(&mut x).hints(Hints::new().occupancy(2));
+    refused(hinted.launch(&device), &["only for other hints"]);
+    if !real {
+        let other = Device::cuda(1)?;
+        refused(program(&other), &["launch::add` for sm_100", "only for other architectures"]);
+    }
+    Ok(())
+}
+
+fn with_a_compiler(rig: &Rig, real: bool) -> Result<(), Error> {
+    let (device, before) = (install(rig)?, rig.compiles());
+    add_part(rig, &device, real, 8, 0)?;
+    assert_eq!(rig.compiles(), before);
+    add_part(rig, &device, real, 8, 1)?;
+    let mut x = device.full([4], 1)?;
+    scale(&device, &mut x, "changed")?;
+    assert_eq!((rig.compiles(), x.to_vec()?), (before + 2, vec![if real { 5 } else { 1 }; 4]));
+    Ok(())
+}
+
+on_both_drivers! {
+    fn a_bundle_runs_without_a_compiler_and_never_a_stale_kernel(real) {
+        let rig = Rig::new(!real);
+        match rig::stage().as_deref() {
+            None => {
+                rig.run("compile");
+                fs::remove_dir_all(rig.path("cache")).unwrap();
+                rig.run("with a compiler");
+                fs::remove_dir_all(rig.path("cache")).unwrap();
+                fs::remove_file(rig.path("tileiras")).unwrap();
+                rig.run("without");
+            }
+            Some("compile") => {
+                let arch = Device::cuda(0)?.arch().unwrap().to_string();
+                Bundle::compile(&[&arch], program)?.write(rig.path("kernels.bundle"))?;
+                assert!(rig.launches().is_empty());
+            }
+            Some("without") => without_a_compiler(&rig, real)?,
+            Some(_) => with_a_compiler(&rig, real)?,
+        }
+    }
+}
+
+#[test]
+fn the_program_sees_each_architecture_in_turn() -> Result<(), Error> {
+    let bundle = Bundle::compile(&["sm_100", "sm_90", "sm_100"], |device| {
+        assert!(!device.is_cpu());
+        let mut x = device.zeros([64])?;
+        match device.arch() {
+            Some(Arch(90)) => increment::<64>(&mut x).launch(device),
+            _ => increment::<4>(&mut x).launch(device),
+        }
+    })?;
+    let expected = [
+        ("kernels::launch::increment<4>", Arch(100)),
+        ("kernels::launch::increment<64>", Arch(90)),
+    ];
+    assert_eq!(Bundle::from_bytes(&bundle.to_bytes())?.kernels(), expected);
+    refused(Bundle::compile(&[], program), &["at least one architecture"]);
+    refused(Bundle::compile(&["hopper"], program), &["\"hopper\" is not a GPU architecture"]);
+    refused(Bundle::compile(&["sm_75"], program), &["sm_80"]);
+    Ok(())
+}
+
+#[test]
+fn a_bundle_of_format_1_is_still_read() -> Result<(), Error> {
+    let bundle = Bundle::from_bytes(FIXTURE)?;
+    assert_eq!(bundle.kernels(), [("kernels::launch::increment<64>", Arch(90))]);
+    assert_eq!(bundle.compiler_version(), "13.5.37");
+    assert!(bundle.to_bytes() == FIXTURE);
+    Ok(())
+}
+
+#[test]
+fn a_file_that_is_not_a_whole_bundle_is_refused() {
+    for at in (12..FIXTURE.len()).step_by(997).chain([FIXTURE.len() - 1]) {
+        let mut flipped = FIXTURE.to_vec();
+        flipped[at] ^= 1;
+        refused(Bundle::from_bytes(&flipped), &["damaged"]);
+        refused(Bundle::from_bytes(&FIXTURE[..at]), &["damaged"]);
+    }
+    let newer = [&FIXTURE[..8], &[2], &FIXTURE[9..]].concat();
+    refused(Bundle::from_bytes(&newer), &["has format 2", "reads format 1"]);
+    refused(Bundle::from_bytes(b""), &["not a bundle"]);
+    refused(Bundle::read("/dev/zero"), &["not a bundle"]);
+
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("absent/kernels.bundle");
+    refused(Bundle::read(&path), &["cannot read the bundle", "absent/kernels.bundle"]);
+    refused(Bundle::from_bytes(FIXTURE).unwrap().write(&path), &["cannot write the bundle"]);
+}
