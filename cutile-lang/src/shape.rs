@@ -73,7 +73,9 @@ impl<D: Dim> BroadcastDim<D> for One {
 
 /// Two shapes that line up in an element-wise operation, from their last axes, as in NumPy.
 #[diagnostic::on_unimplemented(
-    message = "the shapes `{Self}` and `{Other}` do not broadcast together"
+    message = "the shapes `{Self}` and `{Other}` do not broadcast together",
+    label = "these shapes do not broadcast",
+    note = "from the last axis on, two axes must be the same, or one of them must be written as `1`"
 )]
 pub trait Broadcast<Other> {
     /// The shape of the result.
@@ -142,6 +144,7 @@ macro_rules! shapes {
         impl<$($a: Dim),*> Rank<$rank> for ($($a,)*) {}
         #[diagnostic::do_not_recommend]
         impl Single for ($(one!($a),)*) {}
+        #[diagnostic::do_not_recommend]
         impl<$($a: BroadcastDim<$b>, $b),*> Broadcast<($($b,)*)> for ($($a,)*) {
             type Output = ($($a::Output,)*);
         }
@@ -155,9 +158,11 @@ macro_rules! shapes {
 macro_rules! uneven {
     ([$($lead:ident)*]) => {};
     ([$($lead:ident)*] $next:ident $unused:ident $($a:ident $b:ident)*) => {
+        #[diagnostic::do_not_recommend]
         impl<$($lead: Dim,)* $next: Dim, $($a: BroadcastDim<$b>, $b),*> Broadcast<($($b,)*)> for ($($lead,)* $next, $($a,)*) {
             type Output = ($($lead,)* $next, $($a::Output,)*);
         }
+        #[diagnostic::do_not_recommend]
         impl<$($lead: Dim,)* $next: Dim, $($a: BroadcastDim<$b>, $b),*> Broadcast<($($lead,)* $next, $($b,)*)> for ($($a,)*) {
             type Output = ($($lead,)* $next, $($a::Output,)*);
         }

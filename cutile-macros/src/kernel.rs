@@ -35,7 +35,6 @@ pub(crate) fn expand(options: TokenStream, mut item: ItemFn) -> TokenStream {
     let types = Types::new(&runtime).with_signature(&item.sig);
     let mut lowerable = validate::kernel(&types, &item).map_err(&mut report).is_ok();
     types.stage_bounds(&mut item.sig.generics);
-    bound_shapes(&mut item.sig, &private);
 
     let (arguments, signature) =
         (hidden("arguments", Span::call_site()), hidden("signature", Span::call_site()));
@@ -68,7 +67,7 @@ pub(crate) fn expand(options: TokenStream, mut item: ItemFn) -> TokenStream {
     let (params, where_clause) = (static_params(generics), &generics.where_clause);
     let launcher = quote! {
         #(#attrs)*
-        #[allow(clippy::too_many_arguments, clippy::used_underscore_binding)]
+        #[allow(clippy::too_many_arguments, clippy::multiple_bound_locations, clippy::used_underscore_binding)]
         #vis #safety #fn_token #ident<'launch, #(#params),*>(#(#inputs),*) -> #root::Launch<'launch> #where_clause
     };
     if !lowerable {
@@ -97,23 +96,6 @@ pub(crate) fn expand(options: TokenStream, mut item: ItemFn) -> TokenStream {
             }
             static INSTANCES: #private::Instances = #private::Instances::new();
             #private::launch(&INSTANCES, __define::<#(#names),*>, move |#arguments| { #(#passes)* })
-        }
-    }
-}
-
-/// Where an output's shape is a type parameter, the launcher needs the tensor that goes with it.
-fn bound_shapes(signature: &mut syn::Signature, private: &TokenStream) {
-    for input in &signature.inputs {
-        if let FnArg::Typed(input) = input
-            && let Some(last) = types::last_segment(&input.ty).filter(|last| is_output(last))
-            && let Ok((_, shape)) = validate::output(last)
-            && signature
-                .generics
-                .type_params()
-                .any(|param| types::as_ident(shape) == Some(&param.ident))
-        {
-            let bound = syn::parse_quote!(#shape: #private::HostShape);
-            signature.generics.make_where_clause().predicates.push(bound);
         }
     }
 }
@@ -224,7 +206,7 @@ fn parameter(
                 return tensor(host_side(true, last.arguments.to_token_stream()));
             }
             _ if is_output(last) => {
-                let (element, shape) = validate::output(last)?;
+                let (element, shape) = validate::output(last, generics)?;
                 return tensor(match shape::rank(shape) {
                     Some(rank) => host_side(true, quote_spanned!(span=> <#element, #rank>)),
                     None => (

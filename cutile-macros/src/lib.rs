@@ -72,8 +72,9 @@ pub fn S(extents: TokenStream) -> TokenStream {
 /// The expansion of an attribute that could not parse `item`. One of the wrong kind stays, so that
 /// its uses give no more errors.
 fn misplaced(item: Tokens, error: Error, message: &str) -> Tokens {
-    let Ok(parsed) = syn::parse2::<syn::Item>(item) else {
-        return error.into_compile_error();
+    let parsed = match syn::parse2::<syn::Item>(item) {
+        Ok(parsed) => parsed,
+        Err(syntax) => return syntax.into_compile_error(),
     };
     let span = match &parsed {
         syn::Item::Struct(item) => item.struct_token.span,

@@ -100,6 +100,7 @@ pub(crate) fn kernel_arg(item: &ItemStruct) -> TokenStream {
             }
 
             #[automatically_derived]
+            #[diagnostic::do_not_recommend]
             #[allow(unused_variables)]
             impl #impl_generics #root::KernelArg for #name #type_generics #where_clause {
                 type InKernel = #twin_name #type_generics;

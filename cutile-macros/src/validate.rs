@@ -85,7 +85,10 @@ pub(crate) fn ranked(ty: &PathSegment) -> syn::Result<()> {
 }
 
 /// Checks the arguments of a parameter's `Out`, `Band` or `Dealt`, and gives the first two.
-pub(crate) fn output(ty: &PathSegment) -> syn::Result<(&GenericArgument, &Type)> {
+pub(crate) fn output<'a>(
+    ty: &'a PathSegment,
+    generics: &syn::Generics,
+) -> syn::Result<(&'a GenericArgument, &'a Type)> {
     let (arguments, is_band) = (types::arguments(ty), ty.ident == "Band");
     let (first, tile) = match arguments[..] {
         [first, GenericArgument::Type(tile)] if !is_band => (first, tile),
@@ -113,6 +116,10 @@ pub(crate) fn output(ty: &PathSegment) -> syn::Result<(&GenericArgument, &Type)>
             return Err(Error::new_spanned(ty, message));
         }
     };
+    if generics.type_params().any(|param| types::as_ident(tile) == Some(&param.ident)) {
+        let message = "the rank of a kernel's output must be known: write its shape as `S![M, N]`, with const generics";
+        return Err(Error::new_spanned(tile, message));
+    }
     element(first).map(|()| (first, tile))
 }
 

@@ -1,5 +1,7 @@
 //! What the tests that cross crates share. As a second crate, it also has helpers for kernels to call.
 
+pub mod docs;
+
 use cutile_runtime::{CpuOptions, prelude::*};
 use std::{fmt::Debug, path::PathBuf, process::Command};
 

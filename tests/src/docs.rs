@@ -1,0 +1,34 @@
+//! The pages whose Rust blocks are doctests, and what their hidden lines may import.
+
+use cutile_runtime::prelude::*;
+
+macro_rules! pages {
+    ($($name:ident $path:literal)*) => {$(
+        #[cfg(doctest)]
+        #[doc = include_str!(concat!("../../", $path))]
+        mod $name {}
+    )*};
+}
+
+pages! {
+    command_line "docs/command-line.md"
+    cpu "docs/cpu.md"
+    host "docs/host.md"
+    language "docs/language.md"
+    migrating "docs/migrating.md"
+    settings "docs/settings.md"
+    tutorial "docs/tutorial.md"
+
+    kernel_arg "cutile-macros/docs/kernel_arg.md"
+    shape "cutile-macros/docs/shape.md"
+    tile_closure "cutile-macros/docs/tile_closure.md"
+    tile_fn "cutile-macros/docs/tile_fn.md"
+    tile_kernel "cutile-macros/docs/tile_kernel.md"
+    tile_struct "cutile-macros/docs/tile_struct.md"
+}
+
+/// `y = a * x + y`
+#[tile_kernel]
+pub fn saxpy<const B: usize>(y: Out<f32, S![B]>, a: f32, x: &Tensor<f32, 1>) {
+    y.store(a * x.load_like(&y) + y.load());
+}
