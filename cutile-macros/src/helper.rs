@@ -22,6 +22,7 @@ pub(crate) fn expand(tokens: TokenStream) -> TokenStream {
         }
         Ok(Item::Impl(mut item)) => {
             let mut types = types.with_generics(&item.generics);
+            let error = item.trait_.as_ref().and_then(|(path, _)| refuse_drop(path));
             types.visit_type(&item.self_ty);
             types.stage_bounds(&mut item.generics);
             types.stage_element(&mut item.self_ty);
@@ -40,7 +41,7 @@ pub(crate) fn expand(tokens: TokenStream) -> TokenStream {
                     _ => {}
                 }
             }
-            item.into_token_stream()
+            quote!(#error #item)
         }
         Ok(Item::Trait(mut item)) => {
             let types = types.with_generics(&item.generics);
@@ -63,6 +64,13 @@ pub(crate) fn expand(tokens: TokenStream) -> TokenStream {
             ),
         },
     }
+}
+
+/// What a destructor did would be lost at a run-time `break` or `return`.
+fn refuse_drop(implemented: &syn::Path) -> Option<TokenStream> {
+    let name = implemented.segments.last().filter(|last| last.ident == "Drop")?;
+    let message = "a kernel's values have no destructors: write a method, and call it";
+    Some(Error::new_spanned(name, message).into_compile_error())
 }
 
 /// Takes off a qualifier that kernel code cannot have, and returns the error for it.
