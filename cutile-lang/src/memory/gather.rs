@@ -2,7 +2,7 @@
 
 use super::{Window, padding::Origin};
 use crate::trace::{Binary, Tracer, Ty, Val};
-use cutile_ir::{Attrs, Inst, Opcode, Predicate, Type};
+use cutile_ir::{Attrs, Inst, Opcode, Payload, Predicate, Type};
 
 impl Tracer {
     /// `pointers` moved by `distance` elements, of any integer type.
@@ -33,7 +33,17 @@ impl Tracer {
     }
 
     /// An access to the lanes of `mask`. The first operand is the pointers, which give the shape.
-    pub(super) fn masked(&mut self, op: Opcode, operands: &[Val], mask: Val, attrs: Attrs) -> Inst {
+    pub(super) fn masked(
+        &mut self,
+        op: Opcode,
+        operands: &[Val],
+        mask: Val,
+        mut attrs: Attrs,
+    ) -> Inst {
+        // Only a view can go through the tensor memory accelerator.
+        if let Payload::Hints(hints) = &mut attrs.payload {
+            hints.iter_mut().for_each(|hints| hints.allow_tma = None);
+        }
         let dims = operands[0].ty.dims;
         let stretch = |t: &mut Self, val| {
             let val = t.broadcast(val, dims);

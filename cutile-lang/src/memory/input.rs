@@ -1,10 +1,10 @@
 //! Reading tensors.
 
-use super::{Out, Place, Ptr, handle_type};
+use super::{Out, Place, Ptr, Window, handle_type};
 use crate::{
     Element, Fits, Integer, LowerErrorKind, Rank, Scalar, Shape, Tile, Value,
     ops::rearrange::{last_two_swapped, vals},
-    trace::{Binary, Handle, Tracer, Ty, Val, trace},
+    trace::{Binary, Dims, Handle, Tracer, Ty, Val, trace},
     value::apply,
 };
 use cutile_ir::numeric;
@@ -154,6 +154,15 @@ fn gather(t: &mut Tracer, handle: Handle, index: &[Val], mask: Val, otherwise: V
     })
 }
 
+fn store(t: &mut Tracer, handle: Handle, step: Option<Dims>, index: Vec<Val>, tile: Val) {
+    t.function.may_race = true;
+    t.with_window(handle, (), |t, window| {
+        let place = Place { window: Window { step, ..window }, tile: tile.ty.dims, index };
+        t.check_place(&place);
+        t.store(&place, tile);
+    });
+}
+
 impl<T: Element, const R: usize> InOut<T, R> {
     /// Stores tile number `index`. Lanes outside the tensor are dropped, and the kernel stops if all are.
     ///
@@ -161,14 +170,16 @@ impl<T: Element, const R: usize> InOut<T, R> {
     /// No other block may read or write these elements during the launch.
     #[track_caller]
     pub unsafe fn store<S: Rank<R>>(self, index: [Scalar<usize>; R], tile: Tile<T, S>) {
-        trace(|t| {
-            t.with_window(self.handle, (), |t, window| {
-                t.function.may_race = true;
-                let place = Place { window, tile: S::DIMS, index: vals(index) };
-                t.check_place(&place);
-                t.store(&place, tile.val());
-            });
-        });
+        trace(|t| store(t, self.handle, None, vals(index), tile.val()));
+    }
+
+    /// As [`store`](Self::store), but the tile starts at the element `start`, which may be any.
+    ///
+    /// # Safety
+    /// No other block may read or write these elements during the launch.
+    #[track_caller]
+    pub unsafe fn store_at<S: Rank<R>>(self, start: [Scalar<usize>; R], tile: Tile<T, S>) {
+        trace(|t| store(t, self.handle, Some(Dims::NONE.padded(R)), vals(start), tile.val()));
     }
 
     /// Stores each lane where `mask` holds to the element that `index` names, if there is one.
@@ -219,6 +230,14 @@ macro_rules! access_hints {
     };
 }
 pub(super) use access_hints;
+
+impl<T: Element, const R: usize> In<T, R> {
+    access_hints!();
+}
+
+impl<T: Element, const R: usize> InOut<T, R> {
+    access_hints!();
+}
 
 impl<T: Element, S: Shape> Tiles<T, S> {
     /// Chooses what lanes outside the tensor read as.

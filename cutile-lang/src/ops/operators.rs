@@ -70,9 +70,35 @@ macro_rules! others {
             }
         }
 
-        impl<T: Number, $($shape)*> std::iter::Sum for $ty {
-            fn sum<I: Iterator<Item = Self>>(items: I) -> Self {
-                items.reduce(|a, b| apply(|t| t.binary(Binary::Add, a.val(), b.val()))).unwrap_or_default()
+        others!(@borrowed [$($shape)*] $ty, Signed Neg neg);
+        others!(@borrowed [$($shape)*] $ty, Bits Not not);
+        others!(@fold [$($shape)*] $ty, Sum sum Add 0);
+        others!(@fold [$($shape)*] $ty, Product product Mul 1);
+    };
+    (@borrowed [$($shape:tt)*] $ty:ty, $bound:ident $trait:ident $method:ident) => {
+        #[diagnostic::do_not_recommend]
+        impl<T: $bound, $($shape)*> $trait for &$ty {
+            type Output = $ty;
+            #[track_caller]
+            fn $method(self) -> $ty {
+                (*self).$method()
+            }
+        }
+    };
+    (@fold [$($shape:tt)*] $ty:ty, $trait:ident $method:ident $kind:ident $empty:literal) => {
+        impl<T: Number, $($shape)*> std::iter::$trait for $ty {
+            fn $method<I: Iterator<Item = Self>>(items: I) -> Self {
+                let combine = |a: Self, b: Self| apply(|t| t.operator(Binary::$kind, a.val(), b.val()));
+                // As in Rust, an empty sum of floats is -0.0.
+                let empty = if T::ELEM.is_float() && $empty == 0 { Self::TY.float(-0.0) } else { Self::TY.int($empty) };
+                items.reduce(combine).unwrap_or(Self::from_handle(empty.handle))
+            }
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl<'a, T: Number, $($shape)*> std::iter::$trait<&'a Self> for $ty {
+            fn $method<I: Iterator<Item = &'a Self>>(items: I) -> Self {
+                items.copied().$method()
             }
         }
     };
@@ -82,6 +108,15 @@ macro_rules! others {
             #[track_caller]
             fn $method(self, amount: R) -> Self {
                 apply(|t| t.shift(Binary::$trait, self.val(), amount.val()))
+            }
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl<T: Integer, R: Fits<$ty, Element: Integer>, $($shape)*> $trait<R> for &$ty {
+            type Output = $ty;
+            #[track_caller]
+            fn $method(self, amount: R) -> $ty {
+                (*self).$method(amount)
             }
         }
 

@@ -5,12 +5,12 @@ use cutile_ir::Opcode;
 use cutile_runtime::prelude::*;
 use std::collections::BTreeSet;
 
-/// Has the ops of control flow, which the other checks lack.
+/// Has a loop, a print, and a store that waits for two loads, which the other checks lack.
 #[tile_kernel]
 fn halvings(out: Out<i32, S![4]>, mut n: i32) {
     while n > 1 {
         n /= 2;
-        out.store(out.load() + 1);
+        out.store(out.load().maximum(out.load()) + 1);
     }
     if n < 0 {
         println!("{n} is negative");

@@ -70,11 +70,14 @@ table! { integer_ops<Integer> integer_rows |a, b, c|
     (a == b) as T + 2 * (a != c) as T => u8::from(a == b) + 2 * u8::from(a != c);
     (a < b) as T + 2 * (a <= b) as T => u8::from(a < b) + 2 * u8::from(a <= b);
     (a > b) as T + 2 * (a >= b) as T => u8::from(a > b) + 2 * u8::from(a >= b);
+    [a, b, c].iter().map(|x| !x ^ (x << 1) ^ (x >> 2)).sum::<Row<T>>() => [a, b, c].iter().map(|x| !x ^ (x << 1) ^ (x >> 2)).fold(0, T::wrapping_add);
+    [a, b].iter().product::<Row<T>>() + [c; 0].iter().product::<Row<T>>() => a.wrapping_mul(b).wrapping_add(1);
     (a < b).select(b, c) => if a < b { b } else { c };
 }
 
 table! { signed_ops<Signed> signed_rows |a, b, c|
     -a => a.wrapping_neg();
+    -&b => b.wrapping_neg();
     b.abs() => b.wrapping_abs();
     c.signum() => c.signum();
 }

@@ -83,6 +83,36 @@ fn scattered(out: &mut Tensor<i32, 2>, x: &Tensor<i32, 2>) {
     }
 }
 
+/// Stores through an axis order, at an element offset, and lane by lane, with hints.
+#[tile_kernel]
+fn placed<T: Element>(out: &mut Tensor<T, 2>, x: &Tensor<T, 1>, one: usize) {
+    let lanes = Tile::<i32, S![4]>::iota();
+    let backward = x.latency(2).tma(false).gather_or([3 - lanes], lanes != 0, x.at([0]));
+    let (out, square) = (out.latency(3), backward.reshape::<S![2, 2]>());
+    // SAFETY: there is one block.
+    unsafe {
+        out.transpose().tma(false).store([0, one], square);
+        out.store_at([one, 3], square);
+        out.scatter([Tile::splat(0), lanes], backward, lanes != 1);
+    }
+}
+
+fn places<T: Element>(device: &Device, [a, b, c, old]: [f64; 4]) -> Result<(), Error> {
+    let x = device.tensor([4], &make_all::<T>(&[a, b, c, old]))?;
+    let mut out = device.tensor([4, 4], &make_all(&[old; 16]))?;
+    run!(device, placed::<T>(&mut out, &x, 1).grid([1, 1, 1]));
+    let expected = [[a, old, b, a], [old, old, old, a], [a, b, old, b], [c, a, old, old]];
+    Report::default().same(T::NAME, &values(&out), &expected.concat());
+    Ok(())
+}
+
+/// Reads the last of a few rows whose starts lie past 2^31.
+#[tile_kernel]
+fn far(out: Out<u8, S![1, 4]>, x: &Tensor<u8, 2>, last: usize) {
+    let gathered = x.gather([Tile::splat(last as u32), Tile::<u32, S![1, 4]>::iota()]);
+    out.store(x.tiles::<S![1, 4]>().load([last, 0]) + gathered + x.at([last, 0]));
+}
+
 #[tile_kernel]
 fn pointers(out: &mut Tensor<i32, 1>, x: &Tensor<i32, 1>, skip: i64) {
     let lanes = Tile::<u32, S![8]>::iota();
@@ -180,6 +210,7 @@ checks! {
         pads::<bf16>(device)?;
         pads::<f64>(device)?;
         pads::<f16>(device)?;
+        pads::<tf32>(device)?;
     }
 
     fn windows_into_a_tensor(device) {
@@ -214,6 +245,21 @@ checks! {
         run!(device, scattered(&mut out, &x).grid([2, 1, 1]));
         let expected = [[1, 2, 3, 4, 5], [0, -5, -4, 99, -2], [9, 10, 11, 12, 13], [0, -13, -12, 99, -10]];
         assert_eq!(out.to_vec()?, expected.concat());
+    }
+
+    fn stores_of_each_width(device) {
+        places::<bool>(device, [1.0, 0.0, 1.0, 0.0])?;
+        for check in [places::<f8e5m2>, places::<i16>, places::<tf32>, places::<f64>] {
+            check(device, [1.0, 2.0, 3.0, -4.0])?;
+        }
+    }
+
+    fn offsets_past_32_bits(device) {
+        let pitch = (1 << 30) + 16;
+        let (mut x, mut out) = (device.zeros::<u8, 1>([2 * pitch + 4])?, device.zeros([1, 4])?);
+        x.slice_mut(2 * pitch..)?.copy_from_slice(&[10, 2, 3, 4])?;
+        run!(device, far(&mut out, &x.strided([3, 4], [pitch, 1])?, 2));
+        assert_eq!(out.to_vec()?, [30, 14, 16, 18]);
     }
 
     fn through_pointers(device) {
