@@ -30,6 +30,7 @@ impl<T, const R: usize> In<T, R> {
     pub fn store<V: StoreToInput>(self, _: V) {}
 }
 
+/// The bound is on the right operand: with one on the left, rustc would not consider the impl at all.
 macro_rules! arithmetic {
     ($generics:tt $ty:ty) => {
         arithmetic!($generics $ty, Add add);
@@ -39,10 +40,10 @@ macro_rules! arithmetic {
     };
     ([$($generics:tt)*] $ty:ty, $operator:ident $method:ident) => {
         #[doc(hidden)]
-        impl<T: TensorArithmetic, $($generics)*, Rhs> $operator<Rhs> for $ty {
-            type Output = T::Output;
-            fn $method(self, _: Rhs) -> T::Output {
-                T::result()
+        impl<T, $($generics)*, Rhs: TensorArithmetic> $operator<Rhs> for $ty {
+            type Output = Rhs::Output;
+            fn $method(self, _: Rhs) -> Rhs::Output {
+                Rhs::result()
             }
         }
     };

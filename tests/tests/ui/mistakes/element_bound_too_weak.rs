@@ -1,0 +1,8 @@
+use cutile_runtime::prelude::*;
+
+#[tile_kernel]
+fn kernel<T: Element>(y: Out<T, S![64]>, x: &Tensor<T, 1>) {
+    y.store(x.load_like(&y) + y.load());
+}
+
+fn main() {}

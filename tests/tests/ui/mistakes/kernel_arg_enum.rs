@@ -1,0 +1,9 @@
+use cutile_runtime::prelude::*;
+
+#[derive(KernelArg)]
+pub enum Activation {
+    Relu,
+    Gelu,
+}
+
+fn main() {}

@@ -1,0 +1,6 @@
+use cutile_runtime::prelude::*;
+
+#[tile_kernel]
+pub struct Kernel;
+
+fn main() {}

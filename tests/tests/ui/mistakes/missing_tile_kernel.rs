@@ -1,0 +1,7 @@
+use cutile_runtime::prelude::*;
+
+fn kernel(y: Out<f32, S![64]>, x: &Tensor<f32, 1>) {
+    y.store(x.load_like(&y));
+}
+
+fn main() {}

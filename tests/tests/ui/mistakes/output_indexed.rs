@@ -1,0 +1,9 @@
+use cutile_runtime::prelude::*;
+
+#[tile_kernel]
+fn kernel(y: Out<f32, S![64]>, x: &Tensor<f32, 1>) {
+    let [i] = y.index();
+    y[i] = x.at([i]);
+}
+
+fn main() {}

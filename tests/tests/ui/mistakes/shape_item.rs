@@ -1,0 +1,8 @@
+use cutile_runtime::prelude::*;
+
+#[tile_kernel]
+fn kernel(y: Out<f32, S![64]>, x: &Tensor<f32, 1>) {
+    y.store(Tile::splat(x.load_like(&y).item()));
+}
+
+fn main() {}

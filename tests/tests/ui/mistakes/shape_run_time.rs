@@ -1,0 +1,9 @@
+use cutile_runtime::prelude::*;
+
+#[tile_kernel]
+fn kernel(y: Out<f32, S![64]>, x: &Tensor<f32, 1>) {
+    let [n] = x.shape();
+    y.store(x.tiles::<S![n]>().load([0]));
+}
+
+fn main() {}

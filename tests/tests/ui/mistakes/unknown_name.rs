@@ -1,0 +1,8 @@
+use cutile_runtime::prelude::*;
+
+#[tile_kernel]
+fn kernel(y: Out<i32, S![1]>, n: i32) {
+    y.store(Tile::splat(n + m));
+}
+
+fn main() {}
