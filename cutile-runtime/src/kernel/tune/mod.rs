@@ -19,6 +19,7 @@ use once_cell::sync::OnceCell;
 use record::Record;
 use smallvec::SmallVec;
 use std::{any::TypeId, fmt::Write, time::Duration};
+use twox_hash::XxHash3_128;
 
 /// A candidate that takes longer than this to compile has tiles too large to win.
 const COMPILE_LIMIT: Duration = Duration::from_secs(60);
@@ -67,7 +68,8 @@ macro_rules! __autotune {
     };
     (@candidates $device:expr, $($names:tt = $values:tt => $launch:expr;)+) => {{
         static __TUNER: $crate::__private::Tuner = $crate::__private::Tuner::new();
-        __TUNER.launch($device, [$(::core::stringify!($values)),+].len(), &mut |wanted, visit| {
+        let sources = &[$(::core::stringify!($values $launch)),+];
+        __TUNER.launch($device, sources, &mut |wanted, visit| {
             let mut positions = 0usize..;
             $(if positions.next() == ::core::option::Option::Some(wanted) {
                 $crate::__autotune!(@constants $names = $values);
@@ -134,11 +136,11 @@ impl Tuner {
         Self(List::new())
     }
 
-    /// Launches the fastest of `count` candidates.
+    /// Launches the fastest of the candidates. `sources` has the text of each.
     pub fn launch(
         &'static self,
         device: &Device,
-        count: usize,
+        sources: &[&str],
         candidates: &mut Candidates<'_>,
     ) -> Result<&'static Tuning, Error> {
         static REHEARSED: Tuning = Tuning::NONE;
@@ -147,10 +149,10 @@ impl Tuner {
             self.0.find_or_add(|(known, _)| *known == bucket, || (bucket.clone(), OnceCell::new()));
         let tuning = match device.rehearsal()? {
             None => {
-                cell.get_or_try_init(|| Survey::of(device, &bucket, count, candidates)?.tune())?
+                cell.get_or_try_init(|| Survey::of(device, &bucket, sources, candidates)?.tune())?
             }
             Some(rehearsal) => {
-                let survey = Survey::of(device, &bucket, count, candidates)?;
+                let survey = Survey::of(device, &bucket, sources, candidates)?;
                 match cell.get_or_try_init(|| survey.stored().ok_or(())) {
                     // A bundle gets every candidate, since the CPU's winner may not be the GPU's.
                     Ok(tuning) if rehearsal.target.is_none() => tuning,
@@ -189,7 +191,7 @@ impl<'a, 'b> Survey<'a, 'b> {
     fn of(
         device: &'a Device,
         bucket: &Bucket,
-        count: usize,
+        sources: &[&str],
         candidates: &'a mut Candidates<'b>,
     ) -> Result<Self, Error> {
         let mut settings = Settings::clone(&*Settings::current()?);
@@ -211,11 +213,13 @@ impl<'a, 'b> Survey<'a, 'b> {
             bucket.tensors,
         );
         let (mut labels, mut jobs) = (Vec::new(), Vec::new());
-        for position in 0..count {
+        for (position, source) in sources.iter().enumerate() {
             let (label, job, code) = visit(candidates, position, |launch| {
                 let code = launch.recipe.instance().map(|code| code.fingerprint(device.arch()));
                 (launch.label(), launch.job(device), code.unwrap_or(0))
             })?;
+            // Candidates may differ in nothing but an argument.
+            let code = code ^ XxHash3_128::oneshot(source.as_bytes());
             let _ = writeln!(key, "candidate {code:032x} {label}");
             labels.push(label);
             jobs.push(job);

@@ -1,0 +1,32 @@
+//! Atomics and an explicit grid: counts the bytes of a text.
+
+use cutile_runtime::prelude::*;
+
+const TILE: usize = 1024;
+
+/// Every block may update an `Atomic` output anywhere, so it does not decide the grid.
+#[tile_kernel]
+fn histogram(counts: Atomic<u32, 1>, text: &Tensor<u8, 1>) {
+    let ([block, _, _], tiles) = (block_index(), text.tiles::<S![TILE]>());
+    let bytes = tiles.load([block]).cast::<i32>();
+    // A lane that names no element does nothing, so -1 drops the padding of the last tile.
+    counts.fetch_add([tiles.mask([block]).select(bytes, -1)], 1);
+}
+
+fn main() -> Result<(), Error> {
+    let device = Device::auto()?;
+    let source = include_bytes!("histogram.rs");
+    let text = device.tensor([source.len()], source)?;
+    let mut counts = device.zeros([256])?;
+    histogram(&mut counts, &text).grid([source.len().div_ceil(TILE), 1, 1]).launch(&device)?;
+
+    let mut expected = [0; 256];
+    source.iter().for_each(|&byte| expected[usize::from(byte)] += 1);
+    let counts = counts.to_vec()?;
+    assert_eq!(counts, expected);
+    println!("the letters of this example, counted on {device}:");
+    for letter in 'a'..='z' {
+        println!("{letter} {}", "#".repeat(counts[letter as usize].div_ceil(2) as usize));
+    }
+    Ok(())
+}
