@@ -279,7 +279,7 @@ checks! {
 
     fn fast_modes_of_f32(device) {
         let report = &mut Report::default();
-        agree(device, |out, x| approximate::<f32>(out, x), APPROXIMATE, false, report)?;
-        agree(device, |out, x| flushed::<f32>(out, x), FLUSHED, true, report)?;
+        agree(device, approximate::<f32>, APPROXIMATE, false, report)?;
+        agree(device, flushed::<f32>, FLUSHED, true, report)?;
     }
 }

@@ -64,8 +64,8 @@ table! { integer_ops<Integer> integer_rows |a, b, c|
     a.maximum(1).ilog2() as T => a.max(1).ilog2();
     a.is_power_of_two() as T => a > 0 && a.count_ones() == 1;
     (a >> 1).next_power_of_two() => ((a >> 1).max(0) as u128).next_power_of_two();
-    a.wrapping_abs() => (a as i128).abs();
-    a.unsigned_abs().cast::<T>() => (a as i128).abs();
+    a.wrapping_abs() => (a as i128).unsigned_abs();
+    a.unsigned_abs().cast::<T>() => (a as i128).unsigned_abs();
     a.is_negative() as T + 2 * a.is_positive() as T => u8::from((a as i128) < 0) + 2 * u8::from(a > 0);
     (a == b) as T + 2 * (a != c) as T => u8::from(a == b) + 2 * u8::from(a != c);
     (a < b) as T + 2 * (a <= b) as T => u8::from(a < b) + 2 * u8::from(a <= b);

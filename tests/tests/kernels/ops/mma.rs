@@ -129,7 +129,7 @@ checks! {
         plain::<f8e4m3, f8e4m3, f16>(device)?;
         plain::<f8e5m2, f8e5m2, f32>(device)?;
         plain::<f8e5m2, f8e5m2, f16>(device)?;
-        multiplies(device, |c, a, b| fast_product(c, a, b), RAGGED)?;
+        multiplies(device, fast_product, RAGGED)?;
     }
 
     fn of_integers(device) {
@@ -140,8 +140,8 @@ checks! {
     }
 
     fn of_batches(device) {
-        multiplies(device, |c, a, b| batched::<bf16, f32>(c, a, b), BATCHES)?;
-        multiplies(device, |c, a, b| batched::<i8, i32>(c, a, b), BATCHES)?;
+        multiplies(device, batched::<bf16, f32>, BATCHES)?;
+        multiplies(device, batched::<i8, i32>, BATCHES)?;
     }
 
     fn of_vectors(device) {

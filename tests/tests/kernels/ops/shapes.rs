@@ -168,13 +168,13 @@ checks! {
     }
 
     fn ragged_tensors_of_every_rank(device) {
-        ranked(device, |out, x| rank_0(out, x), [])?;
-        ranked(device, |out, x| rank_1(out, x), [4])?;
-        ranked(device, |out, x| rank_2(out, x), [2, 4])?;
-        ranked(device, |out, x| rank_3(out, x), [2, 1, 4])?;
-        ranked(device, |out, x| rank_4(out, x), [2, 2, 2, 4])?;
-        ranked(device, |out, x| rank_5(out, x), [1, 2, 2, 2, 4])?;
-        ranked(device, |out, x| rank_6(out, x), [2, 2, 1, 2, 2, 4])?;
+        ranked(device, rank_0, [])?;
+        ranked(device, rank_1, [4])?;
+        ranked(device, rank_2, [2, 4])?;
+        ranked(device, rank_3, [2, 1, 4])?;
+        ranked(device, rank_4, [2, 2, 2, 4])?;
+        ranked(device, rank_5, [1, 2, 2, 2, 4])?;
+        ranked(device, rank_6, [2, 2, 1, 2, 2, 4])?;
     }
 
     fn tensors_of_rank_0(device) {
