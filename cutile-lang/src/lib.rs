@@ -37,7 +37,7 @@ pub mod __private {
         argument::{Lift, LiftNumber, LiftOther, Named, NotArg, Probe},
         control::{
             Call, Flow, Jumped, Label, Restore, Witness, boolean, branch, call, check_patterns,
-            enumerate, float, int, iterate, kernel_body, known, labeled, negative_int, no_else,
+            enumerate, float, from_fn, int, iterate, kernel_body, known, labeled, negative_int,
             print::{Message, Spec, fails},
             range, range_from, repeat, settle, update,
         },

@@ -70,26 +70,6 @@ pub fn boolean(condition: impl Condition) -> Scalar<bool> {
     Scalar::from_handle(condition.condition().handle)
 }
 
-/// What an `if` without an `else` can give.
-#[diagnostic::on_unimplemented(message = "this `if` gives a `{R}`, so it needs an `else`")]
-pub trait NoElse<R> {
-    /// The missing arm's value.
-    fn unit() -> R;
-}
-
-#[diagnostic::do_not_recommend]
-impl NoElse<()> for () {
-    fn unit() {}
-}
-
-/// The arm that an `if` lacks.
-pub fn no_else<R>() -> R
-where
-    (): NoElse<R>,
-{
-    <() as NoElse<R>>::unit()
-}
-
 /// The guard of a `match` on host values, which must be decided while lowering.
 #[track_caller]
 pub fn known(condition: impl Condition) -> bool {

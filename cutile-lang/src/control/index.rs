@@ -94,3 +94,8 @@ pub fn update<T: Carry + Clone>(
         replace_if(index, position, item, &changed);
     }
 }
+
+/// `std::array::from_fn`, with indices that a kernel can compute with.
+pub fn from_fn<T, const N: usize>(mut item: impl FnMut(Scalar<usize>) -> T) -> [T; N] {
+    std::array::from_fn(|index| item(Scalar::constant(index)))
+}

@@ -15,9 +15,9 @@ pub use carry::{Carry, Restore, Vars};
 pub(crate) use flow::run_loop;
 pub use flow::{
     Flow, Iterate, Jumped, Label, boolean, branch, enumerate, iterate, kernel_body, known, labeled,
-    no_else, repeat, settle,
+    repeat, settle,
 };
-pub use index::update;
+pub use index::{from_fn, update};
 pub use literal::{float, int, negative_int};
 pub use pattern::check_patterns;
 pub use range::{Range, Steps, range, range_from};

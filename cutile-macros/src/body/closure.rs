@@ -9,7 +9,7 @@ use super::{
 use crate::runtime::hidden;
 use proc_macro2::{Ident, TokenStream};
 use quote::{quote, quote_spanned};
-use syn::{Expr, Pat, ReturnType, Stmt, visit::Visit, visit_mut::VisitMut};
+use syn::{Expr, Pat, ReturnType, Stmt, spanned::Spanned, visit::Visit, visit_mut::VisitMut};
 
 impl Rewriter<'_> {
     pub(super) fn closure(&mut self, mut closure: syn::ExprClosure) -> Expr {
@@ -62,6 +62,14 @@ impl Rewriter<'_> {
     }
 
     pub(super) fn call(&mut self, mut call: syn::ExprCall) -> Expr {
+        if let Expr::Path(syn::ExprPath { path, .. }) = &*call.func
+            && path
+                .segments
+                .last()
+                .is_some_and(|last| last.ident == "size_of" && !last.arguments.is_none())
+        {
+            return self.lift(call.func.span(), &quote!(#call));
+        }
         let closure = self.scopes.call(&call.func);
         *call.func = match *call.func {
             callee if closure.is_some() => callee,

@@ -62,6 +62,15 @@ fn has_let(condition: &Expr) -> bool {
     conjuncts(condition).iter().any(|part| matches!(part, Expr::Let(_)))
 }
 
+/// `{ let _: () = value; }`, so that rustc reports any other type on the user's own value.
+fn as_unit(span: Span, value: Expr) -> Expr {
+    let mut block: syn::Block = syn::parse_quote_spanned!(span=> { let _: () = (); });
+    if let [Stmt::Local(syn::Local { init: Some(init), .. })] = &mut block.stmts[..] {
+        *init.expr = value;
+    }
+    block_expr(block)
+}
+
 fn unit(span: Span) -> Expr {
     Expr::Verbatim(quote_spanned!(span=> ()))
 }
@@ -150,14 +159,12 @@ impl Rewriter<'_> {
 
     pub(super) fn if_expr(&mut self, expr: syn::ExprIf) -> Expr {
         let span = expr.if_token.span;
-        let otherwise = expr.else_branch.map_or_else(
-            || {
-                let private = self.private(span);
-                syn::parse_quote_spanned!(span=> #private::no_else())
-            },
-            |(_, otherwise)| *otherwise,
-        );
-        self.branch(span, *expr.cond, [block_expr(expr.then_branch), otherwise])
+        let then = block_expr(expr.then_branch);
+        let arms = match expr.else_branch {
+            Some((_, otherwise)) => [then, *otherwise],
+            None => [as_unit(span, then), unit(span)],
+        };
+        self.branch(span, *expr.cond, arms)
     }
 
     /// A `loop`, or a `while` whose body begins with its test.

@@ -136,6 +136,18 @@ impl Rewriter<'_> {
             let root = self.types.runtime.root(span);
             return Expr::Verbatim(quote_spanned!(span=> #root::Scalar::<#ty>::#item));
         }
+        // These of std's functions would take or give host values.
+        if let [.., module, item] = &segments.iter().collect::<Vec<_>>()[..]
+            && item.arguments.is_none()
+            && (segments.len() == 2 || types::is_one_of(&segments[0].ident, &["std", "core"]))
+        {
+            let (root, private) = (self.types.runtime.root(span), self.private(span));
+            if module.ident == "cmp" && types::is_one_of(&item.ident, &["min", "max"]) {
+                return Expr::Verbatim(quote_spanned!(span=> #root::Scalar::#item));
+            } else if module.ident == "array" && item.ident == "from_fn" {
+                return Expr::Verbatim(quote_spanned!(span=> #private::#item));
+            }
+        }
         if called { Expr::Path(expr) } else { self.lift(span, &quote!(#expr)) }
     }
 

@@ -43,7 +43,11 @@ impl Rewriter<'_> {
                 let Ok(magnitude) = int.base10_parse::<u64>() else {
                     return Some(refuse(span, "a kernel's integers have at most 64 bits"));
                 };
-                let (ty, magnitude) = (typed(INTEGERS), Literal::i128_suffixed(magnitude.into()));
+                // One too great for `i32` can be meant only as the type itself, whatever its name.
+                let great = cast
+                    .filter(|ty| magnitude > i32::MAX as u64 && types::last_segment(ty).is_some());
+                let ty = typed(INTEGERS).or_else(|| great.map(|ty| quote!(::<#ty>)));
+                let magnitude = Literal::i128_suffixed(magnitude.into());
                 let function = if negative {
                     quote_spanned!(span=> negative_int)
                 } else {

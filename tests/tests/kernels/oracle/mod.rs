@@ -20,4 +20,5 @@ mod control;
 mod data;
 mod functions;
 mod generated;
+mod idioms;
 mod numbers;
