@@ -11,8 +11,10 @@ macro_rules! pages {
 }
 
 pages! {
+    autotuning "docs/autotuning.md"
     command_line "docs/command-line.md"
     cpu "docs/cpu.md"
+    deployment "docs/deployment.md"
     host "docs/host.md"
     language "docs/language.md"
     migrating "docs/migrating.md"
