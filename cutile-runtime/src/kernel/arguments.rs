@@ -73,13 +73,12 @@ impl<'a> Arguments<'a> {
     /// Passes a tensor. If the kernel writes it, the launcher's signature holds it by `&mut`.
     #[inline]
     pub fn tensor<T: Element, const R: usize>(&mut self, tensor: &'a Tensor<T, R>) {
-        let tensor = tensor.raw();
-        self.slots.push(tensor.address);
-        self.slots
-            .extend_from_slice(&std::array::from_fn::<_, R, _>(|axis| tensor.shape[axis] as u64));
-        self.slots
-            .extend_from_slice(&std::array::from_fn::<_, R, _>(|axis| tensor.strides[axis] as u64));
-        self.tensors.push(tensor);
+        // Single pushes stay inline, where extending by a slice calls `memmove`.
+        self.slots.push(tensor.address());
+        for words in [tensor.shape(), tensor.strides()] {
+            words.into_iter().for_each(|word| self.slots.push(word as u64));
+        }
+        self.tensors.push(tensor.raw());
     }
 }
 

@@ -133,7 +133,7 @@ impl Launch<'_> {
             tensors
                 .iter()
                 .zip(&instance.tensors)
-                .map(|(tensor, param)| (tensor.storage, param.role != Role::Input)),
+                .map(|(tensor, param)| (tensor.storage, !matches!(param.role, Role::Input))),
         );
         // SAFETY: the tensors were found to be this device's, and no output to be aliased. The macro
         // passes the slots in the order in which it declares the parameters. The code assumes only

@@ -59,15 +59,16 @@ impl Planner<'_> {
                 });
             }
         }
-        let outputs = self.pairs().enumerate().filter(|(_, (param, _))| param.role != Role::Input);
-        for (position, (param, tensor)) in outputs {
-            let mut others = self.pairs().enumerate().filter(|(other, _)| *other != position);
-            if let Some((_, (other, _))) = others.find(|(_, (_, other))| tensor.overlaps(other)) {
-                return Err(LaunchError::Aliased {
-                    kernel,
-                    argument: param.name,
-                    other: other.name,
-                });
+        for (param, tensor) in self.pairs().filter(|(param, _)| !matches!(param.role, Role::Input))
+        {
+            for (other, theirs) in self.pairs() {
+                if other.slot != param.slot && tensor.overlaps(theirs) {
+                    return Err(LaunchError::Aliased {
+                        kernel,
+                        argument: param.name,
+                        other: other.name,
+                    });
+                }
             }
         }
         Ok(())
