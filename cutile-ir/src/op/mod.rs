@@ -137,3 +137,10 @@ pub enum Flag {
     Padding,
     Token,
 }
+
+impl Opcode {
+    /// Whether it multiplies matrices.
+    pub fn is_mma(self) -> bool {
+        matches!(self, Self::MmaF | Self::MmaI | Self::MmaScaled)
+    }
+}

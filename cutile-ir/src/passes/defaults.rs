@@ -8,7 +8,7 @@ const LARGE_ACCUMULATOR: u64 = 128 * 256;
 pub(super) fn choose(function: &mut Function, mut hints: EntryHints) {
     let mut accumulated = 0;
     function.body.walk(&mut |inst| {
-        if matches!(inst.op, Opcode::MmaF | Opcode::MmaI | Opcode::MmaScaled) {
+        if inst.op.is_mma() {
             accumulated += function.ty(inst.results[0]).as_tile().map_or(0, |tile| tile.elements());
         }
     });

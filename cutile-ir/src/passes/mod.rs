@@ -7,8 +7,10 @@ mod arguments;
 mod checks;
 mod dead_code;
 mod defaults;
+mod empty_loops;
 mod faults;
 mod fuse;
+mod interior;
 mod narrow;
 mod tokens;
 
@@ -57,8 +59,10 @@ pub fn specialize(function: &mut Function, launch: &Specialization<'_>) -> Vec<S
     }
     // Before narrowing, which hides that an index is a loop's counter.
     tokens::thread(function, launch.read_only);
-    narrow::to_32_bits(function);
     defaults::choose(function, launch.hints);
+    interior::split(function);
+    narrow::to_32_bits(function);
+    empty_loops::clamp(function);
     let sites = faults::report(function);
     dead_code::remove(function);
     sites
