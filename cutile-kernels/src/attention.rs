@@ -144,7 +144,7 @@ fn attend<
 }
 
 #[tile_kernel]
-pub(crate) fn attention_kernel<
+fn attention_kernel<
     T: Float + Mma,
     const M: usize,
     const N: usize,

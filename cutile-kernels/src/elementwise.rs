@@ -1,6 +1,9 @@
 //! Kernels that move each element once.
 
-use crate::{Epilogue, Silu, rows::with_row_tile};
+use crate::{
+    Epilogue, Silu,
+    rows::{light_hints, with_row_tile},
+};
 use cutile_runtime::prelude::*;
 
 /// The shape of the tiles that [`map`] and [`zip_map`] give to their functions.
@@ -76,7 +79,7 @@ pub fn add<T: Number>(
 }
 
 #[tile_kernel]
-pub(crate) fn silu_mul_kernel<T: Float, const R: usize, const N: usize>(
+fn silu_mul_kernel<T: Float, const R: usize, const N: usize>(
     y: Out<T, S![R, N]>,
     gate: &Tensor<T, 2>,
     up: &Tensor<T, 2>,
@@ -95,12 +98,13 @@ pub fn silu_mul<T: Float>(
     gate: &Tensor<T, 2>,
     up: &Tensor<T, 2>,
 ) -> Result<(), Error> {
-    with_row_tile!(y.shape()[1].min(1024), |R, N| silu_mul_kernel::<T, R, N>(y, gate, up))
-        .launch(device)
+    with_row_tile!(y.shape()[1].min(2048), |R, N| silu_mul_kernel::<T, R, N>(y, gate, up)
+        .hints(light_hints(N)))
+    .launch(device)
 }
 
 #[tile_kernel]
-pub(crate) fn transpose_kernel<T: Element, const M: usize, const N: usize>(
+fn transpose_kernel<T: Element, const M: usize, const N: usize>(
     y: Out<T, S![M, N]>,
     x: &Tensor<T, 2>,
 ) {
@@ -115,5 +119,9 @@ pub fn transpose<T: Element>(
     y: &mut Tensor<T, 2>,
     x: &Tensor<T, 2>,
 ) -> Result<(), Error> {
-    transpose_kernel::<T, 64, 64>(y, x).launch(device)
+    match size_of::<T>() {
+        ..=2 => transpose_kernel::<T, 128, 128>(y, x),
+        _ => transpose_kernel::<T, 64, 64>(y, x),
+    }
+    .launch(device)
 }

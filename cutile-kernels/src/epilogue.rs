@@ -1,7 +1,7 @@
 //! Activations, which a matrix product can apply before it stores its result.
 
 use cutile_runtime::prelude::*;
-use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E};
+use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 /// A function that [`matmul_fused`](crate::matmul_fused) applies to each element of its result.
 ///
@@ -41,7 +41,7 @@ epilogues! {
     /// `max(x, 0)`
     Relu(x) { x.maximum(0.0) }
     /// `x / (1 + e^-x)`
-    Silu(x) { x.div_with(1.0 + (x * -LOG2_E).exp2_with(Mode::FLUSH), Mode::APPROX) }
+    Silu(x) { x.div_with(1.0 + crate::rows::exp(-x), Mode::APPROX) }
     /// The Gaussian error linear unit, `x · Φ(x)`.
     Gelu(x) { 0.5 * x * (x * -FRAC_1_SQRT_2).erfc() }
     /// [`Gelu`] by its usual approximation with `tanh`, which is much faster, and within 1e-3 · max(|x|, 1).

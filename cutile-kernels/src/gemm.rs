@@ -1,6 +1,9 @@
 //! Matrix products. A transposed operand is a transposed view: its strides tell the compiler.
 
-use crate::{Epilogue, Identity};
+use crate::{
+    Epilogue,
+    tiling::{Tiling, with_tiling},
+};
 use cutile_runtime::prelude::*;
 
 /// Tile `[i, j]` of `a × b`.
@@ -26,28 +29,21 @@ fn check_shapes([m, n]: [usize; 2], a: [usize; 2], b: [usize; 2]) {
     );
 }
 
-#[tile_kernel(occupancy = 1)]
-pub(crate) fn gemm_kernel<
-    T: Mma,
-    U: AnyFloat,
-    E: Epilogue,
-    const M: usize,
-    const N: usize,
-    const K: usize,
->(
+#[tile_kernel]
+fn gemm_kernel<T: Mma, U: AnyFloat, const M: usize, const N: usize, const K: usize>(
     c: Dealt<U, S![M, N]>,
     a: &Tensor<T, 2>,
     b: &Tensor<T, 2>,
-    scale: f32,
 ) {
     check_shapes(c.shape(), a.shape(), b.shape());
     for out in c {
-        out.store(E::apply(product::<T, M, N, K>(a, b, out.index()) * scale).cast());
+        out.store(product::<T, M, N, K>(a, b, out.index()).cast());
     }
 }
 
-#[tile_kernel(occupancy = 1)]
-pub(crate) fn gemm_bias_kernel<
+/// Without `has_bias`, `bias` is empty.
+#[tile_kernel]
+fn fused_gemm_kernel<
     T: Mma,
     U: AnyFloat,
     E: Epilogue,
@@ -60,16 +56,24 @@ pub(crate) fn gemm_bias_kernel<
     b: &Tensor<T, 2>,
     scale: f32,
     bias: &Tensor<U, 1>,
+    has_bias: bool,
 ) {
     check_shapes(c.shape(), a.shape(), b.shape());
-    assert!(bias.len() == c.shape()[1], "`bias` must have one element for each column of `c`");
+    assert!(
+        !has_bias | (bias.len() == c.shape()[1]),
+        "`bias` must have one element for each column of `c`"
+    );
     for out in c {
-        let bias = bias.tiles::<S![N]>().tma(false).load([out.index()[1]]).cast::<f32>();
+        let bias = if has_bias {
+            bias.tiles::<S![N]>().tma(false).load([out.index()[1]]).cast::<f32>()
+        } else {
+            Tile::zeros()
+        };
         out.store(E::apply(product::<T, M, N, K>(a, b, out.index()) * scale + bias).cast());
     }
 }
 
-#[tile_kernel(occupancy = 1)]
+#[tile_kernel]
 fn batched_gemm_kernel<T: Mma, U: AnyFloat, const M: usize, const N: usize, const K: usize>(
     c: Dealt<U, S![1, M, N]>,
     a: &Tensor<T, 3>,
@@ -96,53 +100,6 @@ fn batched_gemm_kernel<T: Mma, U: AnyFloat, const M: usize, const N: usize, cons
     }
 }
 
-/// Evaluates `$launch` with `$M`, `$N` and `$K` set to the tiles that [`Tiling::of`] chose.
-macro_rules! with_tiling {
-    ($tiling:expr, |$M:ident, $N:ident, $K:ident| $launch:expr) => {
-        with_tiling!(@ $tiling, $M, $N, $K, $launch;
-            Plain => 64, 64, 16, 1; FewRows => 64, 32, 256, 1; Small => 64, 128, 128, 1; Medium => 128, 128, 128, 1; Large => 128, 256, 64, 1; Paired => 256, 256, 64, 2)
-    };
-    (@ $tiling:expr, $M:ident, $N:ident, $K:ident, $launch:expr; $($name:ident => $m:literal, $n:literal, $k:literal, $ctas:literal);*) => {
-        match $tiling {
-            $(Tiling::$name => {
-                const $M: usize = $m;
-                const $N: usize = $n;
-                const $K: usize = $k;
-                $launch.hints(Hints::new().ctas($ctas))
-            })*
-        }
-    };
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Tiling {
-    /// For `f32`, which tensor cores do not multiply.
-    Plain,
-    FewRows,
-    Small,
-    Medium,
-    Large,
-    /// Two thread blocks share each tile, and the loads for it.
-    Paired,
-}
-
-impl Tiling {
-    fn of<T>(device: &Device, [batches, m, n]: [usize; 3]) -> Self {
-        let tiles = |rows: usize, columns: usize| {
-            batches.saturating_mul(m.div_ceil(rows)).saturating_mul(n.div_ceil(columns))
-        };
-        let full = device.multiprocessors() * 3 / 4;
-        match () {
-            () if size_of::<T>() > 2 => Self::Plain,
-            () if m <= 64 => Self::FewRows,
-            () if tiles(256, 256) * 2 >= full && m > 128 => Self::Paired,
-            () if tiles(128, 256) >= full => Self::Large,
-            () if tiles(128, 128) >= full => Self::Medium,
-            () => Self::Small,
-        }
-    }
-}
-
 /// `c = a × b`, summed in `f32`. The operands are `f32`, `tf32`, `f16`, `bf16` or 8-bit floats.
 pub fn matmul<T: Mma, U: AnyFloat>(
     device: &Device,
@@ -150,7 +107,11 @@ pub fn matmul<T: Mma, U: AnyFloat>(
     a: &Tensor<T, 2>,
     b: &Tensor<T, 2>,
 ) -> Result<(), Error> {
-    matmul_fused(device, c, a, b, 1.0, None, Identity)
+    let [m, n] = c.shape();
+    with_tiling!(Tiling::of::<T>(device, [1, m, n]), |M, N, K| gemm_kernel::<T, U, M, N, K>(
+        c, a, b
+    ))
+    .launch(device)
 }
 
 /// `c = epilogue(scale · (a × b) + bias)`, where `bias` has one element for each column.
@@ -166,11 +127,19 @@ pub fn matmul_fused<T: Mma, U: AnyFloat, E: Epilogue>(
     bias: Option<&Tensor<U, 1>>,
     _epilogue: E,
 ) -> Result<(), Error> {
-    let [m, n] = c.shape();
-    with_tiling!(Tiling::of::<T>(device, [1, m, n]), |M, N, K| match bias {
-        Some(bias) => gemm_bias_kernel::<T, U, E, M, N, K>(c, a, b, scale, bias),
-        None => gemm_kernel::<T, U, E, M, N, K>(c, a, b, scale),
-    })
+    let ([m, n], none) = (c.shape(), device.zeros([0])?);
+    let tiling = Tiling::of::<T>(device, [1, m, n]);
+    // With four warps, this accumulator leaves no registers for an epilogue.
+    let warps = if tiling == Tiling::Medium { Hints::new().worker_warps(8) } else { Hints::new() };
+    with_tiling!(tiling, |M, N, K| fused_gemm_kernel::<T, U, E, M, N, K>(
+        c,
+        a,
+        b,
+        scale,
+        bias.unwrap_or(&none),
+        bias.is_some()
+    ))
+    .hints(warps)
     .launch(device)
 }
 

@@ -27,6 +27,7 @@ mod norm;
 mod reduce;
 mod rows;
 mod softmax;
+mod tiling;
 
 pub use attention::{Attention, attention};
 pub use decode::decode_attention;

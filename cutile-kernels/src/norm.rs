@@ -1,6 +1,9 @@
 //! RMS norm and layer norm, over each row.
+//!
+//! A block holds the first tile of its rows in registers and loops over any others. Where one tile
+//! covers a row, which a launch knows, the loops vanish and each element is read once.
 
-use crate::rows::{load_f32, with_row_tile};
+use crate::rows::{heavy_hints, light_hints, load_f32, with_row_tile};
 use cutile_runtime::prelude::*;
 
 /// Tile number `k` of a vector that has one element for each column.
@@ -39,7 +42,7 @@ fn store_rms_norm<T: Float, const R: usize, const N: usize>(
 }
 
 #[tile_kernel]
-pub(crate) fn rms_norm_kernel<T: Float, const R: usize, const N: usize>(
+fn rms_norm_kernel<T: Float, const R: usize, const N: usize>(
     y: Band<T, S![R, N], 1>,
     x: &Tensor<T, 2>,
     weight: &Tensor<T, 1>,
@@ -58,12 +61,13 @@ pub fn rms_norm<T: Float>(
     weight: &Tensor<T, 1>,
     epsilon: f32,
 ) -> Result<(), Error> {
-    with_row_tile!(x.shape()[1], |R, N| rms_norm_kernel::<T, R, N>(y, x, weight, epsilon))
-        .launch(device)
+    with_row_tile!(x.shape()[1], |R, N| rms_norm_kernel::<T, R, N>(y, x, weight, epsilon)
+        .hints(light_hints(N)))
+    .launch(device)
 }
 
 #[tile_kernel]
-pub(crate) fn add_rms_norm_kernel<T: Float, const R: usize, const N: usize>(
+fn add_rms_norm_kernel<T: Float, const R: usize, const N: usize>(
     y: Band<T, S![R, N], 1>,
     residual: Band<T, S![R, N], 1>,
     x: &Tensor<T, 2>,
@@ -93,12 +97,13 @@ pub fn add_rms_norm<T: Float>(
 ) -> Result<(), Error> {
     with_row_tile!(x.shape()[1], |R, N| add_rms_norm_kernel::<T, R, N>(
         y, residual, x, weight, epsilon
-    ))
+    )
+    .hints(heavy_hints(N)))
     .launch(device)
 }
 
 #[tile_kernel]
-pub(crate) fn layer_norm_kernel<T: Float, const R: usize, const N: usize>(
+fn layer_norm_kernel<T: Float, const R: usize, const N: usize>(
     y: Band<T, S![R, N], 1>,
     x: &Tensor<T, 2>,
     weight: &Tensor<T, 1>,
@@ -150,6 +155,7 @@ pub fn layer_norm<T: Float>(
     bias: &Tensor<T, 1>,
     epsilon: f32,
 ) -> Result<(), Error> {
-    with_row_tile!(x.shape()[1], |R, N| layer_norm_kernel::<T, R, N>(y, x, weight, bias, epsilon))
-        .launch(device)
+    with_row_tile!(x.shape()[1], |R, N| layer_norm_kernel::<T, R, N>(y, x, weight, bias, epsilon)
+        .hints(heavy_hints(N)))
+    .launch(device)
 }

@@ -1,9 +1,6 @@
 //! What the kernels that work row by row share.
-//!
-//! A block holds the first tile of its rows in registers and loops over any others. Where one tile
-//! covers a row, which a launch knows, the loops vanish and each element is read once.
 
-use cutile_runtime::prelude::*;
+use cutile_runtime::{prelude::*, shape::Dim};
 
 /// Evaluates `$launch` with the constants `$R` and `$N` set to a tile that suits rows of `$columns`.
 macro_rules! with_row_tile {
@@ -25,19 +22,28 @@ pub(crate) use with_row_tile;
 
 /// Tile number `[i, k]`, as `f32`.
 #[tile_fn]
-pub(crate) fn load_f32<T: Float, const R: usize, const N: usize>(
-    rows: Tiles<T, S![R, N]>,
+pub(crate) fn load_f32<T: Float, R: Dim, N: Dim>(
+    rows: Tiles<T, (R, N)>,
     i: usize,
     k: usize,
-) -> Tile<f32, S![R, N]> {
+) -> Tile<f32, (R, N)> {
     rows.load([i, k]).cast()
 }
 
-/// `e` to the power `x - shift`, by the hardware's base-2 approximation.
+/// `e` to the power `x`, by the hardware's base-2 approximation.
 #[tile_fn]
-pub(crate) fn exp_shifted<const R: usize, const N: usize>(
-    x: Tile<f32, S![R, N]>,
-    shift: Tile<f32, S![R, 1]>,
-) -> Tile<f32, S![R, N]> {
-    ((x - shift) * std::f32::consts::LOG2_E).exp2_with(Mode::FLUSH)
+pub(crate) fn exp<S: Shape>(x: Tile<f32, S>) -> Tile<f32, S> {
+    (x * std::f32::consts::LOG2_E).exp2_with(Mode::FLUSH)
+}
+
+/// Hints for a kernel that does little with each of a tile's `width` columns: more warps, once each
+/// thread would have more than one wide load.
+pub(crate) fn light_hints(width: usize) -> Hints {
+    Hints::new().worker_warps(if width >= 2048 { 8 } else { 4 })
+}
+
+/// Hints for a kernel that holds several such tiles. Left alone, the compiler spends so many
+/// registers on them that too few blocks run at once to keep memory busy.
+pub(crate) fn heavy_hints(width: usize) -> Hints {
+    if width > 4096 { Hints::new().worker_warps(8).occupancy(4) } else { Hints::new().occupancy(8) }
 }

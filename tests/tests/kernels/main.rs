@@ -3,6 +3,7 @@
 mod cases;
 mod items;
 mod launch;
+mod library;
 mod limits;
 mod main_job;
 mod messages;

@@ -1,0 +1,103 @@
+use super::{Real, dot, expect, input, refusal};
+use cutile_kernels::{self as kernels, Epilogue, Gelu, GeluTanh, Identity, Relu, Silu};
+use cutile_runtime::prelude::*;
+use tests::{assert_close, on_both_devices};
+
+/// `a × bᵀ`, where both have rows of `k`.
+fn product(a: &[f64], b: &[f64], k: usize) -> Vec<f64> {
+    a.chunks(k).flat_map(|row| b.chunks(k).map(move |column| dot(row, column))).collect()
+}
+
+/// Each operand is given as it lies, or as a transposed view of its transpose.
+fn matmul<T: Real>(
+    device: &Device,
+    [m, n, k]: [usize; 3],
+    [turn_a, turn_b]: [bool; 2],
+) -> Result<(), Error> {
+    let ((a, left), (b, right)) =
+        (input::<T, 2>(device, [m, k], 1)?, input::<T, 2>(device, [n, k], 2)?);
+    let (a_turned, b_turned) = (a.transpose().contiguous()?, b.transpose().contiguous()?);
+    let (a, b) = (
+        if turn_a { a_turned.transpose() } else { a.view() },
+        if turn_b { b.transpose() } else { b_turned.view() },
+    );
+    let mut c = device.full([m, n], T::NAN)?;
+    kernels::matmul(device, &mut c, &a, &b)?;
+    expect(&c, product(&left, &right, k))
+}
+
+fn fused(
+    device: &Device,
+    epilogue: impl Epilogue,
+    reference: impl Fn(f64) -> f64,
+    tolerance: f64,
+) -> Result<(), Error> {
+    let ((a, left), (b, right)) =
+        (input::<bf16, 2>(device, [70, 24], 3)?, input::<bf16, 2>(device, [40, 24], 4)?);
+    let ((bias, biases), mut c) =
+        (input::<f32, 1>(device, [40], 5)?, device.full([70, 40], f32::NAN)?);
+    kernels::matmul_fused(device, &mut c, &a, &b.transpose(), 0.5, Some(&bias), epilogue)?;
+    let expected = product(&left, &right, 24)
+        .into_iter()
+        .zip(biases.iter().cycle())
+        .map(|(sum, bias)| reference(0.5 * sum + bias));
+    assert_close(&c.to_vec()?, &expected.collect::<Vec<_>>(), tolerance);
+    Ok(())
+}
+
+/// `x · Φ(x)`, by the midpoint rule.
+fn gelu(x: f64) -> f64 {
+    let area: f64 = (0..2000)
+        .map(|step| (-0.5 * (x * (f64::from(step) + 0.5) / 2000.0).powi(2)).exp() * x / 2000.0)
+        .sum();
+    x * (0.5 + area / std::f64::consts::TAU.sqrt())
+}
+
+on_both_devices! {
+    fn products_match(device) {
+        matmul::<f32>(device, [1, 1, 1], [false, false])?;
+        matmul::<f32>(device, [129, 257, 65], [true, false])?;
+        matmul::<f16>(device, [129, 257, 65], [false, true])?;
+        matmul::<bf16>(device, [3, 200, 520], [false, true])?;
+        matmul::<bf16>(device, [104, 136, 72], [true, true])?;
+    }
+
+    // Large enough for each of the wide tilings on a GPU.
+    fn large_products_match(device) {
+        matmul::<bf16>(device, [1000, 1528, 8], [false, true])?;
+        matmul::<bf16>(device, [120, 33_000, 8], [false, true])?;
+        matmul::<bf16>(device, [2040, 2040, 8], [false, false])?;
+    }
+
+    fn epilogues_match(device) {
+        fused(device, Identity, |x| x, 1e-5)?;
+        fused(device, Relu, |x| x.max(0.0), 1e-5)?;
+        fused(device, Silu, |x| x / (1.0 + (-x).exp()), 1e-5)?;
+        fused(device, Gelu, gelu, 1e-5)?;
+        fused(device, GeluTanh, gelu, 2e-3)?;
+    }
+
+    fn batches_match(device) {
+        let ((a, left), (b, right)) = (input::<bf16, 3>(device, [3, 70, 40], 6)?, input::<bf16, 3>(device, [3, 50, 40], 7)?);
+        let mut c = device.full([3, 70, 50], f32::NAN)?;
+        kernels::batched_matmul(device, &mut c, &a, &*b.permute([0, 2, 1])?)?;
+        expect(&c, left.chunks(70 * 40).zip(right.chunks(50 * 40)).flat_map(|(a, b)| product(a, b, 40)))?;
+    }
+
+    fn eight_bit_products_match(device) {
+        let values = |len, seed| tests::random(len, seed).into_iter().map(f8e4m3::from_f32).collect::<Vec<_>>();
+        let exact = |values: &[f8e4m3]| values.iter().map(|value| f64::from(value.to_f32())).collect::<Vec<_>>();
+        let (left, right) = (values(130 * 144, 8), values(70 * 144, 9));
+        let (a, b, mut c) = (device.tensor([130, 144], &left)?, device.tensor([70, 144], &right)?, device.full([130, 70], bf16::NAN)?);
+        kernels::matmul_fused(device, &mut c, &a, &b.transpose(), 0.25, None, Identity)?;
+        expect(&c, product(&exact(&left), &exact(&right), 144).iter().map(|sum| sum * 0.25))?;
+    }
+
+    fn an_empty_sum_is_zero_and_wrong_shapes_are_refused(device) {
+        let (a, b, mut c) = (device.zeros::<bf16, 2>([3, 0])?, device.zeros([0, 2])?, device.full([3, 2], 1.0f32)?);
+        kernels::matmul(device, &mut c, &a, &b)?;
+        assert_eq!(c.to_vec()?, [0.0; 6]);
+        let message = refusal(kernels::matmul(device, &mut c, &a, &device.zeros([1, 2])?));
+        assert_eq!(message, "the shapes of `c`, `a` and `b` must be [m, n], [m, k] and [k, n]");
+    }
+}

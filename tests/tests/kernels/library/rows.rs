@@ -1,0 +1,198 @@
+use super::{Real, dot, expect, input, refusal, softmax};
+use cutile_kernels as kernels;
+use cutile_runtime::prelude::*;
+use tests::{assert_close, on_both_devices};
+
+fn normalized(row: &[f64], weight: &[f64]) -> Vec<f64> {
+    let root = (dot(row, row) / row.len() as f64 + 1e-5).sqrt();
+    row.iter().zip(weight).map(|(x, weight)| x / root * weight).collect()
+}
+
+fn norms<T: Real>(device: &Device, shape: [usize; 2]) -> Result<(), Error> {
+    let (x, xs) = input::<T, 2>(device, shape, 1)?;
+    let ((weight, weights), (bias, biases)) =
+        (input(device, [shape[1]], 2)?, input(device, [shape[1]], 3)?);
+    let (mut y, rows) = (device.full(shape, T::NAN)?, || xs.chunks(shape[1]));
+
+    kernels::rms_norm(device, &mut y, &x, &weight, 1e-5)?;
+    expect(&y, rows().flat_map(|row| normalized(row, &weights)))?;
+
+    kernels::layer_norm(device, &mut y, &x, &weight, &bias, 1e-5)?;
+    let centred = |row: &[f64]| {
+        let mean = row.iter().sum::<f64>() / row.len() as f64;
+        row.iter().map(|x| x - mean).collect::<Vec<_>>()
+    };
+    expect(
+        &y,
+        rows().flat_map(|row| {
+            normalized(&centred(row), &weights).into_iter().zip(&biases).map(|(x, bias)| x + bias)
+        }),
+    )?;
+
+    let (mut residual, before) = input::<T, 2>(device, shape, 4)?;
+    kernels::add_rms_norm(device, &mut y, &mut residual, &x, &weight, 1e-5)?;
+    let sums: Vec<f64> = xs.iter().zip(&before).map(|(x, before)| x + before).collect();
+    expect(&y, sums.chunks(shape[1]).flat_map(|row| normalized(row, &weights)))?;
+    expect(&residual, sums)
+}
+
+fn softmaxes<T: Real>(device: &Device, shape @ [count, columns]: [usize; 2]) -> Result<(), Error> {
+    let (x, xs) = input::<T, 2>(device, shape, 5)?;
+    let (mut y, shares) =
+        (device.full(shape, T::NAN)?, xs.chunks(columns).flat_map(softmax).collect::<Vec<_>>());
+    kernels::softmax(device, &mut y, &x)?;
+    let ratios: Vec<f64> =
+        y.to_vec()?.into_iter().zip(&shares).map(|(found, share)| found.into() / share).collect();
+    assert_close(&ratios, &vec![1.0; shares.len()], T::TOLERANCE);
+
+    let targets: Vec<i32> =
+        (0..count).map(|i| if i == 1 { -100 } else { ((i + 1) * 7919 % columns) as i32 }).collect();
+    let mut loss = device.full([count], f32::NAN)?;
+    kernels::cross_entropy(device, &mut loss, &x, &device.tensor([count], &targets)?)?;
+    expect(
+        &loss,
+        targets
+            .iter()
+            .zip(shares.chunks(columns))
+            .map(|(&target, row)| if target < 0 { 0.0 } else { -row[target as usize].ln() }),
+    )
+}
+
+fn reductions<T: Real>(device: &Device, shape @ [count, columns]: [usize; 2]) -> Result<(), Error> {
+    // Multiples of 1/128, which every type holds and `f32` sums exactly in any order.
+    let values: Vec<T> = tests::random(count * columns, 6)
+        .into_iter()
+        .map(|x| T::of((x * 128.0).round() / 128.0))
+        .collect();
+    let (x, xs): (_, Vec<f64>) =
+        (device.tensor(shape, &values)?, values.into_iter().map(Into::into).collect());
+    let (mut y, rows) = (device.full([count], T::NAN)?, || xs.chunks(columns));
+    let greatest = |row: &[f64]| row.iter().copied().fold(f64::MIN, f64::max);
+    kernels::sum(device, &mut y, &x)?;
+    expect(&y, rows().map(|row| row.iter().sum()))?;
+    kernels::max(device, &mut y, &x)?;
+    expect(&y, rows().map(greatest))?;
+    kernels::min(device, &mut y, &x)?;
+    expect(&y, rows().map(|row| row.iter().copied().fold(f64::MAX, f64::min)))?;
+
+    let mut at = device.full([count], -1)?;
+    kernels::argmax(device, &mut at, &x)?;
+    let first = |row: &[f64]| {
+        let best = greatest(row);
+        row.iter().position(|&x| x == best).unwrap() as i32
+    };
+    assert_eq!(at.to_vec()?, rows().map(first).collect::<Vec<_>>());
+
+    let mut running = device.full(shape, T::NAN)?;
+    kernels::cumsum(device, &mut running, &x)?;
+    let totals = |row: &[f64]| {
+        row.iter()
+            .scan(0.0, |total, x| Some(std::mem::replace(total, *total + x) + x))
+            .collect::<Vec<_>>()
+    };
+    expect(&running, rows().flat_map(totals))
+}
+
+fn movers<T: Real>(device: &Device, shape @ [count, columns]: [usize; 2]) -> Result<(), Error> {
+    let ((a, left), (b, right)) =
+        (input::<T, 2>(device, shape, 7)?, input::<T, 2>(device, shape, 8)?);
+    let (mut y, pairs, line) =
+        (device.full(shape, T::NAN)?, || left.iter().zip(&right), [count * columns]);
+    kernels::add(device, &mut *y.reshape_mut(line)?, &*a.reshape(line)?, &*b.reshape(line)?)?;
+    expect(&y, pairs().map(|(a, b)| a + b))?;
+    kernels::map(
+        device,
+        &mut *y.reshape_mut(line)?,
+        &*a.reshape(line)?,
+        tile_closure!(|x| x * x + 1.0),
+    )?;
+    expect(&y, left.iter().map(|x| x * x + 1.0))?;
+    kernels::silu_mul(device, &mut y, &a, &b)?;
+    expect(&y, pairs().map(|(gate, up)| gate / (1.0 + (-gate).exp()) * up))?;
+
+    let mut turned = device.full([columns, count], T::NAN)?;
+    kernels::transpose(device, &mut turned, &a)?;
+    expect(&turned, (0..count * columns).map(|at| left[at % count * columns + at / count]))?;
+
+    let (ids, mut picked) = ([count - 1, 0, count / 2, 0], device.full([4, columns], T::NAN)?);
+    kernels::embedding(device, &mut picked, &a, &device.tensor([4], &ids.map(|id| id as i32))?)?;
+    expect(&picked, ids.iter().flat_map(|id| &left[id * columns..][..columns]).copied())
+}
+
+fn rotary<T: Real>(
+    device: &Device,
+    shape @ [tokens, heads, size]: [usize; 3],
+) -> Result<(), Error> {
+    let ((mut x, xs), half) = (input::<T, 3>(device, shape, 9)?, size / 2);
+    let angle = |position: usize, j: usize| position as f64 / 100f64.powf(j as f64 / half as f64);
+    let table = |wave: fn(f64) -> f64| {
+        (0..20 * half).map(|at| wave(angle(at / half, at % half)) as f32).collect::<Vec<_>>()
+    };
+    let (cos, sin) = (
+        device.tensor([20, half], &table(f64::cos))?,
+        device.tensor([20, half], &table(f64::sin))?,
+    );
+    let positions: Vec<i32> = (0..tokens as i32).map(|token| 19 - 3 * token).collect();
+    kernels::rotary(device, &mut x, &cos, &sin, &device.tensor([tokens], &positions)?)?;
+    let turned = |at: usize| {
+        let (sin, cos) = angle(positions[at / (heads * size)] as usize, at % size % half).sin_cos();
+        xs[at] * cos + if at % size < half { -xs[at + half] * sin } else { xs[at - half] * sin }
+    };
+    expect(&x, (0..xs.len()).map(turned))
+}
+
+/// Each type meets a ragged row that one tile covers, and the widest meet rows of several tiles.
+macro_rules! at_ragged_shapes {
+    ($test:ident, $device:ident) => {
+        $test::<f32>($device, [1, 1])?;
+        $test::<f32>($device, [3, 9001])?;
+        $test::<f16>($device, [11, 100])?;
+        $test::<bf16>($device, [5, 1000])?;
+        $test::<bf16>($device, [2, 20_000])?;
+    };
+}
+
+on_both_devices! {
+    fn norms_match(device) {
+        at_ragged_shapes!(norms, device);
+    }
+
+    fn softmax_and_cross_entropy_match(device) {
+        at_ragged_shapes!(softmaxes, device);
+    }
+
+    fn reductions_match(device) {
+        at_ragged_shapes!(reductions, device);
+    }
+
+    fn maps_and_lookups_match(device) {
+        at_ragged_shapes!(movers, device);
+        rotary::<f32>(device, [3, 9, 10])?;
+        rotary::<bf16>(device, [5, 2, 160])?;
+    }
+
+    fn infinities_and_nan_are_passed_over(device) {
+        let mut row = vec![f32::NEG_INFINITY; 20_000];
+        (row[15_000], row[19_999]) = (500.0, 500.0);
+        let (x, mut y) = (device.tensor([1, 20_000], &row)?, device.zeros([1, 20_000])?);
+        kernels::softmax(device, &mut y, &x)?;
+        expect(&y, row.iter().map(|&x| if x > 0.0 { 0.5 } else { 0.0 }))?;
+
+        let (nan, low) = (f32::NAN, f32::NEG_INFINITY);
+        let (x, mut at) = (device.tensor([3, 3], &[nan, 6.0, 6.0, nan, nan, nan, nan, low, low])?, device.zeros([3])?);
+        kernels::argmax(device, &mut at, &x)?;
+        assert_eq!(at.to_vec()?, [1, 0, 1]);
+    }
+
+    fn rows_of_nothing_are_fine_and_wrong_shapes_are_refused(device) {
+        let (empty, mut y, mut sums) = (device.zeros::<f32, 2>([2, 0])?, device.zeros([2, 0])?, device.full([2], 1.0)?);
+        kernels::softmax(device, &mut y, &empty)?;
+        kernels::sum(device, &mut sums, &empty)?;
+        assert_eq!(sums.to_vec()?, [0.0; 2]);
+
+        let (x, mut y) = (device.zeros::<f32, 2>([2, 5])?, device.zeros([2, 6])?);
+        assert_eq!(refusal(kernels::softmax(device, &mut y, &x)), "`x` and `y` must have the same shape");
+        let (mut y, weight) = (device.zeros([2, 5])?, device.zeros([4])?);
+        assert_eq!(refusal(kernels::rms_norm(device, &mut y, &x, &weight, 0.0)), "`weight` must have one element for each column");
+    }
+}
