@@ -1,5 +1,6 @@
 //! Inputs and timing, by the method of `peers.py`.
 
+use crate::{Outcome, check};
 use cutile_runtime::prelude::*;
 use std::time::Duration;
 
@@ -17,7 +18,8 @@ fn uniform<S: Shape>(key: Tile<u64, S>) -> Tile<f32, S> {
 #[tile_kernel]
 fn fill_normal<T: Float>(out: Out<T, S![1024]>, seed: u64, deviation: f32) {
     let key = (Tile::<u64, S![1024]>::iota() + out.index()[0] as u64 * 1024) * 2 + (seed << 40);
-    let normal = (-2.0 * uniform(key).ln()).sqrt() * (uniform(key + 1) * std::f32::consts::TAU).cos();
+    let normal =
+        (-2.0 * uniform(key).ln()).sqrt() * (uniform(key + 1) * std::f32::consts::TAU).cos();
     out.store((normal * deviation).cast());
 }
 
@@ -34,19 +36,42 @@ impl Bench {
     }
 
     /// Fresh normal values, as `torch.randn` gives: a GPU's power draw, and so its clock, depends on the data.
-    pub fn random<T: Float, const R: usize>(&mut self, shape: [usize; R]) -> Result<Tensor<T, R>, Error> {
+    pub fn random<T: Float, const R: usize>(
+        &mut self,
+        shape: [usize; R],
+    ) -> Result<Tensor<T, R>, Error> {
         self.scaled(shape, 1.0)
     }
 
-    pub fn scaled<T: Float, const R: usize>(&mut self, shape: [usize; R], deviation: f32) -> Result<Tensor<T, R>, Error> {
+    pub fn scaled<T: Float, const R: usize>(
+        &mut self,
+        shape: [usize; R],
+        deviation: f32,
+    ) -> Result<Tensor<T, R>, Error> {
         let mut line = self.device.zeros([shape.iter().product()])?;
         self.seed += 1;
         fill_normal::<T>(&mut line, self.seed, deviation).launch(&self.device)?;
         line.into_shape(shape)
     }
 
+    /// The [time](Self::seconds) of `run`, once the rows of its output have been found to be `expected`.
+    pub fn checked_seconds<T: Float + Into<f64>>(
+        &mut self,
+        shape: [usize; 2],
+        run: &mut impl FnMut(&Device, &mut Tensor<T, 2>) -> Result<(), Error>,
+        expected: impl Fn(usize) -> Outcome<Vec<f64>>,
+    ) -> Outcome<f64> {
+        let mut out = self.device.full(shape, T::NAN)?;
+        run(&self.device, &mut out)?;
+        check::rows(&out, expected)?;
+        Ok(self.seconds(|device| run(device, &mut out))?)
+    }
+
     /// The median time of about 100 ms of runs after 25 ms of warming up, with the cache flushed before each.
-    pub fn seconds(&mut self, mut run: impl FnMut(&Device) -> Result<(), Error>) -> Result<f64, Error> {
+    pub fn seconds(
+        &mut self,
+        mut run: impl FnMut(&Device) -> Result<(), Error>,
+    ) -> Result<f64, Error> {
         run(&self.device)?;
         self.device.synchronize()?;
         std::thread::sleep(REST);
@@ -59,7 +84,11 @@ impl Bench {
         Ok(times[times.len() / 2].as_secs_f64())
     }
 
-    fn time(&mut self, count: usize, run: &mut impl FnMut(&Device) -> Result<(), Error>) -> Result<Vec<Duration>, Error> {
+    fn time(
+        &mut self,
+        count: usize,
+        run: &mut impl FnMut(&Device) -> Result<(), Error>,
+    ) -> Result<Vec<Duration>, Error> {
         let mut events = Vec::new();
         for _ in 0..count {
             self.flush.fill(0)?;
