@@ -45,8 +45,8 @@ fn warm_launch(bench: &mut Bench, name: &str) -> Outcome {
         sys::cuModuleLoadData(&mut module, image.as_ptr().cast()).result()?;
         sys::cuModuleGetFunction(&mut function, module, symbol.as_ptr()).result()?;
     }
-    // SAFETY: the arguments are those that the cubin was compiled for, and the tensors outlive the work.
     let mut bare = || {
+        // SAFETY: the arguments are those that the cubin was compiled for, and the tensors outlive the work.
         Ok(unsafe {
             sys::cuLaunchKernel(
                 function,

@@ -4,7 +4,7 @@ use cutile_runtime::prelude::*;
 
 /// `z` is cut into tiles of 32 by 64, and each block gets one. `load_like` loads the same place.
 #[tile_kernel]
-fn add<T: Number>(z: Out<T, S![32, 64]>, x: &Tensor<T, 2>, y: &Tensor<T, 2>) {
+pub(crate) fn add<T: Number>(z: Out<T, S![32, 64]>, x: &Tensor<T, 2>, y: &Tensor<T, 2>) {
     z.store(x.load_like(&z) + y.load_like(&z));
 }
 

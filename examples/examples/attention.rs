@@ -8,7 +8,7 @@ const D: usize = 64;
 
 /// Each block takes `B` queries, and meets the keys `B` at a time, so the scores are never stored.
 #[tile_kernel]
-fn attention<const B: usize>(
+pub(crate) fn attention<const B: usize>(
     out: Out<f32, S![B, D]>,
     q: &Tensor<f16, 2>,
     k: &Tensor<f16, 2>,

@@ -4,7 +4,7 @@ use cutile_runtime::{Tuning, prelude::*};
 
 /// `c += a × b`
 #[tile_kernel]
-fn gemm<const M: usize, const N: usize, const K: usize>(
+pub(crate) fn gemm<const M: usize, const N: usize, const K: usize>(
     c: Out<f32, S![M, N]>,
     a: &Tensor<bf16, 2>,
     b: &Tensor<bf16, 2>,

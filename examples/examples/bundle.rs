@@ -6,12 +6,12 @@ use cutile_runtime::{Bundle, prelude::*};
 use std::{env, process::ExitCode};
 
 #[tile_kernel]
-fn saxpy(y: Out<f32, S![256]>, a: f32, x: &Tensor<f32, 1>) {
+pub(crate) fn saxpy(y: Out<f32, S![256]>, a: f32, x: &Tensor<f32, 1>) {
     y.store(a * x.load_like(&y) + y.load());
 }
 
 #[tile_kernel]
-fn relu(y: Out<f32, S![1024]>) {
+pub(crate) fn relu(y: Out<f32, S![1024]>) {
     y.store(y.load().maximum(0.0));
 }
 

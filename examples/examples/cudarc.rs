@@ -11,7 +11,7 @@ use std::error;
 const N: usize = 100;
 
 #[tile_kernel]
-fn add_identity(x: Out<f32, S![32, 32]>) {
+pub(crate) fn add_identity(x: Out<f32, S![32, 32]>) {
     let [i, j] = x.index();
     let rows = Tile::<usize, S![32, 1]>::iota() + i * 32;
     let columns = Tile::<usize, S![1, 32]>::iota() + j * 32;

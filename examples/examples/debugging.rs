@@ -21,7 +21,12 @@ fn length(vector: Tile<f32, S![4]>) -> Tile<f32, S![1]> {
 /// # Safety
 /// `y` has room for all of `x` from `offset` on.
 #[tile_kernel]
-unsafe fn normalize(y: &mut Tensor<f32, 1>, x: &Tensor<f32, 1>, offset: usize, print: bool) {
+pub(crate) unsafe fn normalize(
+    y: &mut Tensor<f32, 1>,
+    x: &Tensor<f32, 1>,
+    offset: usize,
+    print: bool,
+) {
     let [block, _, _] = block_index();
     let vector = x.tiles::<S![4]>().load([block]);
     let unit = vector / length(vector);

@@ -4,7 +4,7 @@ use cutile_runtime::prelude::*;
 
 /// `Dealt` starts as many blocks as the device holds at once, and deals them the tiles of `c`.
 #[tile_kernel]
-fn gemm<const M: usize, const N: usize, const K: usize>(
+pub(crate) fn gemm<const M: usize, const N: usize, const K: usize>(
     c: Dealt<f32, S![M, N]>,
     a: &Tensor<bf16, 2>,
     b: &Tensor<bf16, 2>,

@@ -6,7 +6,7 @@ const TILE: usize = 1024;
 
 /// Every block may update an `Atomic` output anywhere, so it does not decide the grid.
 #[tile_kernel]
-fn histogram(counts: Atomic<u32, 1>, text: &Tensor<u8, 1>) {
+pub(crate) fn histogram(counts: Atomic<u32, 1>, text: &Tensor<u8, 1>) {
     let ([block, _, _], tiles) = (block_index(), text.tiles::<S![TILE]>());
     let bytes = tiles.load([block]).cast::<i32>();
     // A lane that names no element does nothing, so -1 drops the padding of the last tile.

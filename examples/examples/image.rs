@@ -17,7 +17,7 @@ fn pixels([i, j]: [usize; 2]) -> [Plane<i32>; 2] {
 }
 
 #[tile_kernel]
-fn mandelbrot(image: Out<u8, S![SIDE, SIDE]>, zoom: f32) {
+pub(crate) fn mandelbrot(image: Out<u8, S![SIDE, SIDE]>, zoom: f32) {
     let [rows, columns] = pixels(image.index());
     let (re, im) = (columns.cast::<f32>() * zoom - 2.2, rows.cast::<f32>() * zoom - 1.2);
     let (mut x, mut y, mut steps) = (re, im, Plane::<u8>::zeros());
@@ -30,7 +30,7 @@ fn mandelbrot(image: Out<u8, S![SIDE, SIDE]>, zoom: f32) {
 
 /// The Sobel filter. A gather reads zero where its index lies outside the image.
 #[tile_kernel]
-fn sobel(edges: Out<u8, S![SIDE, SIDE]>, image: &Tensor<u8, 2>) {
+pub(crate) fn sobel(edges: Out<u8, S![SIDE, SIDE]>, image: &Tensor<u8, 2>) {
     let [rows, columns] = pixels(edges.index());
     let at = |down: i32, right: i32| image.gather([rows + down, columns + right]).cast::<i32>();
     let across = at(-1, 1) + 2 * at(0, 1) + at(1, 1) - at(-1, -1) - 2 * at(0, -1) - at(1, -1);

@@ -4,7 +4,7 @@ use cutile_runtime::prelude::*;
 
 /// Each block gets one tile of `y`, of `B` elements. The last is padded if `y` does not fill it.
 #[tile_kernel]
-fn saxpy<const B: usize>(y: Out<f32, S![B]>, a: f32, x: &Tensor<f32, 1>) {
+pub(crate) fn saxpy<const B: usize>(y: Out<f32, S![B]>, a: f32, x: &Tensor<f32, 1>) {
     y.store(a * x.load_like(&y) + y.load());
 }
 

@@ -3,7 +3,7 @@
 use cutile_runtime::prelude::*;
 
 #[tile_kernel]
-fn softmax<const R: usize, const N: usize>(y: Out<f32, S![R, N]>, x: &Tensor<f32, 2>) {
+pub(crate) fn softmax<const R: usize, const N: usize>(y: Out<f32, S![R, N]>, x: &Tensor<f32, 2>) {
     // The arguments decide this, so the launch checks it and the kernel pays nothing.
     assert!(x.shape()[1] <= N, "a row must fit one tile");
     // Lanes past the end of a row read as -inf, which changes neither the maximum nor the sum.

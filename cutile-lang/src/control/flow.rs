@@ -215,7 +215,7 @@ pub(crate) fn run_loop<V: Vars, R: Carry>(
     vars: &mut V,
     counter: Option<Counter>,
     note: Note,
-    body: &dyn Fn(&mut V, Label<R>, Val) -> Flow<()>,
+    body: Body<'_, V, Val, R>,
 ) -> Flow<R> {
     live()?;
     let before = snapshot(vars, &());
@@ -243,8 +243,8 @@ pub fn repeat<V: Vars, R: Carry>(
     run_loop(vars, None, Note::None, &|vars, label, _| body(vars, label))
 }
 
-/// The body of a `for` loop.
-type Body<'a, V, Item> = &'a dyn Fn(&mut V, Label<()>, Item) -> Flow<()>;
+/// The body of a loop.
+type Body<'a, V, Item, R = ()> = &'a dyn Fn(&mut V, Label<R>, Item) -> Flow<()>;
 
 /// What `for` can loop over.
 #[diagnostic::on_unimplemented(

@@ -16,7 +16,7 @@ use std::{
 const CUDA: i32 = 2;
 
 #[tile_kernel]
-fn swiglu_kernel(out: Out<f32, S![8, 128]>, gate: &Tensor<f32, 2>, up: &Tensor<f32, 2>) {
+pub(crate) fn swiglu_kernel(out: Out<f32, S![8, 128]>, gate: &Tensor<f32, 2>, up: &Tensor<f32, 2>) {
     assert!(gate.shape() == out.shape() && up.shape() == out.shape(), "the shapes must be equal");
     let gate = gate.load_like(&out);
     out.store(gate / (1.0 + (-gate).exp()) * up.load_like(&out));

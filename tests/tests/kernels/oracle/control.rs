@@ -23,7 +23,9 @@ bodies! {
     fn deferred_let(a: i32) -> i32 { let x; if a > 0 { x = a } else { x = 7 } x }
     fn deferred_let_with_a_return(a: i32) -> (i32, u8) { let (x, y): (i32, u8); if a > 0 { x = a; y = 1; } else { return (0, 0); } (x, y) }
     fn deferred_let_in_a_loop(a: u32) -> u32 { let found; let mut i = a % 50; loop { if i % 7 == 0 { found = i; break; } i += 1; } found }
-    fn blocks_give_values(a: i32) -> i32 { let x = { let a = a + 1; { a * 2 } }; x + unsafe { a } }
+    fn blocks_give_values(a: i32) -> i32 { let x = { let a = a + 1; { a * 2 } }; x +
+        // SAFETY: there is nothing unsafe in it.
+        unsafe { a } }
     fn labelled_block(a: i32) -> i32 { let mut x = a; let y = 'b: { if a < 0 { break 'b 1; } x += 1; if a > 5 { break 'b x; } x *= 2; 3 }; x + y }
     fn nested_labelled_blocks(a: i32, b: i32) -> i32 { let mut x = 0; 'a: { 'b: { if a > 1 { break 'a; } x += 1; if b > 1 { break 'b; } x += 10; } x += 100; } x }
     fn both_arms_return(a: i32) -> i32 { if a > 0 { return 1; } else { return a; } }

@@ -34,7 +34,9 @@ bodies! {
     fn mutable_array(a: i32) -> [i32; 3] { let mut v = [a, -1, 2]; if a != 1 { raise(&mut v); } v }
     fn constant_option(a: i32) -> i32 { maybe(a, true).unwrap_or(0) + maybe(a, false).map_or(5, |x| x) }
     fn host_enum(a: i32) -> i32 { let mut x = a; match OP { Op::Add => x += 1, Op::Skip => return 0 } if matches!(OP, Op::Add) { x *= 2 } x }
-    fn unsafe_call(a: i32) -> i32 { if a > 0 { unsafe { risky(a) } } else { 0 } }
+    fn unsafe_call(a: i32) -> i32 { if a > 0 {
+        // SAFETY: `risky` asks for nothing.
+        unsafe { risky(a) } } else { 0 } }
     fn tuple_of_references(a: i32) -> i32 { let (mut x, mut y) = (a, 0); both((&mut x, &mut y)); y }
     fn bool_compound(a: i32) -> bool { let mut any = false; for i in 0..4 { any |= a == i; } any }
     fn bool_methods(a: i32) -> i32 { i32::from(a > 0) + (a < 5) as i32 }
