@@ -16,8 +16,10 @@ pages! {
     cpu "docs/cpu.md"
     deployment "docs/deployment.md"
     host "docs/host.md"
+    kernels "docs/kernels.md"
     language "docs/language.md"
     migrating "docs/migrating.md"
+    readme "README.md"
     settings "docs/settings.md"
     tutorial "docs/tutorial.md"
 
