@@ -1,5 +1,5 @@
 //! Gives no pipelined `for` an end below its start. The loop is empty either way, but `tileiras`
-//! 13.5 splits one that feeds tensor cores among warps, and those then never finish.
+//! 13.5 splits one that feeds tensor cores among warps, and a kernel with such bounds can hang.
 
 use super::{rebuild, with_body};
 use crate::{Attrs, Function, Opcode};
