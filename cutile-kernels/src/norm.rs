@@ -125,19 +125,21 @@ fn layer_norm_kernel<T: Float, const R: usize, const N: usize>(
 ) {
     let (rows, [i, _], columns) = (x.tiles::<S![R, N]>(), y.index(), y.shape()[1]);
     if columns > 0 {
-        let (first, share) = (load_f32(rows, i, 0), (columns as f32).recip());
-        let mut sums = first;
+        // Rows are measured from their first element. A mean that is far from zero would be rounded by
+        // more than a small variance can bear.
+        let origin = load_f32(x.tiles::<S![R, 1]>(), i, 0);
+        let inside = |k, x: Tile<f32, S![R, N]>| weight.tiles::<S![N]>().mask([k]).select(x, 0.0);
+        let read = |k| load_f32(rows, i, k) - origin;
+        let (first, share) = (read(0), (columns as f32).recip());
+        let mut sums = inside(0, first);
         for k in 1..y.count() {
-            sums += load_f32(rows, i, k);
+            sums += inside(k, read(k));
         }
-        // The mean comes off before squaring, which keeps a small variance beside a large mean.
         let mean = sums.sum::<1>() * share;
-        let centre =
-            |k, x: Tile<f32, S![R, N]>| weight.tiles::<S![N]>().mask([k]).select(x - mean, 0.0);
-        let first = centre(0, first);
+        let first = inside(0, first - mean);
         let mut squares = first * first;
         for k in 1..y.count() {
-            let x = centre(k, load_f32(rows, i, k));
+            let x = inside(k, read(k) - mean);
             squares += x * x;
         }
         let scale = (squares.sum::<1>() * share + epsilon).rsqrt();
@@ -149,7 +151,7 @@ fn layer_norm_kernel<T: Float, const R: usize, const N: usize>(
         };
         store(0, first);
         for k in 1..y.count() {
-            store(k, load_f32(rows, i, k) - mean);
+            store(k, read(k) - mean);
         }
     }
 }

@@ -8,6 +8,11 @@ fn normalized(row: &[f64], weight: &[f64]) -> Vec<f64> {
     row.iter().zip(weight).map(|(x, weight)| x / root * weight).collect()
 }
 
+fn centred(row: &[f64]) -> Vec<f64> {
+    let mean = row.iter().sum::<f64>() / row.len() as f64;
+    row.iter().map(|x| x - mean).collect()
+}
+
 fn norms<T: Real>(device: &Device, shape: [usize; 2]) -> Result<(), Error> {
     let (x, xs) = input::<T, 2>(device, shape, 1)?;
     let ((weight, weights), (bias, biases)) =
@@ -18,10 +23,6 @@ fn norms<T: Real>(device: &Device, shape: [usize; 2]) -> Result<(), Error> {
     expect(&y, rows().flat_map(|row| normalized(row, &weights)))?;
 
     kernels::layer_norm(device, &mut y, &x, &weight, &bias, 1e-5)?;
-    let centred = |row: &[f64]| {
-        let mean = row.iter().sum::<f64>() / row.len() as f64;
-        row.iter().map(|x| x - mean).collect::<Vec<_>>()
-    };
     expect(
         &y,
         rows().flat_map(|row| {
@@ -155,6 +156,25 @@ macro_rules! at_ragged_shapes {
 on_both_devices! {
     fn norms_match(device) {
         at_ragged_shapes!(norms, device);
+    }
+
+    fn a_layer_norm_does_not_see_how_far_a_row_is_from_zero(device) {
+        for columns in [100, 1000, 9001] {
+            let (weight, bias) = (device.full([columns], 1.0)?, device.zeros([columns])?);
+            let mut y = device.zeros([1, columns])?;
+            for level in [30_000.3f32, -1.234_567e9, 3.3e30] {
+                kernels::layer_norm(device, &mut y, &device.full([1, columns], level)?, &weight, &bias, 1e-5)?;
+                assert_eq!(y.to_vec()?, vec![0.0; columns], "{level}");
+            }
+            let mut lopsided = tests::random(columns, 1);
+            let far = Vec::from_iter(lopsided.iter().map(|x| 30_000.3 + x / 64.0));
+            lopsided[0] = 12_345.6;
+            for row in [far, lopsided] {
+                kernels::layer_norm(device, &mut y, &device.tensor([1, columns], &row)?, &weight, &bias, 1e-5)?;
+                let row = Vec::from_iter(row.into_iter().map(f64::from));
+                expect(&y, normalized(&centred(&row), &vec![1.0; columns]))?;
+            }
+        }
     }
 
     fn softmax_and_cross_entropy_match(device) {
