@@ -76,6 +76,7 @@ impl<T: Float + Mma, const N: usize, const D: usize> Keys<T, N, D> {
     }
 
     /// As [`values`](Self::values), with zeros past `len`: a weight of zero would not hide a NaN there.
+    /// They then pass through registers, which is too slow for any tile but the last.
     pub(crate) fn counted_values(self, j: usize) -> Tile<T, S![N, D]> {
         (Tile::<i32, S![N, 1]>::iota() < (self.len - j * N).min(N) as i32)
             .select(self.values(j), T::ZERO)
@@ -122,23 +123,30 @@ fn attend<T: Float + Mma, const M: usize, const N: usize, const D: usize, const 
     let (open, any) =
         if causal { (len.min(first_seen), len.min(first_seen + M - 1)) } else { (len, len) };
     let scale = if MASKS == BARE { const { usual_scale(D) } } else { scale };
+    // In tile `j`, the last key that each query may see, and the last key that counts.
+    let diagonal =
+        |j: usize| Tile::<i32, S![M, 1]>::iota() + (first_seen as i32 - 1 - (j * N) as i32);
+    let end = |j: usize| Tile::<i32, S![M, 1]>::splat(len as i32 - 1 - (j * N) as i32);
+    // With `<` and a count of keys, `tileiras` 13.5.37 schedules the causal loop 2% slower.
+    let up_to = |last: Tile<i32, S![M, 1]>, scores: Tile<f32, S![M, N]>| {
+        (Tile::<i32, S![1, N]>::iota() <= last).select(scores, f32::NEG_INFINITY)
+    };
+
+    let tiles = (any + N - 1) / N;
+    let looped = if ragged { tiles.min(len / N) } else { tiles };
     let mut partial = Partial::new();
-    for j in 0..(any + N - 1) / N {
+    for j in 0..looped {
         let mut scores = source.scores(query, j);
-        if MASKS != BARE && j >= open / N {
-            // How many keys of this tile each query sees. The last query's keys end with the tensor.
-            let (start, rows) = ((j * N) as i32, Tile::<i32, S![M, 1]>::iota());
-            let (ahead, left) =
-                (rows + (first_seen as i32 - start), Tile::splat(len as i32 - start));
-            let seen = match (causal, ragged) {
-                (false, _) => left,
-                (true, false) => ahead,
-                (true, true) => ahead.minimum(left),
-            };
-            scores = (Tile::<i32, S![1, N]>::iota() < seen).select(scores, f32::NEG_INFINITY);
+        if MASKS & (PADDED | CAUSAL) != 0 && j >= open / N {
+            // The last query's keys end with the tensor, so the diagonal masks the padding too.
+            scores = up_to(if causal { diagonal(j) } else { end(j) }, scores);
         }
-        partial.add(scores, scale, || {
-            if ragged { source.counted_values(j) } else { source.values(j) }
+        partial.add(scores, scale, || source.values(j));
+    }
+    if ragged && looped < tiles {
+        let last = if causal { diagonal(looped).minimum(end(looped)) } else { end(looped) };
+        partial.add(up_to(last, source.scores(query, looped)), scale, || {
+            source.counted_values(looped)
         });
     }
     out.store(partial.mean().reshape().cast());

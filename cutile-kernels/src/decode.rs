@@ -32,11 +32,15 @@ fn split_kernel<T: Float + Mma, const N: usize, const D: usize, const RAGGED: bo
 
     let tiles = (len + N - 1) / N;
     let each = tiles.div_ceil(splits);
+    let (start, end, whole) = (split * each, ((split + 1) * each).min(tiles), len / N);
     let mut partial = Partial::new();
-    for j in split * each..((split + 1) * each).min(tiles) {
-        let counted = Tile::<i32, S![1, N]>::iota() < (len - j * N).min(N) as i32;
-        partial.add(counted.select(source.scores(query, j), f32::NEG_INFINITY), scale, || {
-            source.counted_values(j)
+    for j in start..end.min(whole) {
+        partial.add(source.scores(query, j), scale, || source.values(j));
+    }
+    if start <= whole && whole < end {
+        let counted = Tile::<i32, S![1, N]>::iota() < (len % N) as i32;
+        partial.add(counted.select(source.scores(query, whole), f32::NEG_INFINITY), scale, || {
+            source.counted_values(whole)
         });
     }
     means.tma(false).store(partial.mean().reshape());

@@ -95,6 +95,14 @@ on_both_devices! {
         Case { lengths: Some(&[3, 150]), causal: true, ..PLAIN }.check::<f32>(device)?;
     }
 
+    fn a_length_may_end_anywhere_in_a_tile(device) {
+        for lengths in [[127, 128], [256, 257], [383, 400]] {
+            for (queries, causal) in [(1, false), (140, false), (140, true)] {
+                Case { queries, causal, keys: 400, size: 72, lengths: Some(&lengths), scale: None }.check::<bf16>(device)?;
+            }
+        }
+    }
+
     fn spare_room_in_a_cache_shows_no_query_a_later_key(device) {
         Case { lengths: Some(&[100, 70]), causal: true, ..PLAIN }.check::<bf16>(device)?;
         for room in [3, 4, 40] {
