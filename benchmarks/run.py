@@ -70,6 +70,7 @@ def table(gpu, mine, theirs, ratios):
         lines.append(f"| lowering {what} | {lowering:.2f} ms, {lowering / compiling:.3%} of `tileiras`'s {number(compiling)} ms |")
     warm, cold = rate("first launch warm"), rate("first launch cold")
     lines.append(f"| first launch of attention from the disk cache | {warm:.1f} ms, {warm / cold:.2%} of a cold one's {number(cold)} ms |")
+    lines.append(f"| extra device memory, the most of any workload | {rate('extra memory'):,.0f} bytes |")
     return "\n".join(lines) + "\n"
 
 

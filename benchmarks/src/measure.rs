@@ -1,6 +1,6 @@
 //! Inputs and timing, by the method of `peers.py`.
 
-use crate::{Outcome, check};
+use crate::{Outcome, check, pool::Pool};
 use cutile_runtime::prelude::*;
 use std::time::Duration;
 
@@ -37,11 +37,15 @@ pub struct Bench {
     pub device: Device,
     flush: Tensor<u32, 1>,
     seed: u64,
+    pool: Pool,
+    /// The most bytes that a checked run has allocated on the GPU, beyond its arguments.
+    pub extra_memory: u64,
 }
 
 impl Bench {
-    pub fn new(device: Device) -> Result<Self, Error> {
-        Ok(Self { flush: device.zeros([64 << 20])?, device, seed: 0 })
+    pub fn new(device: Device) -> Outcome<Self> {
+        let (flush, pool) = (device.zeros([64 << 20])?, Pool::of(&device)?);
+        Ok(Self { device, flush, seed: 0, pool, extra_memory: 0 })
     }
 
     /// Fresh normal values, as `torch.randn` gives: a GPU's power draw, and so its clock, depends on the data.
@@ -71,7 +75,8 @@ impl Bench {
         expected: impl Fn(usize) -> Outcome<Vec<f64>>,
     ) -> Outcome<Seconds> {
         let mut out = self.device.full(shape, T::NAN)?;
-        run(&self.device, &mut out)?;
+        let extra = self.pool.peak(|| run(&self.device, &mut out))?;
+        self.extra_memory = self.extra_memory.max(extra);
         check::rows(&out, expected)?;
         Ok(self.seconds(|device| run(device, &mut out))?)
     }
