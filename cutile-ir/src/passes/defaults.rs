@@ -9,7 +9,7 @@ pub(super) fn choose(function: &mut Function, mut hints: EntryHints) {
     let mut accumulated = 0;
     function.body.walk(&mut |inst| {
         if inst.op.is_mma() {
-            accumulated += function.ty(inst.results[0]).as_tile().map_or(0, |tile| tile.elements());
+            accumulated += accumulator_elements(function, inst);
         }
     });
     hints.ctas = hints.ctas.filter(|_| accumulated == 0 || can_split_products(&function.body));
@@ -40,6 +40,15 @@ pub(super) fn choose(function: &mut Function, mut hints: EntryHints) {
             Payload::None
         };
     });
+}
+
+/// The elements that an `mma` keeps in registers. Tensor cores sum 8-bit floats at low precision, so
+/// unless that will do, their sums are a second tile that is then added to the accumulator.
+fn accumulator_elements(function: &Function, mma: &Inst) -> u64 {
+    let tile = |value| function.ty(value).as_tile();
+    let is_narrow = tile(mma.operands[0]).is_some_and(|tile| tile.lane.elem().bits() == 8);
+    let twice = mma.op == Opcode::MmaF && is_narrow && !mma.attrs.fast_accumulate;
+    tile(mma.results[0]).map_or(0, |tile| tile.elements()) << u8::from(twice)
 }
 
 /// Across several CTAs, `tileiras` hangs on an `mma` in a `loop`, and crashes on joining its parts.

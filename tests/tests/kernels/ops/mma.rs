@@ -264,3 +264,20 @@ fn a_scan_that_tileiras_cannot_join_to_a_product_gets_a_remedy() {
         Ok(())
     });
 }
+
+#[tile_kernel]
+fn squared<T: Mma, const N: usize, const FAST: bool>(c: Out<f32, S![128, N]>, a: &Tensor<T, 2>) {
+    let (a, b) = (a.tiles::<S![128, 64]>().load([0, 0]), a.tiles::<S![64, N]>().load([0, 0]));
+    c.store(if FAST { a.mma_fast(b, c.load()) } else { a.mma(b, c.load()) });
+}
+
+#[test]
+fn sums_that_would_spill_from_four_warps_get_eight() -> Result<(), Error> {
+    fn gets_eight<T: Mma, const N: usize, const FAST: bool>() -> Result<bool, Error> {
+        let (a, mut c) = (Device::cpu().zeros([256; 2])?, Device::cpu().zeros([256; 2])?);
+        Ok(squared::<T, N, FAST>(&mut c, &a).ir()?.to_string().contains("worker_warps = 8"))
+    }
+    assert!(gets_eight::<bf16, 256, false>()? && !gets_eight::<bf16, 128, false>()?);
+    assert!(gets_eight::<f8e4m3, 128, false>()? && !gets_eight::<f8e4m3, 128, true>()?);
+    Ok(())
+}
