@@ -165,7 +165,7 @@ pub fn matmul<T: Mma, U: AnyFloat>(
         let no_bias = device.zeros([0])?;
         return launch_uneven::<T, U, f32, Identity, false>(device, c, [a, b], 1.0, &no_bias, at);
     }
-    with_tiling!(Tiling::of::<T>(device, [1, m, n]), |M, N, K| gemm_kernel::<T, U, M, N, K>(
+    with_tiling!(T, Tiling::of::<T>(device, [1, m, n]), |M, N, K| gemm_kernel::<T, U, M, N, K>(
         c, a, b
     ))
     .launch(device)
@@ -217,7 +217,7 @@ fn launch_fused<T: Mma, U: AnyFloat, B: AnyFloat, E: Epilogue, const BIAS: bool>
     let tiling = Tiling::of::<T>(device, [1, m, n]);
     // With four warps, this accumulator leaves no registers for an epilogue.
     let warps = if tiling == Tiling::Medium { Hints::new().worker_warps(8) } else { Hints::new() };
-    with_tiling!(tiling, |M, N, K| fused_gemm_kernel::<T, U, B, E, M, N, K, BIAS>(
+    with_tiling!(T, tiling, |M, N, K| fused_gemm_kernel::<T, U, B, E, M, N, K, BIAS>(
         c, a, b, scale, bias
     ))
     .hints(warps)
@@ -264,9 +264,12 @@ pub fn batched_matmul<T: Mma, U: AnyFloat>(
         [a_batches, b_batches] == [batches; 2] => "`c`, `a` and `b` must have the same number of matrices",
         [m, n, a_k] == [a_m, b_n, b_k] => "their matrices must be [m, n], [m, k] and [k, n]",
     );
-    with_tiling!(
-        Tiling::of::<T>(device, c.shape()),
-        |M, N, K| batched_gemm_kernel::<T, U, M, N, K>(c, a, b)
-    )
+    with_tiling!(T, Tiling::of::<T>(device, c.shape()), |M, N, K| batched_gemm_kernel::<
+        T,
+        U,
+        M,
+        N,
+        K,
+    >(c, a, b))
     .launch(device)
 }

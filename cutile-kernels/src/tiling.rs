@@ -1,10 +1,10 @@
 //! Chooses the tiles of a matrix product.
 
-use cutile_runtime::Device;
+use cutile_runtime::{Device, Element};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Tiling {
-    /// For 32-bit elements, whose larger tiles do not fit in shared memory or registers.
+    /// For `f32`, which tensor cores do not multiply. Its larger tiles are slower.
     Plain,
     /// For so few rows that reading `b` is all the work: many narrow blocks, with long loads.
     FewRows,
@@ -15,25 +15,38 @@ pub(crate) enum Tiling {
     Paired,
 }
 
-/// Evaluates `$launch` with `$M`, `$N` and `$K` set to the tiles of `$tiling`, and gives it their hints.
+/// Evaluates `$launch` with `$M`, `$N` and `$K` set to the tiles of `$tiling` for operands of type `$T`,
+/// and gives it their hints. Only the kernels for that type's size are built.
 macro_rules! with_tiling {
-    ($tiling:expr, |$M:ident, $N:ident, $K:ident| $launch:expr) => {
-        with_tiling!(@ $tiling, $M, $N, $K, $launch;
-            Plain => [32, 64, 16] ctas 1 occupancy 1;
-            FewRows => [16, 64, 256] ctas 1 occupancy 1;
-            Small => [64, 64, 128] ctas 1 occupancy 1;
-            Medium => [128, 128, 64] ctas 1 occupancy 1;
-            Large => [128, 256, 64] ctas 1 occupancy 1;
-            Paired => [256, 256, 64] ctas 2 occupancy 1)
+    ($T:ty, $tiling:expr, |$M:ident, $N:ident, $K:ident| $launch:expr) => {
+        if const { size_of::<$T>() == 1 } {
+            // These sums take twice the registers, so no larger tile fits.
+            with_tiling!(@ $tiling, $M, $N, $K, $launch;
+                Tiling::FewRows => [16, 64, 256] ctas 1;
+                Tiling::Small => [64, 64, 128] ctas 1;
+                _ => [128, 128, 128] ctas 1)
+        } else if const { size_of::<$T>() == 2 } {
+            with_tiling!(@ $tiling, $M, $N, $K, $launch;
+                Tiling::FewRows => [16, 64, 256] ctas 1;
+                Tiling::Small => [64, 64, 128] ctas 1;
+                Tiling::Medium => [128, 128, 64] ctas 1;
+                Tiling::Large => [128, 256, 64] ctas 1;
+                _ => [256, 256, 64] ctas 2)
+        } else {
+            with_tiling!(@ $tiling, $M, $N, $K, $launch;
+                Tiling::Plain | Tiling::FewRows => [32, 64, 16] ctas 1;
+                Tiling::Small | Tiling::Medium => [64, 128, 32] ctas 1;
+                _ => [128, 256, 32] ctas 1)
+        }
     };
     (@ $tiling:expr, $M:ident, $N:ident, $K:ident, $launch:expr;
-        $($name:ident => [$m:literal, $n:literal, $k:literal] ctas $ctas:literal occupancy $occupancy:literal);*) => {
+        $($name:pat => [$m:literal, $n:literal, $k:literal] ctas $ctas:literal);*) => {
         match $tiling {
-            $(Tiling::$name => {
+            $($name => {
                 const $M: usize = $m;
                 const $N: usize = $n;
                 const $K: usize = $k;
-                $launch.hints(Hints::new().ctas($ctas).occupancy($occupancy))
+                $launch.hints(Hints::new().ctas($ctas).occupancy(1))
             })*
         }
     };
@@ -42,9 +55,9 @@ pub(crate) use with_tiling;
 
 impl Tiling {
     /// The tiling that should finish `batches` products of `m` by `n` soonest.
-    pub(crate) fn of<T>(device: &Device, shape @ [_, m, _]: [usize; 3]) -> Self {
-        match (size_of::<T>(), m) {
-            (3.., _) => Self::Plain,
+    pub(crate) fn of<T: Element>(device: &Device, shape @ [_, m, _]: [usize; 3]) -> Self {
+        match (T::NAME, m) {
+            (f32::NAME, _) => Self::Plain,
             (_, ..=16) => Self::FewRows,
             _ => quickest(device, shape).0,
         }
@@ -82,7 +95,7 @@ fn quickest(device: &Device, shape: [usize; 3]) -> (Tiling, usize) {
 pub(crate) fn uneven_split<T>(device: &Device, [m, n]: [usize; 2]) -> Option<usize> {
     let shape = [1, m, n];
     let quicker = || time(device, shape, [128, 192], 1, 90) < quickest(device, shape).1;
-    split(n).filter(|_| size_of::<T>() <= 2 && m > 16 && quicker())
+    split(n).filter(|_| size_of::<T>() == 2 && m > 16 && quicker())
 }
 
 /// The column that parts `n` into as many tiles of 128 columns as of 64. It is a multiple of 16, so

@@ -26,6 +26,25 @@ fn matmul<T: Real>(
     expect(&c, product(&left, &right, k))
 }
 
+/// A product of a type that only `mma` computes with.
+fn storage_only<T: Mma>(
+    device: &Device,
+    [m, n, k]: [usize; 3],
+    from: fn(f32) -> T,
+    to: fn(T) -> f32,
+) -> Result<(), Error> {
+    let values = |len, seed| Vec::from_iter(tests::random(len, seed).into_iter().map(from));
+    let exact = |values: &[T]| Vec::from_iter(values.iter().map(|&value| f64::from(to(value))));
+    let (left, right) = (values(m * k, 8), values(n * k, 9));
+    let (a, b) = (device.tensor([m, k], &left)?, device.tensor([n, k], &right)?);
+    let (sums, mut c) =
+        (product(&exact(&left), &exact(&right), k), device.full([m, n], bf16::NAN)?);
+    kernels::matmul_fused(device, &mut c, &a, &b.transpose(), Fusion::new().scale(0.25))?;
+    expect(&c, sums.iter().map(|sum| sum * 0.25))?;
+    kernels::matmul(device, &mut c, &a, &b.transpose().contiguous()?)?;
+    expect(&c, sums)
+}
+
 fn fused(
     device: &Device,
     epilogue: impl Epilogue,
@@ -112,13 +131,12 @@ on_both_devices! {
         expect(&c, left.chunks(70 * 40).zip(right.chunks(50 * 40)).flat_map(|(a, b)| product(a, b, 40)))?;
     }
 
-    fn eight_bit_products_match(device) {
-        let values = |len, seed| tests::random(len, seed).into_iter().map(f8e4m3::from_f32).collect::<Vec<_>>();
-        let exact = |values: &[f8e4m3]| values.iter().map(|value| f64::from(value.to_f32())).collect::<Vec<_>>();
-        let (left, right) = (values(130 * 144, 8), values(70 * 144, 9));
-        let (a, b, mut c) = (device.tensor([130, 144], &left)?, device.tensor([70, 144], &right)?, device.full([130, 70], bf16::NAN)?);
-        kernels::matmul_fused(device, &mut c, &a, &b.transpose(), Fusion::new().scale(0.25))?;
-        expect(&c, product(&exact(&left), &exact(&right), 144).iter().map(|sum| sum * 0.25))?;
+    // Each shape takes another tiling on a GPU.
+    fn eight_bit_and_tf32_products_match(device) {
+        for shape in [[3, 70, 144], [130, 70, 144], [1000, 1528, 16], [2040, 2040, 16]] {
+            storage_only(device, shape, f8e4m3::from_f32, f8e4m3::to_f32)?;
+            storage_only(device, shape, tf32::from_f32, tf32::to_f32)?;
+        }
     }
 
     fn an_empty_sum_is_zero(device) {
