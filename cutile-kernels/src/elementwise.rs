@@ -125,8 +125,11 @@ pub fn silu_mul<T: Real>(
         [y, gate, up],
         [gate.shape(), up.shape()] == [y.shape(); 2] => "`gate`, `up` and `y` must have the same shape",
     );
-    with_row_tile!(y.shape()[1].min(1024), |R, N| silu_mul_kernel::<T, R, N>(y, gate, up)
-        .hints(light_hints(N)))
+    // With two inputs, half the rows keep as many bytes in flight.
+    with_row_tile!(y.shape()[1].min(1024), |R, N| silu_mul_kernel::<T, { R.div_ceil(2) }, N>(
+        y, gate, up
+    )
+    .hints(light_hints(N)))
     .launch(device)
 }
 

@@ -6,7 +6,7 @@
 use crate::{
     Real,
     arguments::require,
-    rows::{heavy_hints, light_hints, load_f32, with_row_tile},
+    rows::{heavy_hints, light_hints, load_f32, whole_tile_width, with_row_tile},
 };
 use cutile_runtime::{AsTensor, AsTensorMut, prelude::*};
 
@@ -70,8 +70,10 @@ pub fn rms_norm<T: Real>(
         x.shape() == y.shape() => "`x` and `y` must have the same shape",
         weight.len() == x.shape()[1] => "`weight` must have one element for each column",
     );
-    with_row_tile!(x.shape()[1], |R, N| rms_norm_kernel::<T, R, N>(y, x, weight, epsilon)
-        .hints(light_hints(N)))
+    with_row_tile!(whole_tile_width(x.shape()[1], 1024), |R, N| rms_norm_kernel::<T, R, N>(
+        y, x, weight, epsilon
+    )
+    .hints(light_hints(N)))
     .launch(device)
 }
 
@@ -174,7 +176,9 @@ pub fn layer_norm<T: Real>(
         weight.len() == x.shape()[1] => "`weight` must have one element for each column",
         bias.len() == x.shape()[1] => "`bias` must have one element for each column",
     );
-    with_row_tile!(x.shape()[1], |R, N| layer_norm_kernel::<T, R, N>(y, x, weight, bias, epsilon)
-        .hints(heavy_hints(N)))
+    with_row_tile!(whole_tile_width(x.shape()[1], 256), |R, N| layer_norm_kernel::<T, R, N>(
+        y, x, weight, bias, epsilon
+    )
+    .hints(heavy_hints(N)))
     .launch(device)
 }

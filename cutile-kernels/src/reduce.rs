@@ -9,6 +9,16 @@ use cutile_runtime::{AsTensor, AsTensorMut, prelude::*};
 
 const ONE_FOR_EACH_ROW: &str = "`y` must have one element for each row of `x`";
 
+/// Whether `x` has long rows that lie side by side in memory, as the columns of a matrix do. A tile
+/// must then hold [`SIDE_BY_SIDE`] of them, or most of what it fetches goes unused.
+fn lies_by_columns<T>(x: &Tensor<T, 2>) -> bool {
+    let ([rows, columns], [down, across]) = (x.shape(), x.strides());
+    down < across && rows > 1 && columns > 128
+}
+
+/// This many 16-bit elements fill the 32 bytes that a GPU fetches at once.
+const SIDE_BY_SIDE: usize = 16;
+
 macro_rules! reductions {
     ($($(#[$doc:meta])* $name:ident $kernel:ident: $padding:ident, $identity:expr, |$a:ident, $b:ident| $combine:expr;)*) => {$(
         #[tile_kernel]
@@ -26,6 +36,9 @@ macro_rules! reductions {
         pub fn $name<T: Real>(device: &Device, y: &mut impl AsTensorMut<T, 1>, x: &impl AsTensor<T, 2>) -> Result<(), Error> {
             let (y, x) = (y.as_tensor_mut(), x.as_tensor());
             require!(stringify!($name), [y, x], y.len() == x.shape()[0] => ONE_FOR_EACH_ROW);
+            if lies_by_columns(x) {
+                return $kernel::<T, SIDE_BY_SIDE, 512>(y, x).launch(device);
+            }
             with_row_tile!(x.shape()[1], |R, N| $kernel::<T, R, N>(y, x)).launch(device)
         }
     )*};
@@ -72,6 +85,9 @@ pub fn argmax<T: Real>(
         y.len() == x.shape()[0] => ONE_FOR_EACH_ROW,
         x.shape()[1] <= i32::MAX as usize => "a row is too long for an `i32` index",
     );
+    if lies_by_columns(x) {
+        return argmax_kernel::<T, SIDE_BY_SIDE, 256>(y, x).launch(device);
+    }
     with_row_tile!(x.shape()[1].min(4096), |R, N| argmax_kernel::<T, R, N>(y, x)).launch(device)
 }
 
@@ -100,5 +116,6 @@ pub fn cumsum<T: Real>(
         [y, x],
         x.shape() == y.shape() => "`x` and `y` must have the same shape",
     );
-    with_row_tile!(x.shape()[1].min(2048), |R, N| cumsum_kernel::<T, R, N>(y, x)).launch(device)
+    let widest = if lies_by_columns(x) { 128 } else { 2048 };
+    with_row_tile!(x.shape()[1].min(widest), |R, N| cumsum_kernel::<T, R, N>(y, x)).launch(device)
 }

@@ -67,17 +67,23 @@ fn reductions<T: Real>(device: &Device, shape @ [count, columns]: [usize; 2]) ->
         .collect();
     let (x, xs): (_, Vec<f64>) =
         (device.tensor(shape, &values)?, values.into_iter().map(Into::into).collect());
+    reductions_of(device, &x, &xs)?;
+    reductions_of(device, &x.transpose().contiguous()?.transpose(), &xs)
+}
+
+fn reductions_of<T: Real>(device: &Device, x: &Tensor<T, 2>, xs: &[f64]) -> Result<(), Error> {
+    let shape @ [count, columns] = x.shape();
     let (mut y, rows) = (device.full([count], T::NAN)?, || xs.chunks(columns));
     let greatest = |row: &[f64]| row.iter().copied().fold(f64::MIN, f64::max);
-    kernels::sum(device, &mut y, &x)?;
+    kernels::sum(device, &mut y, x)?;
     expect(&y, rows().map(|row| row.iter().sum()))?;
-    kernels::max(device, &mut y, &x)?;
+    kernels::max(device, &mut y, x)?;
     expect(&y, rows().map(greatest))?;
-    kernels::min(device, &mut y, &x)?;
+    kernels::min(device, &mut y, x)?;
     expect(&y, rows().map(|row| row.iter().copied().fold(f64::MAX, f64::min)))?;
 
     let mut at = device.full([count], -1)?;
-    kernels::argmax(device, &mut at, &x)?;
+    kernels::argmax(device, &mut at, x)?;
     let first = |row: &[f64]| {
         let best = greatest(row);
         row.iter().position(|&x| x == best).unwrap() as i32
@@ -85,7 +91,7 @@ fn reductions<T: Real>(device: &Device, shape @ [count, columns]: [usize; 2]) ->
     assert_eq!(at.to_vec()?, rows().map(first).collect::<Vec<_>>());
 
     let mut running = device.full(shape, T::NAN)?;
-    kernels::cumsum(device, &mut running, &x)?;
+    kernels::cumsum(device, &mut running, x)?;
     let totals = |row: &[f64]| {
         row.iter()
             .scan(0.0, |total, x| Some(std::mem::replace(total, *total + x) + x))
@@ -156,6 +162,13 @@ macro_rules! at_ragged_shapes {
 on_both_devices! {
     fn norms_match(device) {
         at_ragged_shapes!(norms, device);
+    }
+
+    fn each_width_of_tile_matches(device) {
+        for shape in [[35, 64], [9, 200], [5, 512], [9, 768], [3, 1536], [3, 3072]] {
+            norms::<bf16>(device, shape)?;
+            softmaxes::<bf16>(device, shape)?;
+        }
     }
 
     fn a_layer_norm_does_not_see_how_far_a_row_is_from_zero(device) {
