@@ -324,6 +324,26 @@ def gemm_f32_result():
     return 2 * n**3 / 1e12, "TFLOP/s", lambda: torch.mm(a, b, out_dtype=torch.float32), None, {}
 
 
+def gemm_fp8():
+    n = 4096
+    a, b = (rand(n, n).to(torch.float8_e4m3fn) for _ in range(2))
+    one = torch.ones((), device="cuda")
+    return 2 * n**3 / 1e12, "TFLOP/s", lambda: torch._scaled_mm(a, b.t(), one, one, out_dtype=BF16), None, {}
+
+
+def gemm_tf32():
+    n = 4096
+    a, b = (rand(n, n).float() for _ in range(2))
+
+    def product():
+        torch.set_float32_matmul_precision("high")
+        result = a @ b.t()
+        torch.set_float32_matmul_precision("highest")
+        return result
+
+    return 2 * n**3 / 1e12, "TFLOP/s", product, None, {}
+
+
 def gemm_bias_gelu():
     n = 4096
     x, w, bias = rand(n, n), rand(n, n) / 64, rand(n)
@@ -402,8 +422,12 @@ WORKLOADS = {
     **{"linear bf16 {}x{}x{}".format(*shape): lambda shape=shape: linear(*shape) for shape in LINEAR_SHAPES},
     "gemm bf16 4096^3": lambda: gemm(4096),
     "gemm bf16 8192^3": lambda: gemm(8192),
+    "gemm fp8 to bf16 4096^3": gemm_fp8,
+    "gemm tf32 to f32 4096^3": gemm_tf32,
     "attention bf16 4x32x4096x128": lambda: attention(False),
     "attention causal bf16 4x32x4096x128": lambda: attention(True),
+    # Every sequence has its full length, so cuDNN does the same work with no lengths.
+    "attention causal with lengths bf16 4x32x4096x128": lambda: (*attention(True)[:4], {}),
 }
 
 
@@ -491,7 +515,7 @@ def main():
         if key not in best or row["rate"] > best[key]["rate"]:
             best[key] = row
     for row in best.values():
-        print(f"{row['workload']:38}{row['peer']:15}{row['rate']:9.1f} {row['unit']:8}{row['config']}")
+        print(f"{row['workload']:50}{row['peer']:15}{row['rate']:9.1f} {row['unit']:8}{row['config']}")
 
 
 if __name__ == "__main__":

@@ -30,14 +30,20 @@ pub fn workloads() -> Vec<Workload> {
     let mut all = vec![
         workload("gemm bf16 4096^3", |bench, name| gemm(bench, name, 4096)),
         workload("gemm bf16 8192^3", |bench, name| gemm(bench, name, 8192)),
+        workload("gemm fp8 to bf16 4096^3", converted_gemm::<f8e4m3, bf16>),
+        workload("gemm tf32 to f32 4096^3", converted_gemm::<tf32, f32>),
         workload("gemm+bias+gelu bf16 4096^3", gemm_bias_gelu),
         workload("plain gemm bf16 to f32 4096^3", plain_gemm::<true>),
         workload("unchecked gemm bf16 to f32 4096^3", plain_gemm::<false>),
         workload("attention bf16 4x32x4096x128", |bench, name| {
-            library_attention(bench, name, false)
+            library_attention(bench, name, false, None)
         }),
         workload("attention causal bf16 4x32x4096x128", |bench, name| {
-            library_attention(bench, name, true)
+            library_attention(bench, name, true, None)
+        }),
+        workload("attention causal with lengths bf16 4x32x4096x128", |bench, name| {
+            let lengths = bench.device.full([HEADS[0]], HEADS[2] as i32)?;
+            library_attention(bench, name, true, Some(&lengths))
         }),
         workload("plain attention bf16 4x32x4096x128", plain_attention::<true>),
         workload("unchecked attention bf16 4x32x4096x128", plain_attention::<false>),
@@ -78,6 +84,29 @@ fn gemm(bench: &mut Bench, name: &str, n: usize) -> Outcome {
         |device, c| kernels::matmul(device, c, &a, &b),
         |_, sum| sum,
     )
+}
+
+#[tile_kernel]
+fn convert<T: AnyFloat, U: AnyFloat>(y: Out<U, S![8, 128]>, x: &Tensor<T, 2>) {
+    y.store(x.load_like(&y).cast());
+}
+
+/// `a × bᵀ`, for operands of type `T`.
+fn converted_gemm<T: Mma + AnyFloat, U: Float + Into<f64>>(
+    bench: &mut Bench,
+    name: &str,
+) -> Outcome {
+    // An operand, and the same values in `bf16` for the reference.
+    let mut operand = || {
+        let (mut wide, mut narrow) = (bench.random([4096; 2])?, bench.device.zeros([4096; 2])?);
+        convert::<bf16, T>(&mut narrow, &wide).launch(&bench.device)?;
+        convert::<T, bf16>(&mut wide, &narrow).launch(&bench.device)?;
+        Ok::<_, Error>((narrow, wide))
+    };
+    let ((a, left), (b, right)) = (operand()?, operand()?);
+    let run =
+        |device: &Device, c: &mut Tensor<U, 2>| kernels::matmul(device, c, &a, &b.transpose());
+    product(bench, name, [&left, &right.transpose()], run, |_, sum| sum)
 }
 
 fn plain_gemm<const CHECKED: bool>(bench: &mut Bench, name: &str) -> Outcome {
@@ -161,17 +190,17 @@ fn attention(
     Ok(())
 }
 
-fn library_attention(bench: &mut Bench, name: &str, causal: bool) -> Outcome {
+fn library_attention(
+    bench: &mut Bench,
+    name: &str,
+    causal: bool,
+    lengths: Option<&Tensor<i32, 1>>,
+) -> Outcome {
+    let options = Attention::new().causal(causal);
+    let options = lengths.map_or(options, |lengths| options.lengths(lengths));
     attention(bench, name, causal, |device, out, [q, k, v]| {
         let (q, k, v) = (q.reshape(HEADS)?, k.reshape(HEADS)?, v.reshape(HEADS)?);
-        kernels::attention(
-            device,
-            &mut *out.reshape_mut(HEADS)?,
-            &q,
-            &k,
-            &v,
-            Attention::new().causal(causal),
-        )
+        kernels::attention(device, &mut *out.reshape_mut(HEADS)?, &q, &k, &v, options)
     })
 }
 
