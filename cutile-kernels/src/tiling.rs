@@ -1,10 +1,10 @@
 //! Chooses the tiles of a matrix product.
 
-use cutile_runtime::{Device, Element};
+use cutile_runtime::{Device, Element, tf32};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Tiling {
-    /// For `f32`, which tensor cores do not multiply. Its larger tiles are slower.
+    /// For `f32`, which tensor cores do not multiply, and `tf32` before Hopper. Larger tiles spill.
     Plain,
     /// For so few rows that reading `b` is all the work: many narrow blocks, with long loads.
     FewRows,
@@ -58,6 +58,7 @@ impl Tiling {
     pub(crate) fn of<T: Element>(device: &Device, shape @ [_, m, _]: [usize; 3]) -> Self {
         match (T::NAME, m) {
             (f32::NAME, _) => Self::Plain,
+            (tf32::NAME, _) if !is_hopper_or_later(device) => Self::Plain,
             (_, ..=16) => Self::FewRows,
             _ => quickest(device, shape).0,
         }
@@ -78,8 +79,12 @@ fn time(
     waves.saturating_mul(rows * columns / ctas) / speed
 }
 
+fn is_hopper_or_later(device: &Device) -> bool {
+    device.arch().is_none_or(|arch| arch.0 >= 90)
+}
+
 fn quickest(device: &Device, shape: [usize; 3]) -> (Tiling, usize) {
-    let has_clusters = device.arch().is_none_or(|arch| arch.0 >= 90);
+    let has_clusters = is_hopper_or_later(device);
     let paired = if has_clusters { time(device, shape, [256, 256], 2, 100) } else { usize::MAX };
     let others = [
         (Tiling::Large, time(device, shape, [128, 256], 1, 97)),

@@ -1,6 +1,8 @@
 //! Chooses the hints that the user left out, where `tileiras`'s own choice is slow or crashes it.
 
-use crate::{AccessHints, Block, EntryHints, Function, Inst, Note, Opcode, Payload};
+use crate::{
+    AccessHints, Arch, Block, Elem, EntryHints, Function, Inst, Note, Opcode, Payload, Value,
+};
 
 /// With this many accumulator elements in a thread block, four warps run out of registers.
 const LARGE_ACCUMULATOR: u64 = 128 * 256;
@@ -23,6 +25,7 @@ pub(super) fn choose(function: &mut Function, mut hints: EntryHints) {
 
     // TMA goes through shared memory, which only pays where tensor cores read the tile from there.
     let accumulators = (accumulated > 0).then(|| accumulators_in_memory(&function.body));
+    let tf32_loads = tf32_loads_before_hopper(function, hints.arch);
     function.body.walk_mut(&mut |inst| {
         let mut chosen = match &inst.attrs.payload {
             Payload::Hints(given) => given[0],
@@ -30,6 +33,7 @@ pub(super) fn choose(function: &mut Function, mut hints: EntryHints) {
             _ => return,
         };
         let plain = accumulators.as_ref().is_none_or(|notes| notes.contains(&inst.attrs.note));
+        let plain = plain || inst.results.first().is_some_and(|tile| tf32_loads.contains(tile));
         if plain && matches!(inst.op, Opcode::LoadView | Opcode::StoreView) {
             chosen.allow_tma.get_or_insert(false);
         }
@@ -49,6 +53,21 @@ fn accumulator_elements(function: &Function, mma: &Inst) -> u64 {
     let is_narrow = tile(mma.operands[0]).is_some_and(|tile| tile.lane.elem().bits() == 8);
     let twice = mma.op == Opcode::MmaF && is_narrow && !mma.attrs.fast_accumulate;
     tile(mma.results[0]).map_or(0, |tile| tile.elements()) << u8::from(twice)
+}
+
+/// The tiles of `tf32` that are loaded for a GPU with no TMA. `tileiras` crashes on the asynchronous
+/// copies that it puts in TMA's place.
+fn tf32_loads_before_hopper(function: &Function, arch: Option<Arch>) -> Vec<Value> {
+    let mut found = Vec::new();
+    if arch.is_some_and(|arch| arch.0 < 90) {
+        function.body.walk(&mut |inst| {
+            let is_tf32 = || function.ty(inst.results[0]).elem() == Some(Elem::TF32);
+            if inst.op == Opcode::LoadView && is_tf32() {
+                found.push(inst.results[0]);
+            }
+        });
+    }
+    found
 }
 
 /// Across several CTAs, `tileiras` hangs on an `mma` in a `loop`, and crashes on joining its parts.

@@ -266,6 +266,30 @@ fn a_scan_that_tileiras_cannot_join_to_a_product_gets_a_remedy() {
 }
 
 #[tile_kernel]
+fn looped<T: Mma<A>, A: Number>(c: Out<A, S![32, 32]>, a: &Tensor<T, 2>) {
+    let (a, [i, j], mut sum) = (a.tiles::<S![32, 32]>(), c.index(), Tile::zeros());
+    for k in 0..a.count(1) {
+        sum = a.load([i, k]).mma(a.load([k, j]), sum);
+    }
+    c.store(sum);
+}
+
+#[test]
+fn a_loop_of_products_compiles_for_gpus_with_no_tma() -> Result<(), Error> {
+    fn compile<T: Mma<A>, A: Number>(arch: &str) -> Result<(), Error> {
+        let (a, mut c) = (Device::cpu().zeros([64; 2])?, Device::cpu().zeros([64; 2])?);
+        assert!(looped::<T, A>(&mut c, &a).compile_for(arch)?.cubin().starts_with(b"\x7fELF"));
+        Ok(())
+    }
+    compile::<tf32, f32>("sm_80")?;
+    compile::<tf32, f32>("sm_89")?;
+    compile::<f8e4m3, f32>("sm_89")?;
+    compile::<f16, f16>("sm_80")?;
+    compile::<f64, f64>("sm_80")?;
+    compile::<i8, i32>("sm_80")
+}
+
+#[tile_kernel]
 fn squared<T: Mma, const N: usize, const FAST: bool>(c: Out<f32, S![128, N]>, a: &Tensor<T, 2>) {
     let (a, b) = (a.tiles::<S![128, 64]>().load([0, 0]), a.tiles::<S![64, N]>().load([0, 0]));
     c.store(if FAST { a.mma_fast(b, c.load()) } else { a.mma(b, c.load()) });
