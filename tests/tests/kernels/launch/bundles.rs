@@ -233,7 +233,7 @@ fn a_bundle_does_not_warn_that_its_most_general_code_spills() -> Result<(), Erro
         return Ok(());
     }
     let work = |device: &Device| {
-        let (x, weight) = (device.zeros::<bf16, 2>([256, 1024])?, device.zeros([1024])?);
+        let (x, weight) = (device.zeros::<bf16, 2>([256, 2048])?, device.zeros([2048])?);
         let (mut y, mut residual) = (x.contiguous()?, x.contiguous()?);
         cutile_kernels::add_rms_norm(device, &mut y, &mut residual, &x, &weight, 1e-5)
     };
