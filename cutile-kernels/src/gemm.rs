@@ -2,7 +2,7 @@
 
 use crate::{
     Epilogue, Fusion, Identity,
-    arguments::require,
+    arguments::{require, unread},
     tiling::{Tiling, uneven_split, with_tiling},
 };
 use cutile_runtime::{AsTensor, AsTensorMut, prelude::*};
@@ -51,7 +51,7 @@ fn gemm_kernel<T: Mma, U: AnyFloat, const M: usize, const N: usize, const K: usi
 #[tile_fn]
 fn finish<
     U: AnyFloat,
-    B: AnyFloat,
+    B: Element,
     E: Epilogue,
     const M: usize,
     const N: usize,
@@ -73,7 +73,7 @@ fn finish<
 fn fused_gemm_kernel<
     T: Mma,
     U: AnyFloat,
-    B: AnyFloat,
+    B: Element,
     E: Epilogue,
     const M: usize,
     const N: usize,
@@ -95,7 +95,7 @@ fn fused_gemm_kernel<
 /// block takes 128 columns of the first and 64 of the second.
 #[tile_kernel(occupancy = 1, worker_warps = 8)]
 #[allow(clippy::too_many_arguments)]
-fn uneven_gemm_kernel<T: Mma, U: AnyFloat, B: AnyFloat, E: Epilogue, const BIAS: bool>(
+fn uneven_gemm_kernel<T: Mma, U: AnyFloat, B: Element, E: Epilogue, const BIAS: bool>(
     c: Out<U, S![128, 128]>,
     c_rest: Out<U, S![128, 64]>,
     a: &Tensor<T, 2>,
@@ -162,8 +162,8 @@ pub fn matmul<T: Mma, U: AnyFloat>(
     check_shapes("matmul", c, a, b)?;
     let [m, n] = c.shape();
     if let Some(at) = uneven_split::<T>(device, [m, n]) {
-        let no_bias = device.zeros([0])?;
-        return launch_uneven::<T, U, f32, Identity, false>(device, c, [a, b], 1.0, &no_bias, at);
+        let no_bias = unread(a)?;
+        return launch_uneven::<T, U, T, Identity, false>(device, c, [a, b], 1.0, &no_bias, at);
     }
     with_tiling!(T, Tiling::of::<T>(device, [1, m, n]), |M, N, K| gemm_kernel::<T, U, M, N, K>(
         c, a, b
@@ -185,14 +185,7 @@ pub fn matmul_fused<T: Mma, U: AnyFloat, B: AnyFloat, E: Epilogue>(
     let (c, a, b) = (c.as_tensor_mut(), a.as_tensor(), b.as_tensor());
     check_shapes("matmul_fused", c, a, b)?;
     let Some(bias) = fusion.bias else {
-        return launch_fused::<T, U, B, E, false>(
-            device,
-            c,
-            a,
-            b,
-            fusion.scale,
-            &device.zeros([0])?,
-        );
+        return launch_fused::<T, U, T, E, false>(device, c, a, b, fusion.scale, &*unread(a)?);
     };
     require!(
         "matmul_fused",
@@ -202,7 +195,7 @@ pub fn matmul_fused<T: Mma, U: AnyFloat, B: AnyFloat, E: Epilogue>(
     launch_fused::<T, U, B, E, true>(device, c, a, b, fusion.scale, bias)
 }
 
-fn launch_fused<T: Mma, U: AnyFloat, B: AnyFloat, E: Epilogue, const BIAS: bool>(
+fn launch_fused<T: Mma, U: AnyFloat, B: Element, E: Epilogue, const BIAS: bool>(
     device: &Device,
     c: &mut Tensor<U, 2>,
     a: &Tensor<T, 2>,
@@ -225,7 +218,7 @@ fn launch_fused<T: Mma, U: AnyFloat, B: AnyFloat, E: Epilogue, const BIAS: bool>
 }
 
 /// Launches [`uneven_gemm_kernel`], with the columns parted `at`.
-fn launch_uneven<T: Mma, U: AnyFloat, B: AnyFloat, E: Epilogue, const BIAS: bool>(
+fn launch_uneven<T: Mma, U: AnyFloat, B: Element, E: Epilogue, const BIAS: bool>(
     device: &Device,
     c: &mut Tensor<U, 2>,
     [a, b]: [&Tensor<T, 2>; 2],

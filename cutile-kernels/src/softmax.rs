@@ -2,7 +2,7 @@
 
 use crate::{
     Real,
-    arguments::require,
+    arguments::{require, unread},
     rows::{exp, light_hints, load_f32, with_row_tile},
 };
 use cutile_runtime::{AsTensor, AsTensorMut, View, prelude::*};
@@ -77,7 +77,7 @@ fn of_row<T: Float, const FLAT: bool>(
 
 /// All of `x` as one line for [`of_row`], if it can be seen so.
 fn flat<T: Float>(x: &Tensor<T, 2>) -> Option<View<'_, T, 1>> {
-    x.reshape([x.len()]).ok().filter(|_| x.is_contiguous() && x.shape()[1] < 1 << 30)
+    (x.is_contiguous() && x.shape()[1] < 1 << 30).then(|| x.reshape([x.len()]).ok())?
 }
 
 #[tile_kernel]
@@ -115,7 +115,7 @@ pub fn softmax<T: Real>(
     let launch = |kernel: Launch<'_>| kernel.hints(WIDE_HINTS).launch(device);
     match flat(x) {
         Some(elements) => launch(wide_softmax_kernel::<T, true>(y, x, &elements)),
-        None => launch(wide_softmax_kernel::<T, false>(y, x, &device.zeros([0])?)),
+        None => launch(wide_softmax_kernel::<T, false>(y, x, &*unread(x)?)),
     }
 }
 
@@ -152,8 +152,6 @@ pub fn cross_entropy<T: Real>(
     let launch = |kernel: Launch<'_>| kernel.hints(WIDE_HINTS).launch(device);
     match flat(logits) {
         Some(elements) => launch(cross_entropy_kernel::<T, true>(loss, logits, &elements, targets)),
-        None => {
-            launch(cross_entropy_kernel::<T, false>(loss, logits, &device.zeros([0])?, targets))
-        }
+        None => launch(cross_entropy_kernel::<T, false>(loss, logits, &*unread(logits)?, targets)),
     }
 }

@@ -5,6 +5,7 @@ use super::{
     rig::{self, on_both_drivers},
 };
 use crate::main_job::gemm;
+use cutile_kernels::{self as kernels, Fusion};
 use cutile_runtime::prelude::*;
 use std::{
     alloc::{GlobalAlloc, Layout, System},
@@ -68,6 +69,29 @@ on_both_drivers! {
             };
             assert!(allocations(|| round(0))? > 0);
             assert_eq!(allocations(|| (0..1000).try_for_each(&mut round))?, 0);
+            Ok(())
+        });
+    }
+
+    fn the_library_makes_no_tensor_for_an_absent_argument(real) {
+        rig::in_a_child(!real, |rig| {
+            let device = Device::cuda(0)?;
+            // One wave of tiles of 128 × 192, whose kernel has a bias.
+            let [m, n] = [64 * device.multiprocessors(), 368];
+            let (a, b) = (device.zeros::<bf16, 2>([m, 64])?, device.zeros([64, n])?);
+            let mut c = device.zeros::<bf16, 2>([m, n])?;
+            let (columns, targets) = (device.zeros::<f32, 2>([40_000, 2])?, device.zeros([2])?);
+            let (mut y, mut loss) = (device.zeros([2, 40_000])?, device.zeros([2])?);
+            let mut round = || {
+                kernels::matmul(&device, &mut c, &a, &b)?;
+                kernels::matmul_fused(&device, &mut c, &a, &b, Fusion::new().scale(2.0))?;
+                kernels::softmax(&device, &mut y, &columns.transpose())?;
+                kernels::cross_entropy(&device, &mut loss, &columns.transpose(), &targets)
+            };
+            round()?;
+            assert!(real || rig.launches()[0].contains("uneven_gemm"));
+            assert_eq!(allocations(round)?, 0);
+            assert!(allocations(|| device.zeros::<f32, 1>([0]).map(drop))? > 0);
             Ok(())
         });
     }
