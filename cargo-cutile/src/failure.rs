@@ -10,7 +10,7 @@ pub fn is_that_of(dump: &CrashDump, ending: Ending, output: &str) -> bool {
     // Most errors have one exit status. The dump's words may be fewer: its machine hid other names.
     let mut now = gist(output).into_iter();
     let says_the_same = gist(&dump.output).into_iter().all(|word| now.any(|other| other == word));
-    ending == dump.ending && (says_the_same || dump.is_known_to_fail() != Some(true))
+    ending == dump.ending && (says_the_same || dump.confirmed != Some(true))
 }
 
 /// The words of the first error, or else of the first line. Its location and any word that has a

@@ -81,6 +81,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             triage: format!(
                 "a known-good kernel compiles; reduced from {before} ops, it still fails"
             ),
+            confirmed: Some(true),
             output: printed.to_owned(),
         };
         tools::write_whole(&std::path::absolute(&destination)?, &smaller.to_zip()?)

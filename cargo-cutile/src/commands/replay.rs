@@ -61,6 +61,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
                 "tileiras": dump.compiler_version,
                 "failure": dump.ending.to_string(),
                 "triage": dump.triage,
+                "confirmed": dump.confirmed,
                 "output": dump.output,
             },
             "tileiras": version,
@@ -72,7 +73,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     } else {
         let now = failure.map_or_else(|| "compiled it".to_owned(), |ending| ending.to_string());
         let verdict = match failure {
-            None if dump.is_known_to_fail() == Some(false) => {
+            None if dump.confirmed == Some(false) => {
                 "this shows nothing: the dump's anonymized bytecode never failed as the kernel did"
             }
             None => "the failure is gone",

@@ -42,8 +42,10 @@ pub struct CrashDump {
     pub ending: Ending,
     /// Its version.
     pub compiler_version: String,
-    /// What further runs showed, on one line.
+    /// What further runs showed, on one line, for people to read.
     pub triage: String,
+    /// Whether `bytecode` fails as the kernel did, if that was tried. If so, `output` is of that run.
+    pub confirmed: Option<bool>,
     /// What it printed.
     pub output: String,
 }
@@ -58,12 +60,6 @@ impl CrashDump {
         pack(&members).map_err(io::Error::other)
     }
 
-    /// Whether its own bytecode was seen to fail as the kernel did. If so, `output` is of that run.
-    pub fn is_known_to_fail(&self) -> Option<bool> {
-        let says = |words| self.triage.contains(words);
-        (says("still fails") || says("does not fail")).then(|| says("still fails"))
-    }
-
     fn describe(&self) -> String {
         let Self { ending, compiler_version, triage, output, .. } = self;
         let flags = self.flags.join(" ");
@@ -73,11 +69,17 @@ impl CrashDump {
             Ending::Signaled(signal) => format!("signal {signal}"),
             Ending::TimedOut(limit) => format!("timeout {}", limit.as_secs_f64()),
         };
+        let confirmed = match self.confirmed {
+            Some(true) => "yes",
+            Some(false) => "no",
+            None => "unknown",
+        };
         format!(
             "{HEADING}{FORMAT_VERSION}\n\
              error: `tileiras` {ending}\n\
              status: {status}\n\
              triage: {triage}\n\
+             confirmed: {confirmed}\n\
              target: {}\n\
              flags: {flags}\n\
              tileiras: {compiler_version}\n\
@@ -117,6 +119,12 @@ impl CrashDump {
             ending: parse_status(field("status")?).ok_or(DumpError::Field("status"))?,
             compiler_version: field("tileiras")?.to_owned(),
             triage: field("triage")?.to_owned(),
+            confirmed: match field("confirmed")? {
+                "yes" => Some(true),
+                "no" => Some(false),
+                "unknown" => None,
+                _ => return Err(DumpError::Field("confirmed")),
+            },
             output: output.to_owned(),
             bytecode: member(INPUT)?,
         })

@@ -112,6 +112,7 @@ impl Compiler {
             ending,
             compiler_version: key.compiler_version.clone(),
             triage: triage.to_string(),
+            confirmed: triage.anonymized_fails,
             output,
         };
         (triage, self.save(&dump).map_or_else(DumpStatus::Failed, DumpStatus::Saved))

@@ -107,6 +107,7 @@ fn no_marker_reaches_any_byte_of_a_dump() {
         assert_says(&error, &["zqxcrate::zqxmodule::zqxkérnel", "zqxuser", "zqxassert failed"]);
 
         let path = dump_path(&error);
+        assert_eq!(read(&fs::read(path).unwrap()).unwrap().confirmed, Some(reproduces));
         let mut parts = members(&fs::read(path).unwrap());
         assert_says(
             String::from_utf8_lossy(&parts[2].1),
@@ -217,9 +218,10 @@ fn a_dump_of_format_1_is_still_read() {
     assert_eq!((dump.ending, &*dump.output), (Ending::Exited(5), "error: cannot lower mulf\n"));
     assert_eq!(dump.compiler_version, "13.5.7");
     assert!(dump.triage.starts_with("a known-good kernel") && dump.triage.ends_with("still fails"));
+    assert_eq!(dump.confirmed, Some(true));
     assert_says(disassemble(&dump.bytecode).unwrap(), &["mulf", "128xf32", "return"]);
     assert_eq!(read(&dump.to_zip().unwrap()).unwrap(), dump);
-    let long = CrashDump { output: "error ".repeat(30_000), ..dump };
+    let long = CrashDump { output: "error ".repeat(30_000), confirmed: None, ..dump };
     assert_eq!(read(&long.to_zip().unwrap()).unwrap(), long);
 }
 
