@@ -12,21 +12,17 @@ const GROUP: usize = 16;
 /// The most pieces that the keys of a sequence are split into.
 const MAX_SPLITS: usize = 32;
 
-/// The axes of `means` are sequence, key head, split, query head and element. Without `RAGGED`,
-/// `lengths` is not read.
-#[tile_kernel]
-fn split_kernel<T: Float + Mma, const N: usize, const D: usize, const RAGGED: bool>(
+/// Attends to one piece of the first `len` keys. The axes of `means` are sequence, key head, split,
+/// query head and element.
+#[tile_fn]
+fn attend_piece<T: Float + Mma, const N: usize, const D: usize>(
     means: Out<f32, S![1, 1, 1, GROUP, D]>,
     log_totals: Out<f32, S![1, 1, 1, GROUP]>,
-    q: &Tensor<T, 4>,
-    k: &Tensor<T, 4>,
-    v: &Tensor<T, 4>,
-    lengths: &Tensor<i32, 1>,
+    [q, k, v]: [&Tensor<T, 4>; 3],
+    len: usize,
     scale: f32,
 ) {
-    let (splits, [batch, head, split, i, _], keys) =
-        (means.shape()[2], means.index(), k.shape()[2]);
-    let len = if RAGGED { length_of(lengths, keys, batch) } else { keys };
+    let (splits, [batch, head, split, i, _]) = (means.shape()[2], means.index());
     let source = Keys::<T, N, D>::new(k, v, [batch, head], len);
     let query = q.tiles::<S![1, 1, GROUP, D]>().load([batch, head, i, 0]).reshape::<S![GROUP, D]>();
 
@@ -45,6 +41,32 @@ fn split_kernel<T: Float + Mma, const N: usize, const D: usize, const RAGGED: bo
     }
     means.tma(false).store(partial.mean().reshape());
     log_totals.tma(false).store((partial.peak + partial.total.log2()).reshape());
+}
+
+#[tile_kernel]
+fn split_kernel<T: Float + Mma, const N: usize, const D: usize>(
+    means: Out<f32, S![1, 1, 1, GROUP, D]>,
+    log_totals: Out<f32, S![1, 1, 1, GROUP]>,
+    q: &Tensor<T, 4>,
+    k: &Tensor<T, 4>,
+    v: &Tensor<T, 4>,
+    scale: f32,
+) {
+    attend_piece::<T, N, D>(means, log_totals, [q, k, v], k.shape()[2], scale);
+}
+
+#[tile_kernel]
+fn ragged_split_kernel<T: Float + Mma, const N: usize, const D: usize>(
+    means: Out<f32, S![1, 1, 1, GROUP, D]>,
+    log_totals: Out<f32, S![1, 1, 1, GROUP]>,
+    q: &Tensor<T, 4>,
+    k: &Tensor<T, 4>,
+    v: &Tensor<T, 4>,
+    lengths: &Tensor<i32, 1>,
+    scale: f32,
+) {
+    let len = length_of(lengths, k.shape()[2], means.index()[0]);
+    attend_piece::<T, N, D>(means, log_totals, [q, k, v], len, scale);
 }
 
 #[tile_kernel]
@@ -104,14 +126,10 @@ pub fn decode_attention<T: Real + Mma>(
     macro_rules! tiled {
         ($n:literal, $d:literal) => {{
             match options.lengths {
-                Some(lengths) => {
-                    split_kernel::<T, $n, $d, true>(m, l, &q, k, v, lengths, scale).launch(device)
-                }
-                None => {
-                    split_kernel::<T, $n, $d, false>(m, l, &q, k, v, &device.zeros([0])?, scale)
-                        .launch(device)
-                }
-            }?;
+                Some(lengths) => ragged_split_kernel::<T, $n, $d>(m, l, &q, k, v, lengths, scale),
+                None => split_kernel::<T, $n, $d>(m, l, &q, k, v, scale),
+            }
+            .launch(device)?;
             merge_kernel::<T, $d>(&mut out, &means, &log_totals).launch(device)
         }};
     }
