@@ -5,7 +5,7 @@ use super::{
     rig::{self, on_both_drivers},
 };
 use crate::main_job::gemm;
-use cutile_kernels::{self as kernels, Fusion};
+use cutile_kernels::{self as kernels, Attention, Fusion};
 use cutile_runtime::prelude::*;
 use std::{
     alloc::{GlobalAlloc, Layout, System},
@@ -57,18 +57,40 @@ pub fn allocations(work: impl FnOnce() -> Result<(), Error>) -> Result<usize, Er
     Ok(ALLOCATIONS.get() - before)
 }
 
+/// 8 tensors in 64 words, and a check that only the GPU can decide.
+#[tile_kernel]
+#[allow(clippy::too_many_arguments)]
+fn widest(
+    out: Out<i32, S![1, 1, 1]>,
+    a: &Tensor<i32, 3>,
+    b: &Tensor<i32, 3>,
+    c: &Tensor<i32, 3>,
+    d: &Tensor<i32, 4>,
+    e: &Tensor<i32, 4>,
+    f: &Tensor<i32, 4>,
+    g: &Tensor<i32, 4>,
+) {
+    let sum = a.at([0; 3]) + b.at([0; 3]) + c.at([0; 3]) + d.at([0; 4]) + e.at([0; 4]);
+    assert!(f.at([0; 4]) == g.at([0; 4]));
+    out.store(Tile::splat(sum));
+}
+
 on_both_drivers! {
     fn a_warm_launch_does_not_allocate(real) {
         rig::in_a_child(!real, |_| {
             let device = Device::cuda(0)?;
             let (x, mut out) = (iota(&device, [4096])?, device.zeros([4])?);
             let (a, mut c) = (device.zeros([64, 64])?, device.zeros([64, 64])?);
+            let (p, q) = (device.full([1; 3], 1)?, device.full([1; 4], 2)?);
+            let mut sum = device.zeros([1; 3])?;
             let mut round = |tile| {
                 pick(&mut out, &x, tile).launch(&device)?;
+                widest(&mut sum, &p, &p, &p, &q, &q, &q, &q).launch(&device)?;
                 gemm::<32, 32, 32>(&mut c, &a, &a).launch(&device)
             };
             assert!(allocations(|| round(0))? > 0);
             assert_eq!(allocations(|| (0..1000).try_for_each(&mut round))?, 0);
+            assert!(!real || sum.to_vec()? == [7]);
             Ok(())
         });
     }
@@ -91,7 +113,21 @@ on_both_drivers! {
             round()?;
             assert!(real || rig.launches()[0].contains("uneven_gemm"));
             assert_eq!(allocations(round)?, 0);
-            assert!(allocations(|| device.zeros::<f32, 1>([0]).map(drop))? > 0);
+            let empty = || allocations(|| device.zeros::<f32, 1>([0]).map(drop));
+            let tensor = empty().and(empty())?;
+            assert!(tensor > 0);
+
+            // Decoding makes only the two tensors of its partial results.
+            let (q, mut out) = (device.zeros::<bf16, 3>([1, 2, 64])?, device.zeros([1, 2, 64])?);
+            let (cache, lengths) = (device.zeros([1, 1, 128, 64])?, device.full([1], 100)?);
+            let mut decode = |options| {
+                allocations(|| {
+                    kernels::decode_attention(&device, &mut out, &q, &cache, &cache, options)
+                })
+            };
+            let (whole, ragged) = (Attention::new(), Attention::new().lengths(&lengths));
+            decode(whole).and(decode(ragged))?;
+            assert_eq!([decode(whole)?, decode(ragged)?], [2 * tensor; 2]);
             Ok(())
         });
     }
