@@ -165,25 +165,23 @@ pub enum Payload {
     },
 }
 
-/// What the front end tells the passes about an op. It has no meaning at run time and is not
+/// What the front end tells the passes about an op. Notes have no meaning at run time and are not
 /// written to bytecode.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Note {
-    /// Nothing. A memory op without a note may touch any memory.
-    #[default]
-    None,
-    /// A memory op touches only this space, and different spaces do not overlap.
-    Space(u32),
+pub struct Notes {
+    /// A memory op touches only this space, and different spaces do not overlap. A memory op
+    /// without one may touch any memory.
+    pub space: Option<u32>,
     /// Each iteration of this loop touches its own part of this space, and nothing else does.
-    FreshSpace(u32),
+    pub fresh_space: Option<u32>,
     /// Over the whole grid, this `mini` gives every value from zero to its second operand.
-    Covers,
+    pub covers: bool,
     /// This integer op is meant to wrap, so the CPU's overflow check passes over it.
-    Wraps,
+    pub wraps: bool,
     /// The number of an `assert` that a launch may prove from its arguments.
-    Check(u32),
-    /// A `break` or `continue` whose operands the front end has yet to fill in.
-    Jump(u32),
+    pub check: Option<u32>,
+    /// The number of a `break` or `continue` whose operands the front end has yet to fill in.
+    pub jump: Option<u32>,
 }
 
 /// The attributes of an op. Those that its [`Field`](crate::Field)s do not name keep their defaults.
@@ -228,7 +226,7 @@ pub struct Attrs {
     /// The attribute of variable size.
     pub payload: Payload,
     /// What the front end tells the passes.
-    pub note: Note,
+    pub notes: Notes,
 }
 
 impl Attrs {
@@ -237,9 +235,20 @@ impl Attrs {
         Self { signed, ..Self::default() }
     }
 
+    /// The attributes of integer arithmetic that is meant to wrap.
+    pub fn wrapping() -> Self {
+        Notes { wraps: true, ..Notes::default() }.into()
+    }
+
     /// The attributes of an integer comparison.
     pub fn compare(predicate: Predicate, signed: bool) -> Self {
         Self { predicate: Some(predicate), signed, ..Self::default() }
+    }
+}
+
+impl From<Notes> for Attrs {
+    fn from(notes: Notes) -> Self {
+        Self { notes, ..Self::default() }
     }
 }
 

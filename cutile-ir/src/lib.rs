@@ -23,7 +23,7 @@ mod verify;
 
 pub use anonymize::anonymize;
 pub use attr::{
-    AccessHints, Assumption, AtomicMode, Attrs, EntryHints, MemoryOrder, MemoryScope, Note,
+    AccessHints, Assumption, AtomicMode, Attrs, EntryHints, MemoryOrder, MemoryScope, Notes,
     Overflow, Payload, Predicate, Rounding,
 };
 pub use function::{Block, Function, Global, Inst, Module, Value, Values};

@@ -3,7 +3,7 @@
 use super::rounding;
 use crate::{FaultKind, plan::Op};
 use cutile_ir::{
-    Elem, Note,
+    Elem,
     Opcode::*,
     Overflow, Predicate, Rounding, Rule,
     numeric::{float_bits, float_value, int_value, sign_extend, truncate},
@@ -34,7 +34,7 @@ impl From<FaultKind> for Exception {
 pub(super) fn may_overflow(op: &Op) -> bool {
     matches!(op.code, AddI | SubI | MulI | NegI)
         && op.outs[0].elem != Elem::I1
-        && op.attrs.note != Note::Wraps
+        && !op.attrs.notes.wraps
 }
 
 pub(super) fn evaluate(

@@ -237,7 +237,7 @@ fn overflow_is_reported_on_request() {
     for (op, signed, a, b, expression) in cases {
         let expected = format!("attempt to compute `{expression}`, which overflows");
         assert_eq!(message(binary(&checked, op, Attrs::signed(signed), a, b)), expected);
-        let meant = Attrs { note: Note::Wraps, ..Attrs::signed(signed) };
+        let meant = Attrs { signed, ..Attrs::wrapping() };
         assert!(binary(&checked, op, meant, a, b).is_ok());
         assert!(binary(&checked, op, Attrs::signed(!signed), a, b).is_ok());
         assert!(binary(&Options::new(), op, Attrs::signed(signed), a, b).is_ok());

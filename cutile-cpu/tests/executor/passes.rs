@@ -65,7 +65,8 @@ impl<N: Iterator<Item = u64>> Writer<N> {
     }
 
     fn check(&mut self, k: &mut Kernel, condition: Value) {
-        let attrs = Attrs { note: Note::Check(self.checks), ..Payload::Text("".into()).into() };
+        let notes = Notes { check: Some(self.checks), ..Notes::default() };
+        let attrs = Attrs { notes, ..Payload::Text("".into()).into() };
         self.checks += 1;
         k.inst(Assert, &[condition], &[], |inst| inst.attrs = attrs);
     }

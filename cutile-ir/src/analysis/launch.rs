@@ -8,7 +8,7 @@ use super::{
     interval::Interval,
     ranges::{ALWAYS, Check, Id, Kind, Node, Ranges},
 };
-use crate::{Function, Note};
+use crate::Function;
 use smallvec::SmallVec;
 
 /// A set of a [`LaunchChecks`]'s checks.
@@ -65,7 +65,7 @@ impl LaunchChecks {
         let (mut pending, mut sited) = (checks.into_iter().peekable(), Vec::new());
         function.body.walk(&mut |inst| {
             if let Some(check) =
-                pending.next_if(|check| inst.attrs.note == Note::Check(check.number))
+                pending.next_if(|check| inst.attrs.notes.check == Some(check.number))
             {
                 let check = Check {
                     condition: renumber(check.condition),
@@ -98,7 +98,7 @@ impl LaunchChecks {
         (Proven(proven), failing)
     }
 
-    /// The numbers, as in [`Note::Check`], of the checks in `proven`.
+    /// The numbers, as in [`Notes::check`](crate::Notes::check), of the checks in `proven`.
     pub(crate) fn numbers(&self, proven: Proven) -> Vec<u32> {
         let chosen =
             self.checks.iter().enumerate().filter(|(position, _)| proven.0 >> position & 1 == 1);

@@ -5,7 +5,7 @@
 
 use super::{ends_in_jump, interval::Interval, may_jump};
 use crate::{
-    Assumption, Block, Elem, Function, Inst, Lane, Note, Opcode, Payload, Predicate, Rule, Value,
+    Assumption, Block, Elem, Function, Inst, Lane, Opcode, Payload, Predicate, Rule, Value,
 };
 
 /// The most blocks along one axis of a grid.
@@ -177,10 +177,10 @@ impl Ranges {
 
     fn block(&mut self, function: &Function, block: &Block, mut reached: Id) {
         for inst in &block.insts {
-            match (inst.op, inst.attrs.note) {
+            match (inst.op, inst.attrs.notes.check) {
                 (Opcode::If, _) => reached = self.branch(function, inst, reached),
                 (Opcode::For, _) => self.counted_loop(function, inst, reached),
-                (Opcode::Assert, Note::Check(number)) => {
+                (Opcode::Assert, Some(number)) => {
                     let condition = self.node(function, inst.operands[0]);
                     self.checks.push(Check { number, condition, reached });
                 }
@@ -266,7 +266,7 @@ impl Ranges {
                 i128::from(function.ty(result).as_tile()?.elements()) - 1,
                 false,
             )),
-            (Opcode::MinI, _) if inst.attrs.note == Note::Covers => {
+            (Opcode::MinI, _) if inst.attrs.notes.covers => {
                 let last = self.node(function, inst.operands[1]);
                 return Some(self.add(Kind::Covers, &[last]));
             }

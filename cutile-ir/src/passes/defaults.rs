@@ -1,8 +1,6 @@
 //! Chooses the hints that the user left out, where `tileiras`'s own choice is slow or crashes it.
 
-use crate::{
-    AccessHints, Arch, Block, Elem, EntryHints, Function, Inst, Note, Opcode, Payload, Value,
-};
+use crate::{AccessHints, Arch, Block, Elem, EntryHints, Function, Inst, Opcode, Payload, Value};
 
 /// With this many accumulator elements in a thread block, four warps run out of registers.
 const LARGE_ACCUMULATOR: u64 = 128 * 256;
@@ -32,7 +30,8 @@ pub(super) fn choose(function: &mut Function, mut hints: EntryHints) {
             _ if matches!(inst.op, Opcode::LoadView | Opcode::StoreView) => AccessHints::default(),
             _ => return,
         };
-        let plain = accumulators.as_ref().is_none_or(|notes| notes.contains(&inst.attrs.note));
+        let plain =
+            accumulators.as_ref().is_none_or(|spaces| spaces.contains(&inst.attrs.notes.space));
         let plain = plain || inst.results.first().is_some_and(|tile| tf32_loads.contains(tile));
         if plain && matches!(inst.op, Opcode::LoadView | Opcode::StoreView) {
             chosen.allow_tma.get_or_insert(false);
@@ -81,7 +80,7 @@ fn can_split_products(body: &Block) -> bool {
 
 /// The tensors that an innermost loop with an `mma` both loads and stores. `tileiras` can crash on
 /// giving those to TMA.
-fn accumulators_in_memory(body: &Block) -> Vec<Note> {
+fn accumulators_in_memory(body: &Block) -> Vec<Option<u32>> {
     let is_loop = |inst: &Inst| matches!(inst.op, Opcode::For | Opcode::Loop);
     let mut found = Vec::new();
     body.walk(&mut |outer| {
@@ -91,11 +90,11 @@ fn accumulators_in_memory(body: &Block) -> Vec<Note> {
         }
         let (mut loaded, mut stored) = (Vec::new(), Vec::new());
         body.walk(&mut |inst| match inst.op {
-            Opcode::LoadView => loaded.push(inst.attrs.note),
-            Opcode::StoreView => stored.push(inst.attrs.note),
+            Opcode::LoadView => loaded.push(inst.attrs.notes.space),
+            Opcode::StoreView => stored.push(inst.attrs.notes.space),
             _ => {}
         });
-        loaded.retain(|note| stored.contains(note));
+        loaded.retain(|space| stored.contains(space));
         found.extend(loaded);
     });
     found

@@ -5,7 +5,7 @@
 
 use super::{rebuild, with_body};
 use crate::{
-    Attrs, Elem, Function, Inst, Loc, Note, Opcode, Type, Value,
+    Attrs, Elem, Function, Inst, Loc, Opcode, Type, Value,
     analysis::{Interval, Ranges},
 };
 
@@ -74,16 +74,12 @@ fn count_from_zero(function: &mut Function, inst: &mut Inst, elem: Elem, out: &m
     let mut inside = Wide { function, out: &mut prologue, loc };
     let distance = inside.binary(Opcode::MulI, iteration, step);
     let last = if elem == Elem::I64 {
-        Inst { attrs: wrapping(), ..Inst::new(Opcode::AddI, &[start, distance], loc) }
+        Inst { attrs: Attrs::wrapping(), ..Inst::new(Opcode::AddI, &[start, distance], loc) }
     } else {
         Inst::new(Opcode::TruncI, &[inside.binary(Opcode::AddI, start, distance)], loc)
     };
     prologue.push(Inst { results: [counter][..].into(), ..last });
     body.insts.splice(..0, prologue);
-}
-
-fn wrapping() -> Attrs {
-    Attrs { note: Note::Wraps, ..Attrs::default() }
 }
 
 /// Appends unsigned 64-bit arithmetic.
@@ -99,7 +95,7 @@ impl Wide<'_> {
     }
 
     fn binary(&mut self, op: Opcode, a: Value, b: Value) -> Value {
-        self.emit(op, &[a, b], wrapping())
+        self.emit(op, &[a, b], Attrs::wrapping())
     }
 
     fn constant(&mut self, bits: u64) -> Value {

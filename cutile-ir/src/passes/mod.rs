@@ -37,7 +37,7 @@ pub struct Specialization<'a> {
     pub checks: &'a LaunchChecks,
     /// Those of its checks that hold.
     pub proven: Proven,
-    /// The [spaces](crate::Note::Space) that nothing writes.
+    /// The [spaces](crate::Notes::space) that nothing writes.
     pub read_only: &'a [u32],
     /// The user's hints. Those left out are chosen.
     pub hints: EntryHints,

@@ -1,12 +1,12 @@
 //! Orders memory ops with tokens, as little as program order needs.
 //!
-//! Tile IR may reorder any two accesses that no token orders. Each [space](Note::Space) gets its own
+//! Tile IR may reorder any two accesses that no token orders. Each [space](crate::Notes::space) gets its own
 //! chain, in which a read waits for the last write, and a write for everything before it. A space
 //! that is only read gets none, so nothing is carried through a loop for it.
 
 use super::{definitions, with_body};
 use crate::{
-    Attrs, Block, Effect, Function, Inst, Loc, MemoryOrder, Note, Opcode, Type, Value, ViewKind,
+    Attrs, Block, Effect, Function, Inst, Loc, MemoryOrder, Opcode, Type, Value, ViewKind,
 };
 use rustc_hash::FxHashSet;
 use std::collections::{BTreeMap, BTreeSet};
@@ -26,7 +26,7 @@ pub(super) fn thread(function: &mut Function, read_only: &[u32]) {
     let mut shared = false;
     function.body.walk(&mut |inst| {
         let orders = inst.attrs.order.is_some_and(|order| order != MemoryOrder::Relaxed);
-        shared |= is_access(inst) && (orders || inst.attrs.note == Note::None);
+        shared |= is_access(inst) && (orders || inst.attrs.notes.space.is_none());
     });
     with_body(function, |function, body| {
         let mut threader = Threader { function, read_only, shared, disjoint: FxHashSet::default() };
@@ -61,10 +61,10 @@ struct Threader<'a> {
 
 impl Threader<'_> {
     fn space(&self, inst: &Inst) -> Option<u32> {
-        match inst.attrs.note {
+        match inst.attrs.notes.space {
             _ if !is_access(inst) => None,
-            Note::Space(space) if self.read_only.contains(&space) => None,
-            Note::Space(space) if !self.shared => Some(space),
+            Some(space) if self.read_only.contains(&space) => None,
+            Some(space) if !self.shared => Some(space),
             _ => Some(ALL),
         }
     }
@@ -212,7 +212,7 @@ impl Threader<'_> {
             );
             inst.operands.push(before);
             inst.regions[0].args.push(earlier);
-            let disjoint = inst.attrs.note == Note::FreshSpace(space)
+            let disjoint = inst.attrs.notes.fresh_space == Some(space)
                 || counter.is_some_and(|counter| self.disjoint.contains(&(counter, space)));
             inside.insert(
                 space,

@@ -9,7 +9,6 @@ use crate::{
     LowerErrorKind, Scalar, Value,
     trace::{Counter, Exit, Handle, Target, Ty, Val, trace},
 };
-use cutile_ir::Note;
 use std::marker::PhantomData;
 
 /// The most iterations of one unrolled loop.
@@ -214,13 +213,13 @@ pub fn kernel_body(body: impl FnOnce(Label<()>) -> Flow<()>) {
 pub(crate) fn run_loop<V: Vars, R: Carry>(
     vars: &mut V,
     counter: Option<Counter>,
-    note: Note,
+    fresh_space: Option<u32>,
     body: Body<'_, V, Val, R>,
 ) -> Flow<R> {
     live()?;
     let before = snapshot(vars, &());
     let mut open = trace(|t| t.open_loop(&before, counter));
-    open.note = note;
+    open.notes.fresh_space = fresh_space;
     assign(vars, &mut (), &open.state);
     let label = Label::new(open.target);
     match body(vars, label, open.counter.map_or(Ty::USIZE.unset(), |(_, count)| count)) {
@@ -240,7 +239,7 @@ pub fn repeat<V: Vars, R: Carry>(
     vars: &mut V,
     body: &dyn Fn(&mut V, Label<R>) -> Flow<()>,
 ) -> Flow<R> {
-    run_loop(vars, None, Note::None, &|vars, label, _| body(vars, label))
+    run_loop(vars, None, None, &|vars, label, _| body(vars, label))
 }
 
 /// The body of a loop.

@@ -5,7 +5,7 @@ use crate::{
     Element, Scalar, Shape, Tile, Value,
     trace::{Tracer, Ty, Val, trace},
 };
-use cutile_ir::{Attrs, Elem, Note, Opcode, Payload, Type};
+use cutile_ir::{Attrs, Elem, Notes, Opcode, Payload, Type};
 
 /// Up to this many `bool`s in one message print as words, each at the cost of a branch.
 const MAX_SPELLED_BOOLS: usize = 4;
@@ -212,8 +212,8 @@ fn print(t: &mut Tracer, parts: Vec<Part>) {
             }
         }
     }
-    let attrs =
-        Attrs { note: Note::Space(t.memory.print_space()), ..Payload::Text(format.into()).into() };
+    let notes = Notes { space: Some(t.memory.print_space()), ..Notes::default() };
+    let attrs = Attrs { notes, ..Payload::Text(format.into()).into() };
     t.push(t.inst(Opcode::Print, &operands, attrs), [Type::Token]);
 }
 

@@ -6,7 +6,7 @@ use crate::{
     trace::{Binary, Counter, Tracer, Ty, Val, trace},
     value::apply,
 };
-use cutile_ir::{Note, Predicate};
+use cutile_ir::Predicate;
 use std::marker::PhantomData;
 
 /// What `a..b` and `a..=b` are in a kernel.
@@ -164,7 +164,7 @@ impl<T: Integer> Iterate for Range<T> {
         run_loop(
             vars,
             Some(Counter { start, end, step: ty.int(1) }),
-            Note::None,
+            None,
             &|vars, label, count| body(vars, label, apply(|t| t.cast(count, Ty::of::<T>()))),
         )
     }
@@ -185,7 +185,7 @@ impl<T: Integer> Iterate for Steps<T> {
             end: trace(|t| self.count(t)),
             step: Ty::USIZE.int(1),
         };
-        run_loop(vars, Some(counter), Note::None, &|vars, label, k| {
+        run_loop(vars, Some(counter), None, &|vars, label, k| {
             let item = apply(|t| {
                 let item = self.item(t, k);
                 t.cast(item, Ty::of::<T>())

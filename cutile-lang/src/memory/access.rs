@@ -3,7 +3,7 @@
 use super::{Place, Window, padding::Origin};
 use crate::trace::{Binary, Dims, Tracer, Ty, Val};
 use cutile_ir::{
-    AccessHints, Attrs, Elem, Inst, Note, Opcode, Padding, Payload, Predicate, Shape, Type, Value,
+    AccessHints, Attrs, Elem, Inst, Notes, Opcode, Padding, Payload, Predicate, Shape, Type, Value,
     Values, ViewKind, ViewType,
 };
 use std::sync::Arc;
@@ -13,7 +13,8 @@ impl Window {
     pub(super) fn attrs(&self) -> Attrs {
         let hinted = self.hints != AccessHints::default();
         let payload = if hinted { Payload::Hints(vec![self.hints]) } else { Payload::None };
-        Attrs { note: Note::Space(self.space), payload, ..Attrs::default() }
+        let notes = Notes { space: Some(self.space), ..Notes::default() };
+        Attrs { notes, payload, ..Attrs::default() }
     }
 }
 

@@ -40,7 +40,7 @@ pub(crate) struct TensorInfo {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Window {
     pub(crate) tensor: usize,
-    /// Accesses in one space are kept in order: see [`cutile_ir::Note::Space`].
+    /// Accesses in one space are kept in order: see [`cutile_ir::Notes::space`].
     pub(crate) space: u32,
     /// Axis `i` of the window is axis `axes[i]` of the tensor.
     axes: Dims,

@@ -4,7 +4,7 @@ use crate::{
     Scalar, Value,
     trace::{Binary, Tracer, Ty, Val, trace},
 };
-use cutile_ir::{Attrs, Note, Opcode};
+use cutile_ir::{Attrs, Notes, Opcode};
 
 /// The most tiles that a [`Dealt`](crate::Dealt) output may have.
 pub const MAX_DEALT_TILES: u32 = 1 << 30;
@@ -71,7 +71,8 @@ pub(crate) fn tile_index(
     // This changes no index. It tells the checks the range of each, which the divisions hide.
     let covering = |(index, &count)| {
         let last = t.by(Binary::Sub, count, 1).with_sign(true);
-        let attrs = Attrs { note: Note::Covers, ..Attrs::signed(true) };
+        let notes = Notes { covers: true, ..Notes::default() };
+        let attrs = Attrs { notes, ..Attrs::signed(true) };
         t.op(Opcode::MinI, &[index, last], attrs, Ty::USIZE)
     };
     index.into_iter().zip(counts).map(covering).collect()

@@ -7,7 +7,6 @@ use crate::{
     trace::{Binary, Counter, Dims, Handle, Tracer, Ty, Val, trace},
     value::apply,
 };
-use cutile_ir::Note;
 use std::marker::PhantomData;
 
 handle_type! {
@@ -161,7 +160,7 @@ impl<T: Element, S: Shape> Iterate for Dealt<T, S> {
         let nothing = (Counter { start: unset, end: unset, step: unset }, Vec::new(), 0);
         let (counter, counts, space) =
             trace(|t| t.with_window(self.handle, nothing, |t, w| deal(t, &w, S::DIMS)));
-        run_loop(vars, Some(counter), Note::FreshSpace(space), &|vars, label, number| {
+        run_loop(vars, Some(counter), Some(space), &|vars, label, number| {
             let handle = trace(|t| {
                 t.change_window(self.handle, |t, window| {
                     window.index = order::tile_index(t, number, &counts, true);

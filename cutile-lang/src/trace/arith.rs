@@ -1,7 +1,7 @@
 //! Element-wise arithmetic with Rust's meaning, folded where the operands are constants.
 
 use super::{Handle, Tracer, Ty, Val};
-use cutile_ir::{Attrs, Note, Opcode, Predicate};
+use cutile_ir::{Attrs, Notes, Opcode, Predicate};
 
 /// An operation on two values of one element type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -107,15 +107,15 @@ impl Tracer {
     /// An operation that wraps on purpose, if it wraps at all.
     pub(crate) fn binary(&mut self, kind: Binary, a: Val, b: Val) -> Val {
         let wraps = a.ty.elem().is_int() && matches!(kind, Binary::Add | Binary::Sub | Binary::Mul);
-        self.noted(kind, a, b, if wraps { Note::Wraps } else { Note::None })
+        self.noted(kind, a, b, Notes { wraps, ..Notes::default() })
     }
 
     /// The user's own operator, whose overflow the CPU device can report.
     pub(crate) fn operator(&mut self, kind: Binary, a: Val, b: Val) -> Val {
-        self.noted(kind, a, b, Note::None)
+        self.noted(kind, a, b, Notes::default())
     }
 
-    fn noted(&mut self, kind: Binary, a: Val, b: Val, note: Note) -> Val {
+    fn noted(&mut self, kind: Binary, a: Val, b: Val, notes: Notes) -> Val {
         let [a, b] = self.align([a, b]);
         if let Some(folded) = a.as_int().zip(b.as_int()).and_then(|(a, b)| kind.fold(a, b)) {
             return a.ty.int(folded);
@@ -129,7 +129,7 @@ impl Tracer {
             && !float
             && !matches!(kind, Binary::And | Binary::Or | Binary::Xor | Binary::Shl);
         kind.shortcut(a, b).unwrap_or_else(|| {
-            self.op(kind.opcode(float), &[a, b], Attrs { note, ..Attrs::signed(signed) }, a.ty)
+            self.op(kind.opcode(float), &[a, b], Attrs { notes, ..Attrs::signed(signed) }, a.ty)
         })
     }
 

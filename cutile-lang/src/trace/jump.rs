@@ -11,7 +11,7 @@ use super::{
     branch::{Slot, is_terminated, result_types},
 };
 use crate::LowerErrorKind;
-use cutile_ir::{Attrs, Block, Inst, Loc, Note, Opcode, Predicate, Values};
+use cutile_ir::{Block, Inst, Loc, Notes, Opcode, Predicate, Values};
 
 /// Names a loop, a labelled block or a function body.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,7 +45,7 @@ pub(crate) struct OpenLoop {
     pub(crate) state: Vec<Val>,
     /// The bounds, and the counter in the body.
     pub(crate) counter: Option<(Counter, Val)>,
-    pub(crate) note: Note,
+    pub(crate) notes: Notes,
     /// The first values of the carried variables.
     initial: Values,
     loc: Loc,
@@ -56,7 +56,7 @@ fn each_jump(block: &mut Block, visit: &mut impl FnMut(&mut Block, usize)) {
     for inst in block.insts.iter_mut().filter(|inst| inst.op == Opcode::If) {
         inst.regions.iter_mut().for_each(|region| each_jump(region, visit));
     }
-    if let Some(Note::Jump(number)) = block.insts.last().map(|inst| inst.attrs.note) {
+    if let Some(number) = block.insts.last().and_then(|inst| inst.attrs.notes.jump) {
         visit(block, number as usize);
     }
 }
@@ -70,8 +70,8 @@ impl Tracer {
     /// Ends the current block with a jump that takes `state` along.
     pub(crate) fn jump(&mut self, exit: Exit, state: Vec<Val>) {
         self.check_state(&state);
-        let note = Note::Jump(self.jumps.made.len() as u32);
-        self.push(self.inst(Opcode::Break, &[], Attrs { note, ..Attrs::default() }), []);
+        let notes = Notes { jump: Some(self.jumps.made.len() as u32), ..Notes::default() };
+        self.push(self.inst(Opcode::Break, &[], notes.into()), []);
         if !self.halted() {
             self.jumps.made.push((exit, state));
         }
@@ -101,7 +101,14 @@ impl Tracer {
             .iter()
             .map(|&val| if val.is_data() { self.argument(val.ty) } else { val })
             .collect();
-        OpenLoop { target: self.target(), state, counter, note: Note::None, initial, loc: self.loc }
+        OpenLoop {
+            target: self.target(),
+            state,
+            counter,
+            notes: Notes::default(),
+            initial,
+            loc: self.loc,
+        }
     }
 
     /// Closes a loop whose body has ended. Returns what its `break`s gave, or the carried variables
@@ -165,7 +172,7 @@ impl Tracer {
         each_jump(&mut body, &mut |block, number| {
             let (exit, state) = &made[number];
             let Some(mut inst) = block.insts.pop() else { return };
-            inst.attrs.note = Note::None;
+            inst.attrs.notes.jump = None;
             if *exit == again {
                 if !self.can_continue(&open.state, state) {
                     return;
@@ -190,7 +197,7 @@ impl Tracer {
         });
         self.jumps.made = made;
 
-        let mut inst = self.inst(Opcode::Loop, &[], Attrs { note: open.note, ..Attrs::default() });
+        let mut inst = self.inst(Opcode::Loop, &[], open.notes.into());
         inst.operands.extend(by_hand.map(|(start, _)| self.value(start)));
         inst.regions.push(body);
         if let Some((Counter { start, end, step }, _)) = open.counter {
@@ -254,13 +261,13 @@ impl Tracer {
         }
         let jumps =
             self.exits().into_iter().find(|(exit, _)| *exit == own).map(|(_, numbers)| numbers);
-        let last = self.current.block.insts.last().map(|inst| inst.attrs.note);
+        let last = self.current.block.insts.last().and_then(|inst| inst.attrs.notes.jump);
         match jumps.as_deref() {
             None => {
                 self.inline();
                 (None, false)
             }
-            Some(&[only]) if last == Some(Note::Jump(only as u32)) => {
+            Some(&[only]) if last == Some(only as u32) => {
                 self.current.block.insts.pop();
                 self.current.ended = false;
                 self.inline();
@@ -268,8 +275,14 @@ impl Tracer {
             }
             Some(_) => {
                 let (state, initial) = (Vec::new(), Values::new());
-                let open =
-                    OpenLoop { target, state, counter: None, note: Note::None, initial, loc };
+                let open = OpenLoop {
+                    target,
+                    state,
+                    counter: None,
+                    notes: Notes::default(),
+                    initial,
+                    loc,
+                };
                 (self.finish_loop(open, None), true)
             }
         }

@@ -21,7 +21,7 @@ pub use val::{Dims, Handle, MAX_RANK, Ty, Val};
 
 use crate::{LowerError, LowerErrorKind, memory::Memory};
 use cutile_ir::{
-    Attrs, Block, Effect, Function, Inst, Loc, MAX_TILE_ELEMENTS, Note, Opcode, Payload, Type,
+    Attrs, Block, Effect, Function, Inst, Loc, MAX_TILE_ELEMENTS, Notes, Opcode, Payload, Type,
     Value, Values,
 };
 use rustc_hash::FxHashMap;
@@ -300,8 +300,8 @@ impl Tracer {
             return;
         }
         let condition = self.value(condition);
-        let attrs =
-            Attrs { note: Note::Check(self.checks), ..Payload::Text(message.into()).into() };
+        let notes = Notes { check: Some(self.checks), ..Notes::default() };
+        let attrs = Attrs { notes, ..Payload::Text(message.into()).into() };
         self.checks += 1;
         self.push(self.inst(Opcode::Assert, &[condition], attrs), []);
     }

@@ -4,7 +4,7 @@
 //! very value that the loop computes, and be harmless whatever its operands are.
 
 use crate::{
-    Attrs, Effect, Elem, Function, Inst, Note, Opcode, Predicate, Type, Value,
+    Attrs, Effect, Elem, Function, Inst, Opcode, Predicate, Type, Value,
     analysis::may_jump,
     passes::{rebuild, with_body},
 };
@@ -114,7 +114,7 @@ impl<'a> Hoist<'a> {
 
     /// A copy may wrap where the loop would never have run the op, which is no overflow of the user's.
     fn copy(&mut self, inst: &Inst, operands: &[Value]) -> Value {
-        let attrs = Attrs { overflow: None, note: Note::Wraps, ..inst.attrs.clone() };
+        let attrs = Attrs { overflow: None, notes: Attrs::wrapping().notes, ..inst.attrs.clone() };
         let copy = self.emit(inst.op, operands, attrs, self.function.ty(inst.results[0]).clone());
         if self.nonzero.contains(&inst.results[0]) {
             self.nonzero.insert(copy);
@@ -191,9 +191,7 @@ impl<'a> Hoist<'a> {
         let first = self.rising(test.operands[0], start, 0)?;
         let ty = self.function.ty(start).clone();
         let one = self.function.append_splat(self.out, 1, ty.clone(), self.counted.loc);
-        let mut binary = |op, a, b| {
-            self.emit(op, &[a, b], Attrs { note: Note::Wraps, ..Attrs::default() }, ty.clone())
-        };
+        let mut binary = |op, a, b| self.emit(op, &[a, b], Attrs::wrapping(), ty.clone());
         let before_end = binary(Opcode::SubI, end, one);
         let span = binary(Opcode::SubI, before_end, start);
         let excess = binary(Opcode::RemI, span, step);
