@@ -6,6 +6,7 @@
 pub mod analysis;
 mod anonymize;
 mod attr;
+mod builder;
 pub mod bytecode;
 mod format_string;
 mod function;
@@ -26,9 +27,13 @@ pub use attr::{
     AccessHints, Assumption, AtomicMode, Attrs, EntryHints, MemoryOrder, MemoryScope, Notes,
     Overflow, Payload, Predicate, Rounding,
 };
+pub use builder::{Builder, Signedness};
 pub use function::{Block, Function, Global, Inst, Module, Value, Values};
 pub use location::{Frame, Loc, Location, Locations, Subprogram, SubprogramId};
-pub use op::{Effect, Field, Flag, OpInfo, Opcode, Rule};
+pub use op::{
+    Bounds, Branch, Effect, Field, Flag, ForLoop, LoopParts, Mma, OpInfo, Opcode, PointerAccess,
+    Rule, Slice, TensorParts, ViewAccess,
+};
 pub use reduce::reduce;
 pub use snippet::Snippet;
 pub use support::{Requirement, Unsupported, check_support};

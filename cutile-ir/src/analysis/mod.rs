@@ -1,9 +1,11 @@
 //! Facts about a function. Nothing here changes one.
 
+mod definitions;
 mod interval;
 mod launch;
 mod ranges;
 
+pub use definitions::{Definitions, Extent};
 pub(crate) use interval::Interval;
 pub use launch::{LaunchChecks, Proven};
 pub(crate) use ranges::Ranges;

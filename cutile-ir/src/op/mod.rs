@@ -2,9 +2,13 @@
 //! passes all work from the one table in `table.rs`.
 
 mod flags;
+mod operands;
 mod table;
 
 use crate::{Rounding, Version};
+pub use operands::{
+    Bounds, Branch, ForLoop, LoopParts, Mma, PointerAccess, Slice, TensorParts, ViewAccess,
+};
 pub use table::Opcode;
 
 /// One row of the table of ops.

@@ -3,6 +3,7 @@
 
 mod anonymize;
 mod builder;
+mod building;
 mod cases;
 mod kernels;
 mod random;

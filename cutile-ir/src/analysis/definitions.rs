@@ -1,0 +1,57 @@
+//! Which instruction defines each value.
+
+use crate::{Function, Inst, Opcode, Type, Value};
+
+/// The definitions in one function. It borrows the code, so a pass asks first and rewrites later.
+#[derive(Debug)]
+pub struct Definitions<'a> {
+    function: &'a Function,
+    by_value: Vec<Option<&'a Inst>>,
+}
+
+/// An extent of a tensor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extent {
+    /// A number in the tensor's type.
+    Fixed(i64),
+    /// An operand of its `make_tensor_view`.
+    Given(Value),
+}
+
+impl<'a> Definitions<'a> {
+    /// Those of a verified function.
+    pub fn of(function: &'a Function) -> Self {
+        let mut by_value = vec![None; function.types.len()];
+        function.body.walk(&mut |inst| {
+            inst.results.iter().for_each(|result| by_value[result.index()] = Some(inst));
+        });
+        Self { function, by_value }
+    }
+
+    /// The instruction that has `value` among its results. A block's argument has none.
+    pub fn get(&self, value: Value) -> Option<&'a Inst> {
+        self.by_value.get(value.index()).copied().flatten()
+    }
+
+    /// The `make_tensor_view` behind a view of tiles. There always is one, since no view goes round
+    /// a loop or leaves a branch.
+    pub fn tensor_of(&self, view: Value) -> Option<&'a Inst> {
+        let mut maker = self.get(self.get(view)?.viewed_tensor()?)?;
+        while maker.op == Opcode::Assume {
+            maker = self.get(maker.unary()?)?;
+        }
+        Some(maker)
+    }
+
+    /// The extent of the tensor behind `view`, along one axis of the view's tiles.
+    pub fn extent(&self, view: Value, tile_axis: usize) -> Option<Extent> {
+        let Type::View(ty) = self.function.ty(view) else { return None };
+        let axis = *ty.axes.get(tile_axis)? as usize;
+        if let Some(fixed) = *ty.tensor.shape.get(axis)? {
+            return Some(Extent::Fixed(fixed));
+        }
+        let unknown_before = ty.tensor.shape[..axis].iter().filter(|extent| extent.is_none());
+        let unknowns = self.tensor_of(view)?.tensor_parts()?.unknowns;
+        unknowns.get(unknown_before.count()).copied().map(Extent::Given)
+    }
+}
