@@ -38,6 +38,7 @@ pub use reduce::reduce;
 pub use snippet::Snippet;
 pub use support::{Requirement, Unsupported, check_support};
 pub use target::{Arch, ParseArchError, Version};
+pub use text::{ParseError, parse, parse_function};
 pub use types::{
     Elem, Lane, MAX_TILE_ELEMENTS, Padding, Shape, TensorType, TileType, Type, ViewKind, ViewType,
 };

@@ -1,8 +1,8 @@
-//! The text of types, numbers and hints.
+//! The text of types, numbers, hints and notes.
 
 use crate::{
-    AccessHints, Arch, Assumption, Elem, EntryHints, Lane, TensorType, TileType, Type, ViewKind,
-    ViewType, numeric,
+    AccessHints, Arch, Assumption, Elem, EntryHints, Lane, Notes, TensorType, TileType, Type,
+    ViewKind, ViewType, numeric,
 };
 use std::fmt::{self, Display, Formatter, from_fn};
 
@@ -146,5 +146,20 @@ impl Display for EntryHints {
             self.worker_warps.map(|n| format!("worker_warps = {n}")),
         ];
         hints(f, self.arch, &items)
+    }
+}
+
+impl Display for Notes {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Self { space, fresh_space, covers, wraps, check, jump } = *self;
+        let items = [
+            space.map(|n| format!("space = {n}")),
+            fresh_space.map(|n| format!("fresh_space = {n}")),
+            covers.then(|| "covers".into()),
+            wraps.then(|| "wraps".into()),
+            check.map(|n| format!("check = {n}")),
+            jump.map(|n| format!("jump = {n}")),
+        ];
+        write!(f, "{}", join(items.iter().flatten(), ", "))
     }
 }

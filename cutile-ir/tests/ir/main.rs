@@ -6,6 +6,7 @@ mod builder;
 mod building;
 mod cases;
 mod kernels;
+mod parse;
 mod random;
 mod read;
 mod reduce;
