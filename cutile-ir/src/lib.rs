@@ -10,6 +10,7 @@ mod builder;
 pub mod bytecode;
 mod format_string;
 mod function;
+pub mod legalize;
 mod location;
 pub mod numeric;
 mod op;

@@ -1,4 +1,4 @@
-//! The passes keep the meaning of random integer programs, whose values lie around the edges of
+//! The passes and the workarounds keep the meaning of random integer programs, whose values lie around the edges of
 //! 32 and 64 bits. The executor runs each before and after.
 
 use crate::builder::{Kernel, noise};
@@ -193,7 +193,7 @@ fn a_specialization_gives_what_its_function_gives_and_fails_where_it_fails() {
         k.store(place, digest, None);
         let original = k.finish();
         let mut prepared = original.clone();
-        let checks = passes::prepare(&mut prepared);
+        let checks = passes::prepare(&mut prepared).unwrap();
 
         for _ in 0..3 {
             let (mut arguments, mut facts) = (Vec::new(), Vec::new());
@@ -215,7 +215,9 @@ fn a_specialization_gives_what_its_function_gives_and_fails_where_it_fails() {
                 fuse: true,
             };
             let mut specialized = prepared.clone();
-            passes::specialize(&mut specialized, &launch);
+            passes::specialize(&mut specialized, &launch).unwrap();
+            let mut legalized = specialized.clone();
+            legalize::legalize(&mut legalized, &legalize::Target::new(Arch(90), None)).unwrap();
 
             let (expected, found) = (run(&original, &arguments), run(&specialized, &arguments));
             assert!(
@@ -223,6 +225,7 @@ fn a_specialization_gives_what_its_function_gives_and_fails_where_it_fails() {
                 "seed {seed} with {arguments:x?}: {found:x?}, {failing:?}, not {expected:x?}\n\
                  {original}\n{specialized}"
             );
+            assert_eq!(run(&legalized, &arguments), expected, "seed {seed}\n{legalized}");
             match (expected, failing) {
                 (Some(_), _) => passed += 1,
                 (None, Some(_)) => refused += 1,

@@ -10,7 +10,7 @@ pub(crate) use interval::Interval;
 pub use launch::{LaunchChecks, Proven};
 pub(crate) use ranges::Ranges;
 
-use crate::{Block, Frame, Inst, Opcode, Payload};
+use crate::{Block, Frame, Function, Inst, Opcode, Payload};
 
 /// An `assert`, for messages.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,6 +22,17 @@ pub struct Site {
 }
 
 impl Site {
+    /// Those of a function, in source order.
+    pub(crate) fn all(function: &Function) -> Vec<Self> {
+        let mut sites = Vec::new();
+        function.body.walk(&mut |inst| {
+            if inst.op == Opcode::Assert {
+                sites.push(Self::of(inst, &function.locations));
+            }
+        });
+        sites
+    }
+
     pub(crate) fn of(inst: &Inst, locations: &crate::Locations) -> Self {
         let message = if let Payload::Text(text) = &inst.attrs.payload {
             text.to_string()

@@ -1,7 +1,7 @@
 //! Tells the compiler what a launch knows of its arguments. Wide loads, TMA and unmasked access all
 //! depend on alignment, unit strides and divisibility, which it cannot find for itself.
 
-use super::with_body;
+use super::{Specialization, with_body};
 use crate::{Assumption, Function, Inst, Opcode, Payload, Type, Value, ViewKind, ViewType};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -24,7 +24,8 @@ impl Fact {
     }
 }
 
-pub(super) fn assume(function: &mut Function, facts: &[Fact]) {
+pub(super) fn assume(function: &mut Function, launch: &Specialization<'_>) {
+    let facts = launch.facts;
     with_body(function, |function, body| {
         let known: FxHashMap<Value, Fact> =
             body.args.iter().copied().zip(facts.iter().copied()).collect();

@@ -1,11 +1,13 @@
 //! Chooses the hints that the user left out, where `tileiras`'s own choice is slow or crashes it.
 
+use super::Specialization;
 use crate::{AccessHints, Arch, Block, Elem, EntryHints, Function, Inst, Opcode, Payload, Value};
 
 /// With this many accumulator elements in a thread block, four warps run out of registers.
 const LARGE_ACCUMULATOR: u64 = 128 * 256;
 
-pub(super) fn choose(function: &mut Function, mut hints: EntryHints) {
+pub(super) fn choose(function: &mut Function, launch: &Specialization<'_>) {
+    let mut hints = launch.hints;
     let mut accumulated = 0;
     function.body.walk(&mut |inst| {
         if inst.op.is_mma() {

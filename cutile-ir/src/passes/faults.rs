@@ -7,7 +7,10 @@ use crate::{
     analysis::Site,
 };
 
-pub(super) fn report(function: &mut Function) -> Vec<Site> {
+pub(super) fn report(function: &mut Function) {
+    if !super::contains(function, Opcode::Assert) {
+        return;
+    }
     let (word, mut sites) = (function.new_value(Type::scalar(Lane::Ptr(Elem::I32))), Vec::new());
     with_body(function, |function, body| {
         rebuild(body, &mut |check, out| {
@@ -59,5 +62,4 @@ pub(super) fn report(function: &mut Function) -> Vec<Site> {
         });
         body.args.extend((!sites.is_empty()).then_some(word));
     });
-    sites
 }

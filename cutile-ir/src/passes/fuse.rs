@@ -1,10 +1,13 @@
 //! Turns `a * b + c` into one `fma`, where nothing else uses the product.
 
-use super::{rebuild, with_body};
+use super::{Specialization, rebuild, with_body};
 use crate::{Attrs, Function, Inst, Opcode, Value};
 use rustc_hash::FxHashMap;
 
-pub(super) fn multiply_add(function: &mut Function) {
+pub(super) fn multiply_add(function: &mut Function, launch: &Specialization<'_>) {
+    if !launch.fuse {
+        return;
+    }
     let mut uses = vec![0u32; function.types.len()];
     function.body.walk(&mut |inst| inst.uses().for_each(|value| uses[value.index()] += 1));
     let mut products: FxHashMap<Value, [Value; 2]> = FxHashMap::default();

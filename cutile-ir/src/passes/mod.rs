@@ -1,7 +1,7 @@
-//! From what the front end emits to what `tileiras` and the CPU executor get.
+//! From what the front end emits to what the CPU executor and [legalization](crate::legalize) get.
 //!
 //! [`prepare`] runs once for a kernel, and [`specialize`] once for each kind of launch. Both take a
-//! verified function without tokens.
+//! verified function without tokens. In a debug build they verify it again after each pass.
 
 mod arguments;
 mod checks;
@@ -10,22 +10,110 @@ mod defaults;
 mod faults;
 mod fuse;
 mod interior;
-mod loop_bounds;
 mod narrow;
 mod tokens;
 
 pub use arguments::Fact;
 
 use crate::{
-    Block, EntryHints, Function, Inst, Opcode, Value,
+    Block, EntryHints, Function, Inst, Opcode, Value, VerifyError,
     analysis::{LaunchChecks, Proven, Site},
+    verify_function,
 };
 
+/// One rewrite of a whole function, which keeps its meaning.
+#[derive(Clone, Copy, Debug)]
+pub struct Pass {
+    /// Its name, in errors and of its file in `tests/passes/`.
+    pub name: &'static str,
+    rewrite: Rewrite,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Rewrite {
+    ForAnyLaunch(fn(&mut Function)),
+    ForOneLaunch(fn(&mut Function, &Specialization<'_>)),
+}
+
+const DEAD_CODE: Pass = Pass::for_any_launch("dead-code", dead_code::remove);
+
+/// The passes of [`prepare`], in order.
+pub const PREPARE: &[Pass] =
+    &[Pass::for_any_launch("implied-checks", checks::remove_implied), DEAD_CODE];
+
+/// The passes of [`specialize`], in order.
+pub const SPECIALIZE: &[Pass] = &[
+    Pass::for_one_launch("arguments", arguments::assume),
+    Pass::for_one_launch("launch-checks", checks::remove_proven),
+    Pass::for_any_launch("hoist-checks", checks::hoist),
+    // Before tokens, which would keep dead loads alive, and before fusing, which counts uses.
+    DEAD_CODE,
+    Pass::for_one_launch("fuse", fuse::multiply_add),
+    // Before narrowing, which hides that an index is a loop's counter.
+    Pass::for_one_launch("tokens", tokens::thread),
+    Pass::for_one_launch("default-hints", defaults::choose),
+    Pass::for_any_launch("interior-tiles", interior::split),
+    Pass::for_any_launch("narrow", narrow::to_32_bits),
+    Pass::for_any_launch("report-faults", faults::report),
+    DEAD_CODE,
+];
+
+impl Pass {
+    const fn for_any_launch(name: &'static str, rewrite: fn(&mut Function)) -> Self {
+        Self { name, rewrite: Rewrite::ForAnyLaunch(rewrite) }
+    }
+
+    const fn for_one_launch(
+        name: &'static str,
+        rewrite: fn(&mut Function, &Specialization<'_>),
+    ) -> Self {
+        Self { name, rewrite: Rewrite::ForOneLaunch(rewrite) }
+    }
+
+    /// Runs it on a verified function. A pass that needs a launch does nothing without one.
+    pub fn run(
+        &self,
+        function: &mut Function,
+        launch: Option<&Specialization<'_>>,
+    ) -> Result<(), BrokenIr> {
+        match (self.rewrite, launch) {
+            (Rewrite::ForAnyLaunch(rewrite), _) => rewrite(function),
+            (Rewrite::ForOneLaunch(rewrite), Some(launch)) => rewrite(function, launch),
+            (Rewrite::ForOneLaunch(_), None) => {}
+        }
+        verify_in_debug_builds(self.name, function)
+    }
+}
+
+/// A pass or a workaround gave IR that does not verify, which is a bug in this library.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("after the pass `{pass}`, {cause}")]
+pub struct BrokenIr {
+    /// The name of the pass or the workaround.
+    pub pass: &'static str,
+    /// What is wrong.
+    pub cause: VerifyError,
+}
+
+/// A release build verifies only once, when the IR is written or handed to the CPU executor.
+pub(crate) fn verify_in_debug_builds(
+    pass: &'static str,
+    function: &Function,
+) -> Result<(), BrokenIr> {
+    if cfg!(debug_assertions) {
+        verify_function(function).map_err(|cause| BrokenIr { pass, cause })?;
+    }
+    Ok(())
+}
+
+pub(crate) fn remove_dead_code(function: &mut Function) -> Result<(), BrokenIr> {
+    DEAD_CODE.run(function, None)
+}
+
 /// Removes what no launch needs, and finds the checks that a launch can decide.
-pub fn prepare(function: &mut Function) -> LaunchChecks {
-    checks::remove_implied(function);
-    dead_code::remove(function);
-    LaunchChecks::of(function)
+pub fn prepare(function: &mut Function) -> Result<LaunchChecks, BrokenIr> {
+    PREPARE.iter().try_for_each(|pass| pass.run(function, None))?;
+    Ok(LaunchChecks::of(function))
 }
 
 /// What is known of one kind of launch.
@@ -48,29 +136,12 @@ pub struct Specialization<'a> {
 /// Makes `function` the code for one kind of launch, and returns the checks that are left in it.
 /// If there are any, it has one more parameter: the address of an `i32`, where a check stores its
 /// position in the list, plus one, before it stops the kernel.
-pub fn specialize(function: &mut Function, launch: &Specialization<'_>) -> Vec<Site> {
-    arguments::assume(function, launch.facts);
-    checks::remove(function, &launch.checks.numbers(launch.proven));
-    let checked = contains(function, Opcode::Assert);
-    if checked {
-        checks::hoist(function);
-    }
-    // Before tokens, which would keep dead loads alive, and before fusing, which counts uses.
-    dead_code::remove(function);
-    if launch.fuse {
-        fuse::multiply_add(function);
-    }
-    // Before narrowing, which hides that an index is a loop's counter.
-    tokens::thread(function, launch.read_only);
-    defaults::choose(function, launch.hints);
-    interior::split(function);
-    narrow::to_32_bits(function);
-    if contains(function, Opcode::For) {
-        loop_bounds::make_safe(function);
-    }
-    let sites = if checked { faults::report(function) } else { Vec::new() };
-    dead_code::remove(function);
-    sites
+pub fn specialize(
+    function: &mut Function,
+    launch: &Specialization<'_>,
+) -> Result<Vec<Site>, BrokenIr> {
+    SPECIALIZE.iter().try_for_each(|pass| pass.run(function, Some(launch)))?;
+    Ok(Site::all(function))
 }
 
 /// Runs `rewrite` on the body, which is out of the function meanwhile so that both can change.

@@ -4,7 +4,7 @@
 //! chain, in which a read waits for the last write, and a write for everything before it. A space
 //! that is only read gets none, so nothing is carried through a loop for it.
 
-use super::{definitions, with_body};
+use super::{Specialization, definitions, with_body};
 use crate::{
     Attrs, Block, Effect, Function, Inst, Loc, MemoryOrder, Opcode, Type, Value, ViewKind,
 };
@@ -21,7 +21,8 @@ fn is_access(inst: &Inst) -> bool {
     matches!(inst.op.info().effect, Effect::Read | Effect::Write)
 }
 
-pub(super) fn thread(function: &mut Function, read_only: &[u32]) {
+pub(super) fn thread(function: &mut Function, launch: &Specialization<'_>) {
+    let read_only = launch.read_only;
     // A raw pointer may reach any space, and an acquire or release orders them all.
     let mut shared = false;
     function.body.walk(&mut |inst| {

@@ -1,6 +1,8 @@
 //! A kernel with its generic arguments: lowered once, and specialized for each kind of launch.
 
-use super::{Definition, bundle, definition::path_of, facts::VECTOR_BYTES, key::Key, list::List};
+use super::{
+    Definition, bundle, definition::path_of, facts::VECTOR_BYTES, key::Key, list::List, target::Gpu,
+};
 use crate::{
     CompileError, Compiler, DebugInfo, Device, Error,
     device::{Code, ContextId, Loaded},
@@ -11,7 +13,9 @@ use cutile_ir::{
     Arch, Function, Loc, Locations, Version,
     analysis::{LaunchChecks, Site},
     bytecode,
+    legalize::{LegalizeError, Target, legalize},
     passes::{self, Fact, Specialization},
+    verify_function,
 };
 use cutile_lang::{
     __private::{Lowered, Role, TensorParam, lower},
@@ -23,7 +27,7 @@ use twox_hash::XxHash3_128;
 
 /// The instances of one `#[tile_kernel]` function. A `static` in a generic function is shared by all
 /// of its instances, so they are told apart by type.
-pub struct Instances(List<(TypeId, OnceCell<Result<Instance, LowerError>>)>);
+pub struct Instances(List<(TypeId, OnceCell<Result<Instance, Unusable>>)>);
 
 impl Instances {
     /// None yet.
@@ -48,8 +52,26 @@ impl Recipe {
         let (_, cell) =
             self.instances.0.find_or_add(|(id, _)| *id == self.id, || (self.id, OnceCell::new()));
         let lowered = cell.get_or_init(|| Instance::new((self.define)(), path_of(self.type_name)));
-        lowered.as_ref().map_err(|error| error.clone().into())
+        lowered.as_ref().map_err(|unusable| match unusable {
+            Unusable::Mistake(error) => error.clone().into(),
+            Unusable::Broken(error) => error.clone().into(),
+        })
     }
+}
+
+/// Why there is no instance. Each launch of it gets a copy of the error.
+enum Unusable {
+    /// The user's code cannot be lowered.
+    Mistake(LowerError),
+    /// One of our passes is at fault.
+    Broken(CompileError),
+}
+
+/// The IR for one key.
+pub(super) struct Specialized {
+    pub(super) function: Function,
+    /// The checks that are left in it.
+    pub(super) sites: Vec<Site>,
 }
 
 /// A specialization that a context can run.
@@ -71,9 +93,13 @@ pub(super) struct Instance {
 }
 
 impl Instance {
-    fn new(definition: Definition, path: Vec<&'static str>) -> Result<Self, LowerError> {
-        let Lowered { mut function, tensors } = lower(definition.source, definition.body)?;
-        let checks = passes::prepare(&mut function);
+    fn new(definition: Definition, path: Vec<&'static str>) -> Result<Self, Unusable> {
+        let Lowered { mut function, tensors } =
+            lower(definition.source, definition.body).map_err(Unusable::Mistake)?;
+        let checks = passes::prepare(&mut function).map_err(|error| {
+            let kernel = path.join("::");
+            Unusable::Broken(CompileError::Invalid { kernel, reason: error.to_string() })
+        })?;
         let integer = |&parameter| function.ty(parameter).as_int_scalar().map_or(0, |_| u64::MAX);
         let mut deciding_bits: Vec<u64> = function.body.args.iter().map(integer).collect();
         tensors.iter().for_each(|tensor| deciding_bits[tensor.slot] = VECTOR_BYTES as u64 - 1);
@@ -107,8 +133,16 @@ impl Instance {
         )
     }
 
-    /// The IR for `key`, and the checks that are left in it.
-    pub(super) fn specialize(&self, key: &Key, arch: Option<Arch>) -> (Function, Vec<Site>) {
+    fn invalid(&self, reason: impl ToString) -> CompileError {
+        CompileError::Invalid { kernel: self.full_name(), reason: reason.to_string() }
+    }
+
+    /// The IR for `key`, after the passes.
+    pub(super) fn specialize(
+        &self,
+        key: &Key,
+        arch: Option<Arch>,
+    ) -> Result<Specialized, CompileError> {
         let mut function = self.function.clone();
         function.name = mangle(&self.path, &self.definition.generics, &key.name());
         function.locations.subprograms[0].linkage_name = function.name.clone();
@@ -130,8 +164,36 @@ impl Instance {
             hints: key.hints.for_entry(arch),
             fuse: self.definition.fuse,
         };
-        let sites = passes::specialize(&mut function, &launch);
-        (function, sites)
+        let sites =
+            passes::specialize(&mut function, &launch).map_err(|error| self.invalid(error))?;
+        Ok(Specialized { function, sites })
+    }
+
+    /// The IR that `tileiras` gets for `key`. Writing it as bytecode will verify it.
+    pub(super) fn legalized(
+        &self,
+        key: &Key,
+        target: &Target,
+    ) -> Result<Specialized, CompileError> {
+        let mut specialized = self.specialize(key, Some(target.arch))?;
+        match legalize(&mut specialized.function, target) {
+            Ok(()) => Ok(specialized),
+            Err(LegalizeError::Broken(error)) => Err(self.invalid(error)),
+            Err(LegalizeError::Refused(refusal)) => Err(CompileError::Unsupported {
+                kernel: self.full_name(),
+                reason: refusal.to_string(),
+            }),
+        }
+    }
+
+    /// As [`legalized`](Self::legalized), for the `tileiras` that `compiler` runs.
+    pub(super) fn legalized_for(
+        &self,
+        key: &Key,
+        gpu: &Gpu,
+        compiler: &Compiler,
+    ) -> Result<Specialized, CompileError> {
+        self.legalized(key, &gpu.with_compiler(&compiler.version()?))
     }
 
     /// The specialization for `key`. However many threads ask, one makes it; a failure is not kept.
@@ -160,11 +222,13 @@ impl Instance {
             Ok(Ready { loaded: device.load(self.name(), code, sites)?, reports_faults })
         };
         let Some(arch) = device.target() else {
-            let (function, sites) = self.specialize(key, None);
+            let Specialized { function, sites } = self.specialize(key, None)?;
             compiler.dump_ir(&function);
+            verify_function(&function).map_err(|error| self.invalid(error))?;
             return ready(Code::Ir(&function), sites);
         };
-        let bundled = |bundle::Found { cubin, function, sites }, how: &str| {
+        let gpu = Gpu::new(arch, compiler.settings())?;
+        let bundled = |bundle::Found { cubin, ir: Specialized { function, sites } }, how: &str| {
             compiler.dump_ir(&function);
             if compiler.settings().dump.timing {
                 stderr::say(&format!("timing of {} for {arch}: {how}", self.full_name()));
@@ -172,18 +236,20 @@ impl Instance {
             ready(Code::Cubin { symbol: &function.name, cubin: &cubin }, sites)
         };
         let debugging = key.debug || compiler.settings().debug == DebugInfo::Full;
-        if let Some(found) = bundle::find(self, arch, |bundled| bundled == key && !debugging) {
+        if let Some(found) = bundle::find(self, &gpu, |bundled| bundled == key && !debugging) {
             return bundled(found, "from a bundle");
         }
-        let (function, sites) = self.specialize(key, Some(arch));
-        let error = match key.compile(compiler, &function, arch) {
-            Ok(compiled) => {
+        let compiled = self
+            .legalized_for(key, &gpu, compiler)
+            .and_then(|ir| Ok((key.compile(compiler, &ir.function, arch)?, ir.sites)));
+        let error = match compiled {
+            Ok((compiled, sites)) => {
                 let (symbol, cubin) = (compiled.symbol(), compiled.cubin());
                 return ready(Code::Cubin { symbol, cubin }, sites);
             }
             Err(error) => error,
         };
-        let Some(found) = bundle::find(self, arch, |bundled| bundled.serves(key)) else {
+        let Some(found) = bundle::find(self, &gpu, |bundled| bundled.serves(key)) else {
             return Err(bundle::explain(self, key, arch, error));
         };
         if !matches!(error, CompileError::NotFound { .. }) {

@@ -31,7 +31,7 @@ impl Key {
         format!("v{hash:08x}")
     }
 
-    /// Compiles `function`, which is the IR for this key.
+    /// Compiles `function`, which is the legalized IR for this key.
     pub(super) fn compile(
         &self,
         compiler: &Compiler,

@@ -8,15 +8,16 @@ use super::{
     memo::{Answer, Circumstances, Question},
     plan::{Planner, resident_blocks},
     rehearsal::Job,
+    target::Gpu,
 };
 use crate::{
     Compiled, Compiler, Device, Error, Fault,
     symbol::{demangle, mangle},
 };
-use cutile_ir::{Arch, analysis::Site};
+use cutile_ir::{Arch, Function, analysis::Site};
 use cutile_lang::__private::Role;
 use smallvec::SmallVec;
-use std::{any::TypeId, fmt};
+use std::{any::TypeId, fmt, sync::Arc};
 
 /// A kernel and its arguments: what calling a `#[tile_kernel]` function gives.
 ///
@@ -184,25 +185,34 @@ impl Launch<'_> {
         Ok(())
     }
 
-    /// The Tile IR for these arguments, as text. It needs neither a GPU nor `tileiras`.
+    /// The Tile IR for these arguments, as text, before any workaround for a fault of `tileiras`.
+    /// It needs neither that compiler nor a GPU.
     pub fn ir(self) -> Result<String, Error> {
         let plan = self.plan(None, None)?;
-        Ok(plan.instance.specialize(&plan.key, None).0.to_string())
+        Ok(plan.instance.specialize(&plan.key, None)?.function.to_string())
     }
 
     /// The bytecode that `tileiras` gets for these arguments on `arch`, such as `"sm_90"`.
     pub fn bytecode_for(self, arch: &str) -> Result<Vec<u8>, Error> {
         let arch = crate::arch::parse(arch)?;
-        let plan = self.plan(None, Some(arch))?;
-        Ok(Compiler::shared()?
-            .bytecode(&plan.instance.specialize(&plan.key, Some(arch)).0, arch)?)
+        let (_, function, compiler) = self.legalized(arch)?;
+        Ok(compiler.bytecode(&function, arch)?)
     }
 
     /// Compiles the kernel for these arguments on `arch`, such as `"sm_90"`. It needs no GPU.
     pub fn compile_for(self, arch: &str) -> Result<Compiled, Error> {
         let arch = crate::arch::parse(arch)?;
+        let (key, function, compiler) = self.legalized(arch)?;
+        Ok(key.compile(&compiler, &function, arch)?)
+    }
+
+    /// The key for these arguments on `arch`, its IR, and the compiler that the IR is meant for.
+    fn legalized(&self, arch: Arch) -> Result<(Key, Function, Arc<Compiler>), Error> {
         let Plan { instance, key, .. } = self.plan(None, Some(arch))?;
-        Ok(key.compile(&*Compiler::shared()?, &instance.specialize(&key, Some(arch)).0, arch)?)
+        let compiler = Compiler::shared()?;
+        let gpu = Gpu::new(arch, compiler.settings())?;
+        let function = instance.legalized_for(&key, &gpu, &compiler)?.function;
+        Ok((key, function, compiler))
     }
 
     /// The kernel's bare name and generic arguments, and what this launch overrides.

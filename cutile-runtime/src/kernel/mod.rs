@@ -18,6 +18,7 @@ mod memo;
 mod parallel;
 mod plan;
 mod rehearsal;
+mod target;
 mod tune;
 
 pub use arguments::{Arguments, AsTensor, AsTensorMut, HostShape};

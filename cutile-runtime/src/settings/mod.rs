@@ -4,10 +4,11 @@ mod environment;
 #[cfg(test)]
 mod tests;
 
+use cutile_ir::legalize::{WORKAROUNDS, Workaround};
 pub(crate) use environment::Environment;
 use std::{
     path::PathBuf,
-    sync::{Arc, PoisonError, RwLock},
+    sync::{Arc, LazyLock, PoisonError, RwLock},
     time::Duration,
 };
 
@@ -46,6 +47,9 @@ pub struct Settings {
     pub crash_dumps: bool,
     /// `CUDA_TILE_COMPILER_TIMEOUT_SEC`: how long one compilation may take, five minutes by default.
     pub compiler_timeout: Duration,
+    /// `CUTILE_SKIP_WORKAROUNDS`: the names of workarounds for faults of `tileiras` to leave out.
+    /// This is for testing a compiler: kernels may then give wrong results.
+    pub skip_workarounds: Vec<String>,
 }
 
 /// Which device `Device::auto` picks.
@@ -111,6 +115,7 @@ impl Default for Settings {
             crash_dir: None,
             crash_dumps: true,
             compiler_timeout: Duration::from_secs(300),
+            skip_workarounds: Vec::new(),
         }
     }
 }
@@ -150,7 +155,16 @@ impl Settings {
             crash_dir: env.path("CUTILE_CRASH_DIR"),
             crash_dumps: CRASH_DUMPS.read(env)?.unwrap_or(default.crash_dumps),
             compiler_timeout: TIMEOUT.read(env)?.unwrap_or(default.compiler_timeout),
+            skip_workarounds: SKIP_WORKAROUNDS.read(env)?.unwrap_or(default.skip_workarounds),
         })
+    }
+
+    /// The workarounds that `skip_workarounds` names. A program may have put any text there.
+    pub(crate) fn skipped_workarounds(&self) -> Result<Vec<&'static Workaround>, SettingError> {
+        let find = |name: &String| {
+            Workaround::named(name).ok_or_else(|| SKIP_WORKAROUNDS.error(name.clone()))
+        };
+        self.skip_workarounds.iter().map(find).collect()
     }
 }
 
@@ -167,8 +181,12 @@ impl<T> Variable<T> {
         let value = value.to_string_lossy().into_owned();
         match (self.parse)(&value.trim().to_ascii_lowercase()) {
             Some(parsed) => Ok(Some(parsed)),
-            None => Err(SettingError { variable: self.name, value, accepts: self.accepts }),
+            None => Err(self.error(value)),
         }
+    }
+
+    fn error(&self, value: String) -> SettingError {
+        SettingError { variable: self.name, value, accepts: self.accepts }
     }
 }
 
@@ -243,3 +261,15 @@ const TIMEOUT: Variable<Duration> = Variable {
     accepts: "a positive number of seconds, such as `600` or `2.5`",
     parse: |text| Duration::try_from_secs_f64(text.parse().ok()?).ok().filter(|t| !t.is_zero()),
 };
+
+static SKIP_WORKAROUNDS: LazyLock<Variable<Vec<String>>> = LazyLock::new(|| {
+    let names = Vec::from_iter(WORKAROUNDS.iter().map(|known| format!("`{}`", known.name)));
+    Variable {
+        name: "CUTILE_SKIP_WORKAROUNDS",
+        accepts: format!("any of {}, separated by commas", names.join(", ")).leak(),
+        parse: |text| {
+            let names = text.split(',').map(str::trim).filter(|name| !name.is_empty());
+            names.map(|name| Some(Workaround::named(name)?.name.to_owned())).collect()
+        },
+    }
+});

@@ -18,6 +18,7 @@ fn every_variable_reaches_its_field() {
         ("CUTILE_CRASH_DIR", "dumps"),
         ("CUDA_TILE_ENABLE_CRASH_DUMP", "0"),
         ("CUDA_TILE_COMPILER_TIMEOUT_SEC", "2.5"),
+        ("CUTILE_SKIP_WORKAROUNDS", "signed-loops, "),
     ]);
     let expected = Settings {
         device: DeviceChoice::Cuda(3),
@@ -29,6 +30,7 @@ fn every_variable_reaches_its_field() {
         crash_dir: Some("dumps".into()),
         crash_dumps: false,
         compiler_timeout: Duration::from_millis(2500),
+        skip_workarounds: vec!["signed-loops".into()],
     };
     assert_eq!(settings, Ok(expected));
 }
@@ -47,10 +49,18 @@ fn a_bad_value_names_the_variable_and_what_it_accepts() {
         ("CUTILE_DUMP", &["ir,ptx"], "`bytecode`"),
         ("CUDA_TILE_ENABLE_CRASH_DUMP", &["2"], "`off`"),
         ("CUDA_TILE_COMPILER_TIMEOUT_SEC", &["0", "-1", "nan", "1e99", "5s"], "seconds"),
+        ("CUTILE_SKIP_WORKAROUNDS", &["all", "signed-loops,signed"], "`signed-loops`"),
     ] {
         for value in values {
             let message = read(&[(variable, value)]).unwrap_err().to_string();
             assert!([variable, value, accepted].iter().all(|s| message.contains(s)), "{message}");
         }
     }
+}
+
+#[test]
+fn a_workaround_that_a_program_names_must_exist_too() {
+    let settings = Settings { skip_workarounds: vec!["loops".into()], ..Settings::default() };
+    let message = settings.skipped_workarounds().unwrap_err().to_string();
+    assert!(message.contains("\"loops\"") && message.contains("`signed-loops`"), "{message}");
 }

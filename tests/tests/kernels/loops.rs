@@ -65,7 +65,7 @@ fn no_loop_reaches_the_compiler_with_unsigned_bounds() -> Result<(), Error> {
     let device = Device::cpu();
     let (mut y, x, bounds) =
         (device.zeros([64, 64])?, device.zeros([320, 64])?, device.zeros([2])?);
-    let ir = sum_products(&mut y, &x, &bounds).ir()?;
+    let ir = tests::disassemble(&sum_products(&mut y, &x, &bounds).bytecode_for("sm_90")?);
     let loops: Vec<_> = ir.lines().filter(|line| line.contains("= for ")).collect();
     assert!(loops.len() == 1 && !loops[0].contains("unsigned"), "{ir}");
     Ok(())

@@ -17,6 +17,9 @@ const MAX_HOISTED_DEPTH: u32 = 8;
 /// each, or test an index that rises with the counter. A loop that prints keeps its checks, so that
 /// what comes before a fault is still printed.
 pub fn hoist(function: &mut Function) {
+    if !function.body.any(|inst| inst.op == Opcode::Assert) {
+        return;
+    }
     let mut nonzero = FxHashSet::default();
     function.body.walk(&mut |inst| {
         nonzero.extend(inst.splat().filter(|&bits| bits != 0).map(|_| inst.results[0]))

@@ -6,14 +6,15 @@ mod implied;
 pub(super) use hoist::hoist;
 pub(super) use implied::remove_implied;
 
-use super::rebuild;
-use crate::Function;
+use super::Specialization;
+use crate::{Function, Opcode};
 
-/// Removes the checks with these numbers.
-pub(super) fn remove(function: &mut Function, numbers: &[u32]) {
-    rebuild(&mut function.body, &mut |inst, out| {
-        if !inst.attrs.notes.check.is_some_and(|number| numbers.contains(&number)) {
-            out.push(inst);
+/// Removes the checks that the launch's arguments and grid prove.
+pub(super) fn remove_proven(function: &mut Function, launch: &Specialization<'_>) {
+    let proven = launch.checks.numbers(launch.proven);
+    function.rewrite_op(Opcode::Assert, |b, check| {
+        if !check.attrs.notes.check.is_some_and(|number| proven.contains(&number)) {
+            b.push(check);
         }
     });
 }

@@ -2,7 +2,8 @@
 //!
 //! An entry names the specialization that it is, and has a digest of its IR. It serves a launch only
 //! if the launch has all the facts that it assumes, and the running program, specialized in that
-//! way, gives the same digest. So a stale entry is a miss, never a wrong kernel.
+//! way and legalized for the bundle's own compiler, gives the same digest. So a stale entry is a
+//! miss, never a wrong kernel, and so is one that a later workaround would change.
 
 mod error;
 mod format;
@@ -10,13 +11,14 @@ mod format;
 pub use error::BundleError;
 
 use super::{
-    instance::{Instance, digest},
+    instance::{Instance, Specialized, digest},
     key::Key,
     parallel,
     rehearsal::{Job, Rehearsal},
+    target::Gpu,
 };
 use crate::{CompileError, Compiler, Device, Error, stderr};
-use cutile_ir::{Arch, Function, analysis::Site};
+use cutile_ir::Arch;
 use std::{
     cmp::Reverse,
     fmt, fs,
@@ -94,7 +96,8 @@ impl Bundle {
         let for_general = compiler.without_warnings();
         let compile = |&(arch, Job { instance, ref key, optional, ref choices }): &(Arch, Job)| {
             let compiler = if optional && choices.is_empty() { &for_general } else { &*compiler };
-            let function = instance.specialize(key, Some(arch)).0;
+            let target = Gpu::new(arch, compiler.settings())?.with_compiler(&compiler_version);
+            let function = instance.legalized(key, &target)?.function;
             let cubin = key.compile(compiler, &function, arch)?.cubin().into();
             let kernel = instance.full_name();
             Ok::<_, Error>(Entry {
@@ -193,38 +196,42 @@ impl fmt::Debug for Bundle {
     }
 }
 
-/// A cubin, the IR that it is of, and the checks that are left in that.
+/// A cubin, and the IR that it is of.
 pub(super) struct Found {
     pub(super) cubin: Arc<[u8]>,
-    pub(super) function: Function,
-    pub(super) sites: Vec<Site>,
+    pub(super) ir: Specialized,
 }
 
-/// The installed entries for the kernel of this name.
-fn entries_of(instance: &Instance) -> Vec<Entry> {
-    let (bundles, name) = (installed(), instance.full_name());
-    let entries = bundles.iter().flat_map(|bundle| bundle.entries.iter());
-    entries.filter(|entry| entry.kernel == name).cloned().collect()
+/// The entries of `bundles` for the kernel of this name, each with its bundle.
+fn entries_of<'a>(bundles: &'a [Bundle], instance: &Instance) -> Vec<(&'a Bundle, &'a Entry)> {
+    let name = instance.full_name();
+    let all = bundles.iter().flat_map(|bundle| bundle.entries.iter().map(move |it| (bundle, it)));
+    all.filter(|(_, entry)| entry.kernel == name).collect()
 }
 
 /// The most specialized code that is installed, current, and of a key that `suits`.
-pub(super) fn find(instance: &Instance, arch: Arch, suits: impl Fn(&Key) -> bool) -> Option<Found> {
-    let mut entries = entries_of(instance);
-    entries.retain(|entry| entry.arch == arch && suits(&entry.key));
-    entries.sort_by_key(|entry| Reverse(entry.key.facts_known()));
-    entries.into_iter().find_map(|Entry { key, cubin, digest: compiled, .. }| {
-        let (function, sites) = instance.specialize(&key, Some(arch));
-        (digest(function.clone()) == compiled).then_some(Found { cubin, function, sites })
+pub(super) fn find(instance: &Instance, gpu: &Gpu, suits: impl Fn(&Key) -> bool) -> Option<Found> {
+    let bundles = installed();
+    let mut entries = entries_of(&bundles, instance);
+    entries.retain(|(_, entry)| entry.arch == gpu.arch() && suits(&entry.key));
+    entries.sort_by_key(|(_, entry)| Reverse(entry.key.facts_known()));
+    entries.into_iter().find_map(|(bundle, entry)| {
+        // A kernel that is now refused for that compiler is as stale as one that has changed.
+        let target = gpu.with_compiler(&bundle.compiler_version);
+        let ir = instance.legalized(&entry.key, &target).ok()?;
+        let is_current = digest(ir.function.clone()) == entry.digest;
+        is_current.then(|| Found { cubin: entry.cubin.clone(), ir })
     })
 }
 
 /// The error for a kernel that neither a bundle nor the compiler could give.
 pub(super) fn explain(instance: &Instance, key: &Key, arch: Arch, cause: CompileError) -> Error {
-    if installed().is_empty() || !matches!(cause, CompileError::NotFound { .. }) {
+    let bundles = installed();
+    if bundles.is_empty() || !matches!(cause, CompileError::NotFound { .. }) {
         return cause.into();
     }
-    let entries = entries_of(instance);
-    let of_arch = || entries.iter().filter(|entry| entry.arch == arch);
+    let entries = entries_of(&bundles, instance);
+    let of_arch = || entries.iter().map(|(_, entry)| entry).filter(|entry| entry.arch == arch);
     let reason = if entries.is_empty() {
         "none has a kernel of that name"
     } else if of_arch().next().is_none() {

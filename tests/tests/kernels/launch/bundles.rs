@@ -239,3 +239,38 @@ fn a_bundle_does_not_warn_that_its_most_general_code_spills() -> Result<(), Erro
     };
     Bundle::compile(&["sm_90"], work).map(drop)
 }
+
+/// Its loop is unsigned, and no launch can tell how far it goes.
+#[tile_kernel]
+fn count_up(x: Out<i32, S![4]>, end: &Tensor<usize, 1>) {
+    for _ in 0..end.at([0]) {
+        x.store(x.load() + 1);
+    }
+}
+
+#[test]
+fn a_kernel_that_was_bundled_without_a_workaround_is_stale_once_that_applies() {
+    rig::in_a_child(true, |rig| {
+        let skip = |names: &[&str]| {
+            let mut settings = cutile_runtime::Settings::from_env().unwrap();
+            settings.skip_workarounds = names.iter().map(|&name| name.into()).collect();
+            settings.make_current();
+        };
+        let work =
+            |device: &Device| count_up(&mut device.zeros([4])?, &device.zeros([1])?).launch(device);
+        skip(&["signed-loops"]);
+        // SAFETY: this test compiled it.
+        unsafe { Bundle::compile(&["sm_90"], work)?.install() };
+        fs::remove_file(rig.path("tileiras")).unwrap();
+        let device = Device::cuda(0)?;
+
+        skip(&[]);
+        refused(work(&device), &["count_up`", "stale"]);
+        skip(&["unsigned-loops"]);
+        refused(work(&device), &["CUTILE_SKIP_WORKAROUNDS", "unsigned-loops"]);
+        skip(&["signed-loops"]);
+        work(&device)?;
+        assert_eq!(rig.launches().len(), 1);
+        Ok(())
+    });
+}

@@ -1,0 +1,106 @@
+//! Keeps from `tileiras` the programs that it gets wrong.
+//!
+//! [`legalize`] is the last stage before bytecode, and runs for GPUs only. It applies each
+//! [`Workaround`] in turn. One finds the code that meets a fault of the compiler, and rewrites it to
+//! code that means the same, so the CPU executor can run the result too. Where there is no such
+//! code, it refuses the kernel.
+//!
+//! Each workaround is a file of this folder, with a line in [`WORKAROUNDS`], a text file of before
+//! and after in `tests/legalize/`, and a row in `docs/tile-ir.md`.
+
+mod signed_loops;
+mod target;
+
+pub use target::{ParseReleaseError, Release, Target};
+
+use crate::{
+    Arch, Frame, Function, Loc, Snippet,
+    passes::{self, BrokenIr},
+};
+use std::ops::RangeInclusive;
+
+/// Every workaround, in the order in which they run. Each sees the code that earlier ones built.
+pub static WORKAROUNDS: &[&Workaround] = &[&signed_loops::WORKAROUND];
+
+/// A way round one fault of `tileiras`.
+///
+/// It applies wherever it has not been shown to be unnecessary, and so to every release that is
+/// newer than this library.
+#[derive(Debug)]
+pub struct Workaround {
+    /// A short name, which does not change: users' settings have it.
+    pub name: &'static str,
+    /// What `tileiras` does without it, as a phrase that can follow "`tileiras`".
+    pub fault: &'static str,
+    /// The architectures that it is for.
+    pub archs: RangeInclusive<Arch>,
+    /// The releases on which the fault was seen.
+    pub seen_in: &'static [Release],
+    /// The releases that are known not to have the fault.
+    pub absent_from: &'static [RangeInclusive<Release>],
+    apply: fn(&mut Function, &Target) -> Result<(), Refusal>,
+}
+
+/// The [`archs`](Workaround::archs) of a fault that no architecture is known to be free of.
+const EVERY_ARCH: RangeInclusive<Arch> = Arch(0)..=Arch(u16::MAX);
+
+impl Workaround {
+    /// The workaround that has this name.
+    pub fn named(name: &str) -> Option<&'static Self> {
+        WORKAROUNDS.iter().copied().find(|workaround| workaround.name == name)
+    }
+
+    /// Whether [`legalize`] runs it for `target`.
+    pub fn applies_to(&self, target: &Target) -> bool {
+        let is_free = |release| self.absent_from.iter().any(|range| range.contains(&release));
+        self.archs.contains(&target.arch)
+            && !target.release.is_some_and(is_free)
+            && !target.skipped.iter().any(|skipped| skipped.name == self.name)
+    }
+}
+
+/// Code that `tileiras` would get wrong, and that has no other form.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{problem}{}\nhelp: {remedy}", Snippet(.frames))]
+pub struct Refusal {
+    /// What cannot be compiled, and why.
+    pub problem: String,
+    /// What the user can write instead.
+    pub remedy: &'static str,
+    /// Where the code is, innermost first.
+    pub frames: Vec<Frame>,
+}
+
+impl Refusal {
+    /// Refuses the code at `loc`, or the whole kernel if that is unknown.
+    pub fn new(function: &Function, loc: Loc, problem: String, remedy: &'static str) -> Self {
+        let loc = if loc == Loc::UNKNOWN { function.loc } else { loc };
+        Self { problem, remedy, frames: function.locations.frames(loc) }
+    }
+}
+
+/// Why a function was not legalized.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum LegalizeError {
+    /// A workaround found no safe form.
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    /// A workaround made a mistake.
+    #[error(transparent)]
+    Broken(#[from] BrokenIr),
+}
+
+/// Rewrites a verified function, which has been through the passes, so that `target` compiles it
+/// correctly. After an error the function is of no use.
+pub fn legalize(function: &mut Function, target: &Target) -> Result<(), LegalizeError> {
+    let values_before = function.types.len();
+    for workaround in WORKAROUNDS.iter().filter(|workaround| workaround.applies_to(target)) {
+        (workaround.apply)(function, target)?;
+        passes::verify_in_debug_builds(workaround.name, function)?;
+    }
+    // New code may leave what it replaced unused. Most kernels get none, and are spared this pass.
+    if function.types.len() > values_before {
+        passes::remove_dead_code(function)?;
+    }
+    Ok(())
+}
