@@ -115,7 +115,19 @@ fn table(mut bytes: Vec<u8>, items: &[&[u8]]) -> Vec<u8> {
 /// A 13.1 file, assembled here byte by byte, of one entry that takes an `i1`. The entry and its ops
 /// are located by `uses` of `records`.
 fn assemble(code: &[u8], text: &str, uses: &[u64], records: &[&[u8]]) -> Vec<u8> {
-    let functions = [&[1, 0, 2, 2, !uses.is_empty() as u8], &varint(code.len())[..], code].concat();
+    assemble_with_tail(code, text, uses, records, &[])
+}
+
+/// The same, with `tail` after the entry but within its section.
+fn assemble_with_tail(
+    code: &[u8],
+    text: &str,
+    uses: &[u64],
+    records: &[&[u8]],
+    tail: &[u8],
+) -> Vec<u8> {
+    let heading = [1, 0, 2, 2, !uses.is_empty() as u8];
+    let functions = [&heading, &varint(code.len())[..], code, tail].concat();
     let mut debug = vec![1, 0xcb, 0xcb, 0xcb, 0, 0, 0, 0, uses.len() as u8];
     align(&mut debug, 8);
     debug.extend(uses.iter().flat_map(|record| record.to_le_bytes()));
@@ -165,6 +177,25 @@ fn it_reads_what_only_other_front_ends_write() {
 "#;
     assert_eq!(format!("{module:#}"), expected);
     assert_eq!(verify(&module), Ok(()));
+}
+
+#[test]
+fn a_section_may_end_in_filler_up_to_its_alignment_and_in_nothing_else() {
+    let with_tail = |asserts: usize, tail: &[u8]| {
+        let code = [&[5, 1, 0].repeat(asserts)[..], RETURN].concat();
+        read(&assemble_with_tail(&code, "", &[], &[], tail)).map(|(module, _)| module.to_string())
+    };
+    // The section has 9 bytes and 3 for each `assert`, so these need each amount of filler.
+    for asserts in 0..8 {
+        let length: usize = 9 + 3 * asserts;
+        let filler = vec![0xcb; length.next_multiple_of(8) - length];
+        assert_eq!(with_tail(asserts, &filler).unwrap(), with_tail(asserts, &[]).unwrap());
+    }
+    let not_all_filler = [0xcb, 0xcb, 0xcb, 0, 0xcb, 0xcb, 0xcb];
+    for tail in [&not_all_filler[..], &[0xcb; 6], &[0xcb; 15]] {
+        let error = with_tail(0, tail).unwrap_err();
+        assert!(error.message.contains("follow the end of a section"), "{error}");
+    }
 }
 
 #[test]

@@ -140,6 +140,17 @@ impl<'a> Cursor<'a> {
         Ok(())
     }
 
+    /// Skips all that is left, if it is filler that rounds the length of `section` up to a multiple
+    /// of a power of two. `nvcc` counts such filler as a part of the section.
+    pub fn skip_final_filler(&mut self, section: Self) {
+        let filler = self.rest.len();
+        let least_alignment = (filler + 1).next_power_of_two();
+        let rounds_up = section.rest.len().is_multiple_of(least_alignment);
+        if rounds_up && self.rest.iter().all(|&byte| byte == FILLER) {
+            *self = Self { rest: &[], offset: self.offset + filler };
+        }
+    }
+
     /// Splits off a count, then that many aligned numbers of `width` bytes, and gives the numbers.
     pub fn array(&mut self, origin: Self, width: u64) -> Result<Self> {
         let count = self.count()?;

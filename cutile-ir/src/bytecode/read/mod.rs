@@ -124,8 +124,10 @@ fn list<'a, T>(
     mut at: Cursor<'a>,
     mut item: impl FnMut(&mut Cursor<'a>) -> Result<T>,
 ) -> Result<Vec<T>> {
+    let section = at;
     let count = if at.rest().is_empty() { 0 } else { at.count()? };
     let items = (0..count).map(|_| item(&mut at)).collect::<Result<_>>()?;
+    at.skip_final_filler(section);
     at.finish("a section's last item").map(|()| items)
 }
 
