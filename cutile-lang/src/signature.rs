@@ -7,8 +7,13 @@ use crate::{
     trace::{self, Dims, Handle, MAX_RANK, Source, Tracer, Ty, Val, trace},
     value::apply,
 };
-use cutile_ir::{Attrs, Elem, Function, Opcode, TensorType, Type};
+use cutile_ir::{Attrs, Elem, Function, Lane, Opcode, TensorType, Type};
 use std::{marker::PhantomData, panic, sync::Arc};
+
+/// The most bytes of arguments that the driver passes to a kernel.
+const MAX_ARGUMENT_BYTES: u64 = 32_764;
+/// The size of an address. A kernel with checks takes one more, at which it reports a failed one.
+const ADDRESS_BYTES: u64 = 8;
 
 /// How a kernel uses a tensor parameter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +62,8 @@ pub struct Lowered {
 pub struct Signature {
     tensors: Vec<(usize, Role)>,
     slots: usize,
+    /// Where the last parameter ends, with each at a multiple of its own size.
+    bytes: u64,
     /// Stand-ins for the block's tile index. The order of tiles depends on the body, so the real one
     /// is emitted last.
     index: Vec<Val>,
@@ -90,7 +97,27 @@ kinds! {
 impl Signature {
     fn parameter(&mut self, t: &mut Tracer, ty: Ty) -> Val {
         self.slots += 1;
+        self.make_room(t, ty);
         t.argument(ty)
+    }
+
+    /// Refuses a parameter that the driver has no room for. Which checks stay in a kernel depends on
+    /// its arguments, so the address for a failed one is always counted: then either every launch of
+    /// a kernel fits, or none.
+    fn make_room(&mut self, t: &mut Tracer, ty: Ty) {
+        let size = match ty.lane {
+            Lane::Ptr(_) => ADDRESS_BYTES,
+            Lane::Num(elem) => elem.bytes() as u64,
+        };
+        self.bytes = self.bytes.next_multiple_of(size) + size;
+        if self.bytes.next_multiple_of(ADDRESS_BYTES) + ADDRESS_BYTES > MAX_ARGUMENT_BYTES {
+            t.fail(LowerErrorKind::Limit {
+                what: "bytes of arguments",
+                limit: MAX_ARGUMENT_BYTES,
+                remedy: "pass a large array as a tensor. Each number is aligned to its size, and \
+                         the last 8 aligned bytes are kept for reporting a failed check",
+            });
+        }
     }
 
     /// Only the widths that CUDA C has are passed as they are.

@@ -183,3 +183,38 @@ fn host_state_cannot_depend_on_a_run_time_condition() -> Result<(), Error> {
     );
     Ok(())
 }
+
+/// `out` takes 24 bytes, `first` 1 and then 7 of padding, and `wide` 32,712. That leaves 8.
+#[tile_kernel]
+fn many_arguments<const LAST: usize>(
+    out: Out<f64, S![1]>,
+    first: u8,
+    wide: [f64; 4089],
+    last: [u8; LAST],
+) {
+    // A check that no launch decides, so that the kernel does take the address for a failed one.
+    assert!(out.load().sum::<0>().item() == 0.0);
+    out.store(Tile::splat(first as f64 + wide[4088] + last[7] as f64));
+}
+
+tests::on_both_devices! {
+    fn arguments_have_32764_bytes_with_their_padding_and_the_fault_address(device) {
+        let mut out = device.zeros([1])?;
+        many_arguments(&mut out, 1, [20.0; 4089], [3; 8]).launch(device)?;
+        assert_eq!(out.to_vec()?, [24.0]);
+
+        let refusal = many_arguments(&mut out, 1, [20.0; 4089], [3; 9]).launch(device).unwrap_err();
+        assert!(refusal.to_string().contains("pass a large array as a tensor"), "{refusal}");
+        assert_refused(Err(refusal.to_string()), "32764 bytes of arguments");
+    }
+}
+
+#[test]
+fn tileiras_takes_the_largest_arguments_that_we_do() -> Result<(), Error> {
+    let mut out = Device::cpu().zeros([1])?;
+    let largest = many_arguments(&mut out, 1, [0.0; 4089], [0; 8]).compile_for("sm_90")?;
+    assert!(largest.cubin().starts_with(b"\x7fELF"));
+    let refusal = many_arguments(&mut out, 1, [0.0; 4089], [0; 9]).compile_for("sm_90");
+    assert_refused(Err(refusal.unwrap_err().to_string()), "32764 bytes of arguments");
+    Ok(())
+}
