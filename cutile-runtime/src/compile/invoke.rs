@@ -51,9 +51,9 @@ impl Compiler {
     ) -> Result<Run, CompileError> {
         let _slot = self.slots.take();
         let scratch = scratch_with(bytecode, &self.env)?;
-        let mut command = toolchain.files.command(&self.env);
-        // Its own temporary files go where ours do, so that killing it leaves none behind.
-        command.current_dir(scratch.path()).env("TMPDIR", scratch.path());
+        let mut command = toolchain.command_in(scratch.path(), &self.env).map_err(|error| {
+            CompileError::TempDir { path: scratch.path().into(), cause: Arc::new(error) }
+        })?;
         command.arg(INPUT).args(["-o", OUTPUT]).args(flags);
         let run = process::run(command, limit, Some(scratch.path())).map_err(|error| {
             let problem = format!("it cannot be run: {error}");

@@ -4,8 +4,8 @@ use super::{CompileError, Ending, process, search};
 use crate::settings::Environment;
 use cutile_ir::{Arch, Version};
 use std::{
-    fs,
-    os::unix::fs::MetadataExt,
+    fs, io,
+    os::unix::fs::{MetadataExt, symlink},
     path::{Path, PathBuf},
     process::Command,
     time::Duration,
@@ -198,6 +198,32 @@ pub struct Toolchain {
     pub files: Files,
     /// What it supports.
     pub probe: Probe,
+}
+
+impl Toolchain {
+    /// The compiler, ready to work in the private folder `scratch`.
+    pub(super) fn command_in(&self, scratch: &Path, env: &Environment) -> io::Result<Command> {
+        let mut command = self.files.command(env);
+        // Its own temporary files go where ours do, so that killing it leaves none behind.
+        command.current_dir(scratch).env("TMPDIR", scratch);
+        // 13.1 looks for `libnvvm` only where a toolkit has it, and pip puts it elsewhere. So it is
+        // shown a toolkit of links to the files that we found.
+        if self.probe.bytecode == Version::V13_1 {
+            let toolkit = scratch.join("toolkit");
+            let links = [
+                ("bin", "ptxas", &self.files.ptxas),
+                ("nvvm/lib64", "libnvvm.so", &self.files.libnvvm),
+            ];
+            for (folder, name, file) in links {
+                let Some(file) = file else { continue };
+                let folder = toolkit.join(folder);
+                fs::create_dir_all(&folder)?;
+                symlink(file, folder.join(name))?;
+            }
+            command.env("CUDA_HOME", toolkit);
+        }
+        Ok(command)
+    }
 }
 
 /// Takes `13.5.37` from `Cuda compilation tools, release 13.5, V13.5.37`.

@@ -75,3 +75,21 @@ fn the_newest_bytecode_that_both_sides_know_is_written() {
         assert_eq!((header[8], header[9]), version.numbers());
     }
 }
+
+#[test]
+fn release_13_1_finds_the_files_that_pip_installs() {
+    // Like that release, this looks in one toolkit and on no search path.
+    let rig = Rig::stand_in(
+        r#"toolkit=${CUDA_HOME:-$here/..}
+        [ "$(cat "$toolkit/nvvm/lib64/libnvvm.so")" = "our libnvvm" ] || exit 5
+        [ "$("$toolkit/bin/ptxas")" = "our ptxas" ] || exit 5
+        succeed"#,
+    );
+    rig.write("bin/release", "13.1");
+    rig.script("bin/ptxas", "#!/bin/sh\necho our ptxas");
+    let libnvvm = rig.write("lib/libnvvm.so.4", "our libnvvm");
+    let compiled = rig.compiler().compile(&Sample::default().build(), Arch(100), None).unwrap();
+    assert_eq!(compiled.cubin(), STORED_ENTRY);
+    assert_eq!(files_in(rig.path("tmp")).len(), 0);
+    assert!(libnvvm.is_file(), "only the links are removed");
+}
