@@ -30,6 +30,24 @@ pub fn compiler() -> Result<Compiler> {
     Ok(tools::compiler(Settings::from_env()?))
 }
 
+/// Refuses bytecode or flags, stored by another `tileiras`, that the one at hand is too old for. It
+/// would fail on them whatever the kernel is, and that failure must not be taken for the kernel's.
+pub fn check_compiler_takes(compiler: &Compiler, bytecode: &[u8], flags: &[String]) -> Result<()> {
+    let probe = &tools::toolchain(compiler)?.probe;
+    if let Some((major, minor)) = cutile_ir::bytecode::version_numbers(bytecode) {
+        ensure!(
+            probe.reads(major, minor),
+            "tileiras {} cannot read bytecode of version {major}.{minor}\n\
+             help: set CUTILE_TILEIRAS to tileiras {major}.{minor} or later",
+            probe.version
+        );
+    }
+    if let Some(arch) = tools::arch_of(flags) {
+        probe.check_arch(arch)?;
+    }
+    Ok(())
+}
+
 pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     duration.filter(|duration| !duration.is_zero()).ok_or("expected a positive number of seconds")

@@ -39,6 +39,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         "{} exists: remove it, or choose another with -o",
         destination.display()
     );
+    input::check_compiler_takes(&compiler, &dump.bytecode, &dump.flags)?;
     let (module, version) = bytecode::read(&dump.bytecode).context("the dump's bytecode")?;
     let module = cutile_ir::anonymize(&module);
     let (limit, compiler_version) = (args.dump.limit(&dump, &compiler), compiler.version()?);

@@ -45,6 +45,7 @@ impl DumpArgs {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let (dump, compiler) = (input::dump(&args.dump.path)?, input::compiler()?);
+    input::check_compiler_takes(&compiler, &dump.bytecode, &dump.flags)?;
     let version = compiler.version()?;
     let progress = output::progress(format_args!("compiling with tileiras {version}"));
     let Run { result, output: printed, elapsed } =

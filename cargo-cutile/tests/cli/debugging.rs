@@ -127,3 +127,14 @@ fn gdb_stops_in_every_specialization_of_exactly_that_path_on_a_cold_cache() {
     assert_eq!(stops.collect::<Vec<_>>(), ["2", "3", "2"], "{text}");
     assert!(!text.contains("Breakpoint 4"), "{text}");
 }
+
+#[test]
+fn explain_does_without_remarks_where_the_compiler_has_none() {
+    let mut home = Home::new();
+    home.write("good.cubin", home.compile(&home.sample().build(), 100).unwrap().cubin());
+    let old = r#"case $* in --version) echo V13.2.1; exit ;; --*|*--remarks*) exit 1 ;; esac
+        cp "$(dirname "$0")/good.cubin" kernel.cubin"#;
+    home.tileiras = home.script("tileiras", old);
+    home.compile(&home.sample().build(), 100).unwrap();
+    home.run(&["explain", "scale"]).expect(0, &["registers:", "remarks need tileiras 13.3"]);
+}

@@ -2,6 +2,7 @@
 
 use crate::home::Home;
 use cutile_ir::{Function, Inst, Opcode, Version, bytecode};
+use cutile_runtime::__private::tools;
 use std::{fs, io::Write};
 
 /// A chain of 240 multiplications and additions, with one `tanh` in the middle.
@@ -67,6 +68,48 @@ fn a_dump_is_replayed_and_reduced_to_the_op_that_fails() {
     home.tileiras = real;
     home.run(&["replay", "big-reduced.zip"]).expect(0, &["the failure is gone"]);
     home.run(&["reduce", "big-reduced.zip"]).expect(2, &["there is no failure to keep"]);
+}
+
+#[test]
+fn a_compiler_too_old_for_stored_bytecode_is_named_and_never_run_on_it() {
+    let mut home = Home::new();
+    home.compile(&home.sample().build(), 90).unwrap();
+    let dump_of = |name: &str, minor: u8| {
+        let mut bytecode = bytecode::write_function(&tools::known_good(), Version::V13_2).unwrap();
+        bytecode[9] = minor;
+        let stored =
+            include_bytes!("../../../cutile-runtime/src/compile/tests/fixtures/crash-dump-v1.zip");
+        let mut old = zip::ZipArchive::new(std::io::Cursor::new(stored)).unwrap();
+        let mut new = zip::ZipWriter::new(fs::File::create(home.path(name)).unwrap());
+        new.raw_copy_file(old.by_name("debug_info.txt").unwrap()).unwrap();
+        new.start_file("kernel.tileirbc", zip::write::SimpleFileOptions::default()).unwrap();
+        new.write_all(&bytecode).unwrap();
+        new.finish().unwrap();
+    };
+    dump_of("13.2.zip", 2);
+    dump_of("13.5.zip", 5);
+    dump_of("13.9.zip", 9);
+    let release = |home: &Home, version: &str, listed: &str| {
+        let script = format!(
+            r#"case $1 in --version) echo V{version}; exit ;; --list-versions) echo 13.2 {listed}; exit ;; --*) exit 1 ;; esac
+            touch "$(dirname "$0")/ran"; exit 3"#
+        );
+        home.script(&format!("tileiras-{version}"), &script)
+    };
+
+    home.tileiras = release(&home, "13.3.1", "13.3");
+    for (command, version) in [("replay", "13.5"), ("reduce", "13.5"), ("replay", "13.9")] {
+        let refusal = format!("tileiras 13.3.1 cannot read bytecode of version {version}");
+        home.run(&[command, &format!("{version}.zip")]).expect(2, &[&refusal, "CUTILE_TILEIRAS"]);
+    }
+    home.run(&["explain", "scale"]).expect(2, &["cannot read bytecode of version 13.5"]);
+    home.tileiras = release(&home, "13.2.1", "");
+    home.run(&["replay", "13.2.zip"]).expect(2, &["13.2.1 cannot compile for sm_90"]);
+    assert!(!home.path("ran").exists());
+
+    // A version that we do not know is no obstacle to a compiler that does.
+    home.tileiras = release(&home, "13.9.1", "13.5 13.9");
+    home.run(&["replay", "13.9.zip"]).expect(1, &["tileiras 13.9.1 exited with status 3"]);
 }
 
 #[test]

@@ -8,5 +8,5 @@ mod lanes;
 mod read;
 mod write;
 
-pub use read::{MAX_BYTES, ReadError, read};
+pub use read::{MAX_BYTES, ReadError, read, version_numbers};
 pub use write::{WriteError, write, write_function};

@@ -23,11 +23,15 @@ pub fn flags(arch: Arch, debug: DebugInfo) -> Vec<String> {
     [format!("--gpu-name={arch}")].into_iter().chain(rest.iter().map(|&s| s.to_owned())).collect()
 }
 
+/// The target that flags name.
+pub fn arch_of(flags: &[String]) -> Option<Arch> {
+    flags.iter().find_map(|flag| flag.strip_prefix("--gpu-name=")?.parse().ok())
+}
+
 /// Whether [`flags`] can give these. Flags read from a file reach the compiler only if so.
 pub fn are_ours(given: &[String]) -> bool {
-    let arch = given.first().and_then(|flag| flag.strip_prefix("--gpu-name=")?.parse().ok());
     let levels = [DebugInfo::None, DebugInfo::Line, DebugInfo::Full];
-    arch.is_some_and(|arch| levels.into_iter().any(|debug| flags(arch, debug) == given))
+    arch_of(given).is_some_and(|arch| levels.into_iter().any(|debug| flags(arch, debug) == given))
 }
 
 /// What a run gave.

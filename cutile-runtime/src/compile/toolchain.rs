@@ -168,7 +168,17 @@ impl Probe {
         })
     }
 
-    pub(super) fn check_arch(&self, arch: Arch) -> Result<(), CompileError> {
+    /// Whether it reads the bytecode of this major and minor version, which may be newer than any
+    /// that we write.
+    pub fn reads(&self, major: u8, minor: u8) -> bool {
+        match Version::new(major, minor) {
+            Some(version) => version <= self.bytecode,
+            None => parse_numbers(&self.version).is_some_and(|own| (major, minor) <= own),
+        }
+    }
+
+    /// Refuses an architecture that it cannot compile for.
+    pub fn check_arch(&self, arch: Arch) -> Result<(), CompileError> {
         let needed = match arch.0 {
             80..90 => Version::V13_2,
             90 => Version::V13_3,
@@ -237,6 +247,12 @@ fn parse_release(banner: &str) -> Option<String> {
 }
 
 fn parse_version(text: &str) -> Option<Version> {
+    let (major, minor) = parse_numbers(text)?;
+    Version::new(major, minor)
+}
+
+/// Takes 13 and 5 from `13.5.37`.
+fn parse_numbers(text: &str) -> Option<(u8, u8)> {
     let mut numbers = text.split('.').map(|number| number.parse().ok());
-    Version::new(numbers.next()??, numbers.next()??)
+    Some((numbers.next()??, numbers.next()??))
 }

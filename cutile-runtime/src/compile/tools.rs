@@ -7,7 +7,7 @@ pub use super::{
     debugger::{BREAK_HOOK, BREAK_VARIABLE},
     diagnostics::Position,
     error::Ending,
-    invoke::{Run, are_ours, flags},
+    invoke::{Run, arch_of, are_ours, flags},
     storage::{StoredFile, write_whole},
     toolchain::{Files, PINNED_VERSION, Probe, Toolchain},
     warnings::{heavy_spill, remedy},

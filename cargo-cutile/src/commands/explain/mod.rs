@@ -7,7 +7,7 @@ use crate::{
     output,
 };
 use anyhow::{Context, Result, bail, ensure};
-use cutile_ir::Function;
+use cutile_ir::{Function, Version};
 use cutile_runtime::{__private::tools, Compiler};
 use indicatif::HumanBytes;
 use remarks::Remark;
@@ -86,6 +86,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
 fn ask(compiler: &Compiler, kernel: &Kernel) -> Result<Vec<Remark>> {
     let Some(key) = &kernel.key else { return Ok(Vec::new()) };
     ensure!(tools::are_ours(&key.flags), "{} has flags that we never use", kernel.file.display());
+    input::check_compiler_takes(compiler, &key.bytecode, &key.flags)
+        .context("remarks need the compiler")?;
+    let probe = &tools::toolchain(compiler)?.probe;
+    if probe.bytecode < Version::V13_3 {
+        output::note(format_args!("note: remarks need tileiras 13.3, not {}", probe.version));
+        return Ok(Vec::new());
+    }
     let mut flags = key.flags.clone();
     flags.extend(["--remarks=all", "--remark-format=command-line"].map(str::to_owned));
     let run = tools::run(compiler, &key.bytecode, &flags, compiler.settings().compiler_timeout)

@@ -81,6 +81,12 @@ pub fn read(bytes: &[u8]) -> std::result::Result<(Module, Version), ReadError> {
     Ok((Module { functions, globals }, version))
 }
 
+/// The major and minor version that a file's header gives, even if it is none that we read.
+pub fn version_numbers(bytes: &[u8]) -> Option<(u8, u8)> {
+    let &[major, minor] = bytes.strip_prefix(MAGIC)?.first_chunk()?;
+    Some((major, minor))
+}
+
 fn header(at: &mut Cursor) -> Result<Version> {
     if !at.rest().starts_with(MAGIC) {
         return at.fail("this is not Tile IR bytecode");

@@ -5,6 +5,7 @@
 //! that describes a record comes last so that a kernel's, whose first field is its cubin, is itself
 //! an ELF file that other tools can read.
 
+use crate::compile::invoke;
 use cutile_ir::Arch;
 use twox_hash::XxHash3_128;
 
@@ -57,7 +58,7 @@ impl Key {
 
     /// The target that the flags name.
     pub fn arch(&self) -> Option<Arch> {
-        self.flags.iter().find_map(|flag| flag.strip_prefix("--gpu-name=")?.parse().ok())
+        invoke::arch_of(&self.flags)
     }
 }
 
