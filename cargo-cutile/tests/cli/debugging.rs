@@ -138,3 +138,18 @@ fn explain_does_without_remarks_where_the_compiler_has_none() {
     home.compile(&home.sample().build(), 100).unwrap();
     home.run(&["explain", "scale"]).expect(0, &["registers:", "remarks need tileiras 13.3"]);
 }
+
+#[test]
+fn explain_says_that_a_kernel_is_a_fallback() {
+    let mut home = Home::new();
+    let mut function = home.sample().build();
+    home.compile(&function, 90).unwrap();
+    assert!(home.run(&["explain", "scale", "--json"]).json(0)[0]["fallback"].is_null());
+
+    let real = home.tileiras.display();
+    let broken = format!("grep -qs occupancy kernel.tileirbc && exit 5\nexec '{real}' \"$@\"");
+    home.tileiras = home.script("tileiras", &broken);
+    function.hints.push(cutile_ir::EntryHints { occupancy: Some(2), ..Default::default() });
+    home.compile(&function, 90).unwrap();
+    home.run(&["explain", "scale"]).expect(0, &["fallback:      compiled without its hints"]);
+}

@@ -1,5 +1,6 @@
 //! The result of a compilation.
 
+use super::CautiousForm;
 use crate::Arch;
 use std::{
     fmt,
@@ -27,6 +28,8 @@ pub struct Compiled {
     pub(super) arch: Arch,
     pub(super) path: Option<PathBuf>,
     pub(super) from_cache: bool,
+    /// The form that was compiled, if `tileiras` fails on the kernel as it is.
+    pub(super) form: Option<CautiousForm>,
 }
 
 impl Compiled {

@@ -1,6 +1,9 @@
 //! Why a kernel did not compile.
 
-use super::toolchain::{PINNED_VERSION, SETUP_COMMAND};
+use super::{
+    CautiousForm,
+    toolchain::{PINNED_VERSION, SETUP_COMMAND},
+};
 use crate::Arch;
 use std::{
     fmt, io,
@@ -201,6 +204,17 @@ pub(super) enum DumpStatus {
     Failed(String),
 }
 
+/// A line to follow a message, with the newline before it.
+impl fmt::Display for DumpStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Disabled => Ok(()),
+            Self::Saved(path) => write!(f, "\nanonymized crash dump: {}", path.display()),
+            Self::Failed(reason) => write!(f, "\nno dump was saved: {reason}"),
+        }
+    }
+}
+
 /// The circumstances in which `tileiras` failed on a kernel.
 #[derive(Clone, Debug)]
 pub struct CompileFailure {
@@ -216,6 +230,8 @@ pub struct CompileFailure {
     pub(super) remedy: Option<&'static str>,
     pub(super) triage: Triage,
     pub(super) dump: DumpStatus,
+    /// The cautious forms of the kernel that failed too.
+    pub(super) forms_tried: Vec<CautiousForm>,
 }
 
 impl CompileFailure {
@@ -264,11 +280,10 @@ impl fmt::Display for CompileFailure {
         writeln!(f, "compiler: {} (version {})", self.compiler.display(), self.version)?;
         writeln!(f, "flags: {}", self.flags.join(" "))?;
         write!(f, "triage: {}", self.triage)?;
-        match &self.dump {
-            DumpStatus::Disabled => {}
-            DumpStatus::Saved(path) => write!(f, "\nanonymized crash dump: {}", path.display())?,
-            DumpStatus::Failed(reason) => write!(f, "\nno dump was saved: {reason}")?,
+        for form in &self.forms_tried {
+            write!(f, "; it fails {form} too")?;
         }
+        write!(f, "{}", self.dump)?;
         if self.triage.known_good_compiles == Some(false) {
             write!(f, "\n{}\nhelp: these must all be present and of one version; ", self.files)?;
             write!(f, "`{SETUP_COMMAND}` installs {PINNED_VERSION}")?;

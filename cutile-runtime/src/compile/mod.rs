@@ -1,4 +1,5 @@
-//! From Tile IR to a cubin: finds `tileiras`, looks in the disk cache, runs it, and explains failure.
+//! From Tile IR to a cubin: finds `tileiras`, looks in the disk cache, runs it, and on a failure
+//! explains it and tries a more cautious form.
 
 mod cache;
 mod compiled;
@@ -7,6 +8,7 @@ mod crash;
 mod debugger;
 mod diagnostics;
 mod error;
+mod fallback;
 mod invoke;
 mod process;
 mod search;
@@ -27,11 +29,12 @@ use console::Console;
 use cutile_ir::{Arch, Function, Version, bytecode};
 use error::Ending;
 pub use error::{CompileError, CompileFailure, Triage};
+use fallback::CautiousForm;
 use once_cell::sync::Lazy;
 use slots::Slots;
 use std::{
     borrow::Cow,
-    path::Path,
+    path::{Path, PathBuf},
     sync::{Arc, Mutex},
     time::Instant,
 };
@@ -56,6 +59,38 @@ pub struct Compiler {
     slots: Arc<Slots>,
     console: Arc<Console>,
     warns_of_code: bool,
+}
+
+/// One kernel to compile.
+struct Request<'a> {
+    function: &'a Function,
+    arch: Arch,
+    toolchain: Arc<Toolchain>,
+    /// The key of the kernel as it is.
+    key: Key,
+}
+
+/// The cubin for a [`Request`], and where it came from.
+struct Built {
+    entry: Entry,
+    /// Its file in the disk cache.
+    path: Option<PathBuf>,
+    from_cache: bool,
+    /// The form that was compiled, if `tileiras` fails on the kernel as it is.
+    form: Option<CautiousForm>,
+}
+
+impl Built {
+    fn finish(self, arch: Arch) -> Compiled {
+        Compiled {
+            symbol: self.entry.symbol.into(),
+            cubin: self.entry.cubin.into(),
+            arch: crate::Arch::from_ir(arch),
+            path: self.path,
+            from_cache: self.from_cache,
+            form: self.form,
+        }
+    }
 }
 
 impl Compiler {
@@ -135,38 +170,44 @@ impl Compiler {
         let started = Instant::now();
         self.dump_ir(function);
         let toolchain = self.toolchain()?;
-        toolchain.probe.check_arch(arch)?;
         let found = started.elapsed();
+        let request = self.request(toolchain, function, arch, debug)?;
+        let encoded = started.elapsed();
+
+        let known = self.load(&request.key).or_else(|| self.recall_fallback(&request));
+        let built = match known {
+            Some(built) => built,
+            None => self.build(&request)?,
+        };
+        if self.settings.dump.timing {
+            self.console.print(&format!(
+                "timing of {} for {arch}: toolchain {found:.1?}, bytecode {:.1?}, {} {:.1?}{}",
+                display_name(&function.name),
+                encoded - found,
+                if built.from_cache { "disk cache" } else { "tileiras" },
+                started.elapsed() - encoded,
+                built.form.map(|form| format!(", as a fallback {form}")).unwrap_or_default(),
+            ));
+        }
+        debugger::announce(&built.entry.symbol, &self.env);
+        Ok(built.finish(arch))
+    }
+
+    fn request<'a>(
+        &self,
+        toolchain: Arc<Toolchain>,
+        function: &'a Function,
+        arch: Arch,
+        debug: Option<DebugInfo>,
+    ) -> Result<Request<'a>, CompileError> {
+        toolchain.probe.check_arch(arch)?;
         let key = Key {
             bytecode: self.encode(function, arch, toolchain.probe.bytecode)?,
             flags: invoke::flags(arch, debug.unwrap_or(self.settings.debug)),
             compiler_version: toolchain.probe.version.clone(),
             toolchain: toolchain.files.identity.clone(),
         };
-        let encoded = started.elapsed();
-
-        let cached = self.cache.as_ref().and_then(|cache| cache.load(&key));
-        let from_cache = cached.is_some();
-        let (entry, path) = match cached {
-            Some((entry, path)) => (entry, Some(path)),
-            None => {
-                let entry = self.build(function, &toolchain, key)?;
-                let path = self.remember(|cache| cache.store(&entry)).flatten();
-                (entry, path)
-            }
-        };
-        if self.settings.dump.timing {
-            self.console.print(&format!(
-                "timing of {} for {arch}: toolchain {found:.1?}, bytecode {:.1?}, {} {:.1?}",
-                display_name(&function.name),
-                encoded - found,
-                if from_cache { "disk cache" } else { "tileiras" },
-                started.elapsed() - encoded,
-            ));
-        }
-        debugger::announce(&entry.symbol, &self.env);
-        let (symbol, cubin) = (entry.symbol.into(), entry.cubin.into());
-        Ok(Compiled { symbol, cubin, arch: crate::Arch::from_ir(arch), path, from_cache })
+        Ok(Request { function, arch, toolchain, key })
     }
 
     fn encode(
@@ -196,24 +237,32 @@ impl Compiler {
         Ok(bytes)
     }
 
-    fn build(
-        &self,
-        function: &Function,
-        toolchain: &Toolchain,
-        key: Key,
-    ) -> Result<Entry, CompileError> {
+    fn build(&self, request: &Request<'_>) -> Result<Built, CompileError> {
+        let Request { function, toolchain, key, .. } = request;
         let limit = self.settings.compiler_timeout;
         let run = self.invoke(toolchain, &key.bytecode, &key.flags, limit)?;
         match run.result {
             Ok(cubin) => {
-                let entry = Entry { key, symbol: function.name.clone(), cubin };
+                let entry = Entry { key: key.clone(), symbol: function.name.clone(), cubin };
                 if self.warns_of_code {
                     warnings::report(&self.console, function, &entry, &run.output);
                 }
-                Ok(entry)
+                Ok(self.store(entry))
             }
-            Err(ending) => Err(self.explain_failure(function, toolchain, &key, ending, run)),
+            Err(ending) => self.fall_back(request, ending, run),
         }
+    }
+
+    /// Looks in the disk cache.
+    fn load(&self, key: &Key) -> Option<Built> {
+        let (entry, path) = self.cache.as_ref()?.load(key)?;
+        Some(Built { entry, path: Some(path), from_cache: true, form: None })
+    }
+
+    /// Keeps what has just been compiled in the disk cache.
+    fn store(&self, entry: Entry) -> Built {
+        let path = self.remember(|cache| cache.store(&entry)).flatten();
+        Built { entry, path, from_cache: false, form: None }
     }
 
     fn toolchain(&self) -> Result<Arc<Toolchain>, CompileError> {

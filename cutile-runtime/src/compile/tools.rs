@@ -7,6 +7,7 @@ pub use super::{
     debugger::{BREAK_HOOK, BREAK_VARIABLE},
     diagnostics::Position,
     error::Ending,
+    fallback::{Attempt, CautiousForm, Failure},
     invoke::{Run, arch_of, are_ours, flags},
     storage::{StoredFile, write_whole},
     toolchain::{Files, PINNED_VERSION, Probe, Toolchain},
@@ -40,6 +41,26 @@ pub fn compile(
     debug: Option<DebugInfo>,
 ) -> Result<Compiled, CompileError> {
     compiler.compile(function, arch, debug)
+}
+
+/// The form that `compiled` is, if `tileiras` failed on its kernel as it was given.
+pub fn cautious_form(compiled: &Compiled) -> Option<CautiousForm> {
+    compiled.form
+}
+
+/// Compiles a kernel with no cache, triage, dump or warning. If `tileiras` fails on it, `forms` are
+/// tried in turn: [`CautiousForm::ALL`] does as a launch does, and an empty list costs one run.
+///
+/// A failure of `tileiras` is an [`Attempt`]. An error means that it could not be given the kernel.
+pub fn attempt(
+    compiler: &Compiler,
+    function: &Function,
+    arch: Arch,
+    debug: Option<DebugInfo>,
+    forms: &[CautiousForm],
+) -> Result<Attempt, CompileError> {
+    let request = compiler.request(compiler.toolchain()?, function, arch, debug)?;
+    compiler.attempt(&request, forms)
 }
 
 /// Runs `tileiras` once, with no cache, triage or dump.

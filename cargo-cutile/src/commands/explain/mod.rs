@@ -58,17 +58,23 @@ pub fn run(args: Args) -> Result<ExitCode> {
             tools::heavy_spill(function, kernel.info.stack_bytes(), &kernel.key.as_ref()?.flags)?;
             Some(tools::remedy(function, kernel.arch()))
         });
+        let fallback = cautious_form(&compiler, kernel);
         if args.json {
-            objects.push(describe(kernel, function.as_ref(), &remarks, spills));
+            let mut object = describe(kernel, function.as_ref(), &remarks, spills);
+            object["fallback"] = fallback.map(|form| form.to_string()).into();
+            objects.push(object);
             continue;
         }
         let info = &kernel.info;
         output::line(format_args!(
-            "{}{}\n  flags:         {}\n  registers:     {} in each thread\n  \
+            "{}{}\n  flags:         {}{}\n  registers:     {} in each thread\n  \
              shared memory: {}\n  spills:        {} bytes of stack in each thread{}\n{}",
             if index == 0 { "" } else { "\n" },
             kernel.name(),
             kernel.flags().unwrap_or_else(|| "unknown".into()),
+            fallback
+                .map(|form| format!("\n  fallback:      compiled {form}, after tileiras failed"))
+                .unwrap_or_default(),
             info.registers().map_or("unknown".into(), |count| count.to_string()),
             HumanBytes(info.shared_bytes()),
             info.stack_bytes(),
@@ -80,6 +86,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
         output::json(objects)?;
     }
     output::answer(!kernels.is_empty())
+}
+
+/// The form that the kernel was compiled in, if `tileiras` failed on it as it was written.
+fn cautious_form(compiler: &Compiler, kernel: &Kernel) -> Option<tools::CautiousForm> {
+    tools::cache(compiler)?.cautious_form_of(kernel.key.as_ref()?)
 }
 
 /// Compiles the kernel again, this time for its remarks.

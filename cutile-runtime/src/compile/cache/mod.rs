@@ -1,8 +1,10 @@
-//! The disk cache: one file for each compiled kernel, each toolchain's probe and each tuning.
+//! The disk cache: one file for each compiled kernel, each toolchain's probe, each tuning, and each
+//! kernel that needed a fallback.
 //!
 //! There are no locks. A file appears whole, by renaming, and is checked whenever it is read, so
 //! whatever goes wrong costs only a recompile. A file's modification time is that of its last use.
 
+mod fallbacks;
 mod record;
 mod tunings;
 
@@ -20,6 +22,7 @@ use twox_hash::XxHash3_128;
 
 const KERNEL: &str = "cubin";
 const PROBE: &str = "probe";
+const FALLBACK: &str = "fallback";
 
 /// A folder of compiled kernels.
 #[derive(Clone, Debug)]
@@ -128,7 +131,7 @@ impl Cache {
 }
 
 fn is_ours(name: &str) -> bool {
-    is_record(name, KERNEL) || is_record(name, PROBE)
+    [KERNEL, PROBE, FALLBACK].into_iter().any(|extension| is_record(name, extension))
 }
 
 fn is_record(name: &str, extension: &str) -> bool {

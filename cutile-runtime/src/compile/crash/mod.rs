@@ -6,8 +6,8 @@ mod known;
 mod scrub;
 
 use super::{
-    CompileError, CompileFailure, Compiler, Ending, Key, Toolchain, Triage, diagnostics,
-    error::DumpStatus, invoke::Run,
+    CompileFailure, Compiler, Ending, Key, Toolchain, Triage, diagnostics, error::DumpStatus,
+    invoke::Run,
 };
 use crate::sync::lock;
 pub use archive::{CrashDump, DumpError};
@@ -29,7 +29,7 @@ impl Compiler {
         key: &Key,
         ending: Ending,
         run: Run,
-    ) -> CompileError {
+    ) -> CompileFailure {
         let history = || lock(&self.crashes.0);
         let failure = (key.digest(), ending);
         let known = history().get(&failure).filter(|(_, path)| path.is_file()).cloned();
@@ -47,7 +47,7 @@ impl Compiler {
             Some(false) => toolchain.files.describe(Some(&version), &self.env),
             _ => String::new(),
         };
-        let failure = CompileFailure {
+        CompileFailure {
             symbol: function.name.clone(),
             flags: key.flags.clone(),
             compiler: toolchain.files.tileiras.clone(),
@@ -58,8 +58,8 @@ impl Compiler {
             files,
             triage,
             dump,
-        };
-        CompileError::failed(ending, failure)
+            forms_tried: Vec::new(),
+        }
     }
 
     fn investigate(

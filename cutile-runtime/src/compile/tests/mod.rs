@@ -6,6 +6,7 @@ pub(crate) mod sample;
 mod cache;
 mod dumps;
 mod failures;
+mod fallback;
 mod finding;
 mod messages;
 mod real;

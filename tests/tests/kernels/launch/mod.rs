@@ -3,6 +3,7 @@
 mod arguments;
 mod bundles;
 mod caches;
+mod fallback;
 mod faults;
 mod interop;
 mod load;
