@@ -61,6 +61,43 @@ fn doctor_passes_a_working_machine_and_names_what_is_wrong_with_another() {
     home.run(&["doctor"]).expect(1, &["failed   compile", "the installation is at fault"]);
 }
 
+/// Replaces the compiler with one that fails if the text of its input matches a shell `pattern`, but
+/// not `exception`. For anything else it gives a cubin that the real one made.
+fn break_on(home: &mut Home, pattern: &str, exception: &str) {
+    home.write("good.cubin", home.compile(&home.sample().build(), 90).unwrap().cubin());
+    let script = format!(
+        r#"case $1 in --version) echo V13.5.1; exit ;; --*) exit 1 ;; esac
+        case $('{}' disasm "$1") in {exception}) ;; {pattern}) exit 5 ;; esac
+        cp "$(dirname "$0")/good.cubin" kernel.cubin"#,
+        env!("CARGO_BIN_EXE_cargo-cutile")
+    );
+    home.tileiras = home.script("tileiras", &script);
+}
+
+#[test]
+fn doctor_notices_a_compiler_that_fails_only_on_what_real_kernels_have() {
+    for (pattern, trial) in [
+        ("*in_bounds*", "whole tiles"),
+        ("*' if '*", "ragged tiles"),
+        ("*reduce*", "a reduction"),
+        ("*' for '*mmaf*", "a product in a loop"),
+    ] {
+        let mut home = Home::new();
+        break_on(&mut home, pattern, "never");
+        let failure = format!("{trial}: `tileiras` exited with status 5");
+        let doctor = home.run_with(&[("CUTILE_DEVICE", "cpu")], &["doctor"]);
+        doctor.expect(1, &["failed   compile", &failure, "a known-good kernel compiles"]);
+    }
+}
+
+#[test]
+fn doctor_warns_of_a_compiler_that_needs_a_fallback() {
+    let mut home = Home::new();
+    break_on(&mut home, "*mmaf*", "*'allow_tma = false'*");
+    let doctor = home.run_with(&[("CUTILE_DEVICE", "cpu")], &["doctor"]);
+    doctor.expect(0, &["warning  compile", "a product in a loop: compiles only without TMA"]);
+}
+
 #[test]
 fn the_cache_is_listed_measured_and_cleared() {
     let home = Home::new();

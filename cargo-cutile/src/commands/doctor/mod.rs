@@ -1,12 +1,14 @@
+mod trials;
+
 use crate::output;
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use cutile_ir::Arch;
 use cutile_runtime::{__private::tools, Compiler, Settings, cudarc, prelude::*};
 use indicatif::HumanBytes;
 use serde_json::json;
 use std::{path::PathBuf, process::ExitCode, time::Instant};
 
-/// Check the toolchain, the driver, the GPUs and the cache, then compile and launch a kernel
+/// Check the toolchain, the driver, the GPUs and the cache, then compile some kernels and launch one
 ///
 /// The exit status is 1 if any check fails. Having no GPU is no failure.
 #[derive(clap::Args)]
@@ -71,7 +73,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         settings.cache_size = 0;
         settings.make_current();
         if has_toolchain {
-            report.check("compile", || compile(archs))?;
+            report.check("compile", || compile(&compiler, archs))?;
         }
         report.check("launch", launch)?;
     }
@@ -139,30 +141,44 @@ fn cache(compiler: &Compiler) -> Finding {
     }
 }
 
-/// Compiles for each GPU here, or with none for one that every `tileiras` knows.
-fn compile(mut archs: Vec<Arch>) -> Result<Finding> {
+/// Compiles the trials for each GPU here. With none, it takes Hopper, or Blackwell if this
+/// `tileiras` is too old for that.
+fn compile(compiler: &Compiler, mut archs: Vec<Arch>) -> Result<Finding> {
     archs.sort();
     archs.dedup();
-    archs.extend(archs.is_empty().then_some(Arch(100)));
-    let compiler = Compiler::shared()?;
-    let lines = archs.into_iter().map(|arch| {
+    if archs.is_empty() {
+        let has_hopper = tools::toolchain(compiler)?.probe.check_arch(Arch(90)).is_ok();
+        archs.push(Arch(if has_hopper { 90 } else { 100 }));
+    }
+    let mut lines = Vec::new();
+    let mut fallbacks = Vec::new();
+    for arch in archs {
         let started = Instant::now();
-        let bytes = tools::compile(&compiler, &tools::known_good(), arch, None)?.cubin().len();
-        Ok(format!("{arch}: a cubin of {bytes} bytes in {:.2} s", started.elapsed().as_secs_f64()))
-    });
-    Ok(Finding::Ok(lines.collect::<Result<Vec<_>>>()?.join("\n")))
-}
-
-#[tile_kernel]
-fn trial(y: Out<f32, S![256]>, x: &Tensor<f32, 1>) {
-    y.store(2.0 * x.load_like(&y) + 1.0);
+        let mut tried = Vec::new();
+        trials::for_each(|what, launch| {
+            let compiled = launch.compile_for(&arch.to_string());
+            let compiled = compiled.map_err(|error| anyhow!("{arch}, {what}: {error}"))?;
+            if let Some(form) = tools::cautious_form(&compiled) {
+                fallbacks.push(format!("{arch}, {what}: compiles only {form}, which may be slow"));
+            }
+            tried.push(what);
+            Ok(())
+        })?;
+        let seconds = started.elapsed().as_secs_f64();
+        lines.push(format!("{arch}, in {seconds:.1} s: {}", tried.join(", ")));
+    }
+    Ok(match fallbacks.is_empty() {
+        true => Finding::Ok(lines.join("\n")),
+        false => Finding::Warning(fallbacks.join("\n")),
+    })
 }
 
 fn launch() -> Result<Finding> {
     let device = Device::auto()?;
     let values: Vec<f32> = (0..1000u16).map(f32::from).collect();
-    let (x, mut y) = (device.tensor([1000], &values)?, device.zeros::<f32, 1>([1000])?);
-    trial(&mut y, &x).launch(&device)?;
+    let x = device.tensor([1000], &values)?;
+    let mut y = device.full([1000], 1.0)?;
+    trials::saxpy(&mut y, 2.0, &x).launch(&device)?;
     let expected: Vec<f32> = values.iter().map(|x| 2.0 * x + 1.0).collect();
     ensure!(y.to_vec()? == expected, "a kernel gave a wrong result on {device}");
     Ok(Finding::Ok(format!("a kernel gave the right result on {device}")))
