@@ -7,6 +7,9 @@ mod argument;
 mod control;
 mod element;
 mod error;
+#[cfg(feature = "generate")]
+#[doc(hidden)]
+pub mod generate;
 mod memory;
 mod ops;
 pub mod shape;

@@ -95,7 +95,7 @@ kinds! {
 }
 
 impl Signature {
-    fn parameter(&mut self, t: &mut Tracer, ty: Ty) -> Val {
+    pub(crate) fn parameter(&mut self, t: &mut Tracer, ty: Ty) -> Val {
         self.slots += 1;
         self.make_room(t, ty);
         t.argument(ty)
@@ -142,7 +142,7 @@ impl Signature {
         })
     }
 
-    fn tensor(
+    pub(crate) fn tensor(
         &mut self,
         t: &mut Tracer,
         name: &'static str,
@@ -267,6 +267,14 @@ fn refuse_packed(t: &mut Tracer, ty: Ty) {
 
 /// Lowers the kernel at `source`. `body` declares its parameters, calls [`Signature::begin`], and runs it.
 pub fn lower(source: &'static Source, body: fn(&mut Signature)) -> Result<Lowered, LowerError> {
+    lower_with(source, &mut |signature| body(signature))
+}
+
+/// As [`lower`], for a body that has state.
+pub(crate) fn lower_with(
+    source: &'static Source,
+    body: &mut dyn FnMut(&mut Signature),
+) -> Result<Lowered, LowerError> {
     let outer = trace::install(Some(Tracer::new(source)));
     let mut signature = Signature::default();
     // Nothing that the body changed is used after a panic, but for the tracer's error and location.

@@ -3,6 +3,7 @@
 use super::Jumped;
 use crate::{
     Element, Scalar, Shape, Tile, Value,
+    memory::PRINT_SPACE,
     trace::{Tracer, Ty, Val, trace},
 };
 use cutile_ir::{Attrs, Elem, Notes, Opcode, Payload, Type};
@@ -212,7 +213,7 @@ fn print(t: &mut Tracer, parts: Vec<Part>) {
             }
         }
     }
-    let notes = Notes { space: Some(t.memory.print_space()), ..Notes::default() };
+    let notes = Notes { space: Some(PRINT_SPACE), ..Notes::default() };
     let attrs = Attrs { notes, ..Payload::Text(format.into()).into() };
     t.push(t.inst(Opcode::Print, &operands, attrs), [Type::Token]);
 }

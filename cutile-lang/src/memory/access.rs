@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 impl Window {
     /// The attributes of a plain access through this window.
-    pub(super) fn attrs(&self) -> Attrs {
+    pub(crate) fn attrs(&self) -> Attrs {
         let hinted = self.hints != AccessHints::default();
         let payload = if hinted { Payload::Hints(vec![self.hints]) } else { Payload::None };
         let notes = Notes { space: Some(self.space), ..Notes::default() };
@@ -51,7 +51,7 @@ impl Tracer {
     }
 
     /// Stops the kernel unless part of the tile lies inside the tensor.
-    pub(super) fn check_place(&mut self, place: &Place) {
+    pub(crate) fn check_place(&mut self, place: &Place) {
         for (axis, &index) in place.index.iter().enumerate() {
             let count = self.tile_count(&place.window, place.tile, axis);
             self.check_index(&place.window, "tile index", axis, index, count);
@@ -59,7 +59,7 @@ impl Tracer {
     }
 
     /// Which lanes of the tile lie inside the tensor.
-    pub(super) fn lanes_inside(&mut self, place: &Place) -> Val {
+    pub(crate) fn lanes_inside(&mut self, place: &Place) -> Val {
         let Place { window, tile, index } = place;
         let mut inside = Ty::BOOL.shaped(*tile).int(1);
         for (axis, &index) in index.iter().enumerate() {
@@ -75,7 +75,7 @@ impl Tracer {
     }
 
     /// The view, then the indices. `None` for a tensor of rank 0, which is reached by its pointer.
-    pub(super) fn view_operands(
+    pub(crate) fn view_operands(
         &mut self,
         place: &Place,
         padding: Option<Padding>,
@@ -111,7 +111,7 @@ impl Tracer {
     }
 
     /// Appends an access that gives a tile of `ty` and a token.
-    pub(super) fn read(&mut self, inst: Inst, ty: Ty) -> Val {
+    pub(crate) fn read(&mut self, inst: Inst, ty: Ty) -> Val {
         let value = self.push(inst, [ty.ir(), Type::Token])[0];
         if self.halted() { ty.unset() } else { self.wrap(value, ty) }
     }
@@ -121,7 +121,7 @@ impl Tracer {
     }
 
     /// Loads a tile that [`check_place`](Self::check_place), or the grid, has shown to exist.
-    pub(super) fn load(&mut self, place: Place) -> Val {
+    pub(crate) fn load(&mut self, place: Place) -> Val {
         let ty = self.element_ty(&place.window).shaped(place.tile);
         let (op, operands) = match self.view_operands(&place, place.window.padding) {
             Some(operands) => (Opcode::LoadView, operands),
@@ -146,7 +146,7 @@ impl Tracer {
     }
 
     /// Stores to a tile that [`check_place`](Self::check_place), or the grid, has shown to exist.
-    pub(super) fn store(&mut self, place: &Place, tile: Val) {
+    pub(crate) fn store(&mut self, place: &Place, tile: Val) {
         let tile = self.value(tile);
         let (op, operands) = match self.view_operands(place, None) {
             Some(operands) => (Opcode::StoreView, [tile].into_iter().chain(operands).collect()),

@@ -12,7 +12,7 @@ impl Tracer {
     }
 
     /// The addresses of the elements that `index` names, and which of them the tensor has.
-    pub(super) fn addresses(
+    pub(crate) fn addresses(
         &mut self,
         window: &Window,
         index: &[Val],
@@ -33,7 +33,7 @@ impl Tracer {
     }
 
     /// An access to the lanes of `mask`. The first operand is the pointers, which give the shape.
-    pub(super) fn masked(
+    pub(crate) fn masked(
         &mut self,
         op: Opcode,
         operands: &[Val],
@@ -54,7 +54,7 @@ impl Tracer {
         Inst { mask, ..self.inst(op, &operands, attrs) }
     }
 
-    pub(super) fn load_lanes(
+    pub(crate) fn load_lanes(
         &mut self,
         pointers: Val,
         mask: Val,
@@ -80,13 +80,13 @@ impl Tracer {
         tile
     }
 
-    pub(super) fn store_lanes(&mut self, pointers: Val, tile: Val, mask: Val, attrs: Attrs) {
+    pub(crate) fn store_lanes(&mut self, pointers: Val, tile: Val, mask: Val, attrs: Attrs) {
         let inst = self.masked(Opcode::StorePtr, &[pointers, tile], mask, attrs);
         self.push(inst, [Type::Token]);
     }
 
     /// Loads one element, and stops the kernel if the tensor has none at `index`.
-    pub(super) fn load_element(&mut self, window: &Window, index: &[Val]) -> Val {
+    pub(crate) fn load_element(&mut self, window: &Window, index: &[Val]) -> Val {
         for (axis, &index) in index.iter().enumerate() {
             self.check_index(window, "index", axis, index, self.extent(window, axis));
         }

@@ -5,10 +5,10 @@ mod atomic;
 mod gather;
 mod input;
 pub(crate) mod order;
-mod output;
+pub(crate) mod output;
 mod padding;
 mod pointer;
-mod rows;
+pub(crate) mod rows;
 mod tiles;
 
 pub use atomic::{Atomic, AtomicBits, AtomicNumber, AtomicWord, Ordering, Scope};
@@ -23,6 +23,9 @@ use crate::{
 };
 use cutile_ir::{AccessHints, MemoryOrder, MemoryScope, Opcode, Value};
 use rustc_hash::FxHashMap;
+
+/// The space that keeps prints in order. Those of tensors are below it.
+pub(crate) const PRINT_SPACE: u32 = 1 << 30;
 
 /// A tensor argument.
 pub(crate) struct TensorInfo {
@@ -43,11 +46,11 @@ pub(crate) struct Window {
     /// Accesses in one space are kept in order: see [`cutile_ir::Notes::space`].
     pub(crate) space: u32,
     /// Axis `i` of the window is axis `axes[i]` of the tensor.
-    axes: Dims,
-    padding: Option<cutile_ir::Padding>,
+    pub(crate) axes: Dims,
+    pub(crate) padding: Option<cutile_ir::Padding>,
     /// How far apart tiles start, where that is not their extent.
-    step: Option<Dims>,
-    hints: AccessHints,
+    pub(crate) step: Option<Dims>,
+    pub(crate) hints: AccessHints,
     atomic: (MemoryOrder, MemoryScope),
     /// The tile, or the first tile of the band, that an output's block owns.
     pub(crate) index: Vec<Val>,
@@ -72,10 +75,10 @@ impl Window {
 
 /// A tile of a window.
 #[derive(Clone)]
-struct Place {
-    window: Window,
-    tile: Dims,
-    index: Vec<Val>,
+pub(crate) struct Place {
+    pub(crate) window: Window,
+    pub(crate) tile: Dims,
+    pub(crate) index: Vec<Val>,
 }
 
 /// What one lowering knows of memory.
@@ -90,14 +93,9 @@ pub(crate) struct Memory {
 }
 
 impl Memory {
-    /// The space that keeps prints in order.
-    pub(crate) fn print_space(&self) -> u32 {
-        self.tensors.len() as u32
-    }
-
     fn fresh_space(&mut self) -> u32 {
         self.extra_spaces += 1;
-        self.print_space() + self.extra_spaces
+        PRINT_SPACE + self.extra_spaces
     }
 
     /// Notes that `result` has padded lanes where `op` leaves those of its operands.
@@ -124,7 +122,7 @@ impl Tracer {
     }
 
     /// Runs `emit` on the window that `handle` names. Without one the tracer halts, and gives `otherwise`.
-    fn with_window<R>(
+    pub(crate) fn with_window<R>(
         &mut self,
         handle: Handle,
         otherwise: R,

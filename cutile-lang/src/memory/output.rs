@@ -173,7 +173,7 @@ impl<T: Element, S: Shape> Iterate for Dealt<T, S> {
 }
 
 /// The numbers of this block's tiles, the count of tiles along each axis, and a space for one tile.
-fn deal(t: &mut Tracer, window: &Window, tile: Dims) -> (Counter, Vec<Val>, u32) {
+pub(crate) fn deal(t: &mut Tracer, window: &Window, tile: Dims) -> (Counter, Vec<Val>, u32) {
     let counts: Vec<Val> = (0..tile.len()).map(|axis| t.tile_count(window, tile, axis)).collect();
     let total =
         counts.iter().fold(Ty::USIZE.int(1), |total, &count| t.binary(Binary::Mul, total, count));

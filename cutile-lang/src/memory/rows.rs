@@ -24,7 +24,7 @@ impl<T: Element, M: Dim, N: Dim> Tiles<T, (M, N)> {
     }
 }
 
-fn load_rows(t: &mut Tracer, Place { window, tile, index }: Place) -> Val {
+pub(crate) fn load_rows(t: &mut Tracer, Place { window, tile, index }: Place) -> Val {
     if window.axes[0] != 0 {
         let (what, remedy) =
             ("`load_rows` of a transposed view", "transpose the tensor on the host");

@@ -8,7 +8,7 @@ mod mma;
 mod mode;
 mod number;
 mod operators;
-mod parts;
+pub(crate) mod parts;
 pub(crate) mod rearrange;
 mod reduce;
 

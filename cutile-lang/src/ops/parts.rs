@@ -7,7 +7,7 @@
 use crate::trace::{Binary, Dims, Fold, Tracer, Ty, Val};
 use cutile_ir::{Attrs, Opcode, Predicate};
 
-pub(super) fn extract(t: &mut Tracer, whole: Val, part: Dims, index: &[Val]) -> Val {
+pub(crate) fn extract(t: &mut Tracer, whole: Val, part: Dims, index: &[Val]) -> Val {
     let index = checked(t, whole.ty.dims, part, index);
     if whole.ty.dims == part || t.halted() {
         return Val { ty: whole.ty.shaped(part), ..whole };
@@ -32,7 +32,7 @@ pub(super) fn extract(t: &mut Tracer, whole: Val, part: Dims, index: &[Val]) -> 
     t.unwrap(picked, whole.ty)
 }
 
-pub(super) fn insert(t: &mut Tracer, whole: Val, part: Val, index: &[Val]) -> Val {
+pub(crate) fn insert(t: &mut Tracer, whole: Val, part: Val, index: &[Val]) -> Val {
     let index = checked(t, whole.ty.dims, part.ty.dims, index);
     if whole.ty.dims == part.ty.dims || t.halted() {
         return Val { ty: whole.ty, ..part };

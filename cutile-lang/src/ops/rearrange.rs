@@ -147,7 +147,7 @@ fn flat(dims: Dims) -> Dims {
     Dims::of_extents(&[dims.elements() as usize])
 }
 
-fn repack(t: &mut Tracer, op: Opcode, from: Val, to: Ty) -> Val {
+pub(crate) fn repack(t: &mut Tracer, op: Opcode, from: Val, to: Ty) -> Val {
     let size = |ty: Ty| ty.dims.elements().saturating_mul(ty.elem().bits().into());
     let rule = "the number of bits must stay the same";
     t.require_shape(size(from.ty) == size(to), op.info().name, from.ty.dims, to.dims, rule);

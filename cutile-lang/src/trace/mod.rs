@@ -345,6 +345,17 @@ impl Tracer {
         self.current.ended = inner.ended;
     }
 
+    /// Runs `declare` in the block of the kernel's parameters. What it defines stays in scope.
+    #[cfg(feature = "generate")]
+    pub(crate) fn before_body<R>(&mut self, declare: impl FnOnce(&mut Self) -> R) -> R {
+        let in_scope = self.scope.len();
+        std::mem::swap(&mut self.current, &mut self.outer[0]);
+        let declared = declare(self);
+        std::mem::swap(&mut self.current, &mut self.outer[0]);
+        self.scope.truncate(in_scope);
+        declared
+    }
+
     /// Appends to the current block one that was traced with [`open`](Self::open) and is to run first.
     pub(crate) fn append_block(&mut self, block: Block) {
         self.current.block.insts.extend(block.insts);

@@ -1,0 +1,153 @@
+//! Steps that read inputs.
+
+use super::{
+    Generator,
+    control::Index,
+    values::{ANY, Bounded, SMALL, dims, has_arithmetic},
+};
+use crate::{
+    memory::{Place, Window, rows::load_rows},
+    signature::Role,
+    trace::{Binary, Ty, Val},
+};
+use cutile_ir::{Attrs, Elem, Opcode, Padding, Predicate};
+
+impl Generator<'_> {
+    /// A tile of a new input.
+    pub(super) fn load(&mut self, ty: Ty, bound: u64) -> Bounded {
+        // Two axes with several tiles are enough, and keep the tensor small.
+        let mut index = vec![Index::ZERO; ty.dims.len()];
+        for _ in 0..index.len().min(2) {
+            let axis = self.random.usize(..index.len());
+            index[axis] = self.index(6);
+        }
+        self.load_at(ty, &index, bound)
+    }
+
+    /// Tile number `index` of a new input.
+    pub(super) fn load_at(&mut self, ty: Ty, index: &[Index], bound: u64) -> Bounded {
+        let counts: Vec<u32> = index.iter().map(|index| index.count).collect();
+        let mut step = ty.dims;
+        if self.one_in(15) {
+            step.iter_mut().for_each(|step| *step = self.random.u32(step.div_ceil(2)..*step + 3));
+        }
+        let extents = self.extents(step, &counts);
+        let contents = self.contents(ty, bound);
+        let mut window = self.tensor(ty, &extents, Role::Input, contents);
+        window.step = Some(step).filter(|step| *step != ty.dims);
+        if self.one_in(8) {
+            window.padding = self.padding(ty.elem());
+        }
+        let place = Place { window, tile: ty.dims, index: Index::vals(index) };
+        self.t.check_place(&place);
+        let loaded = self.t.load(place.clone());
+        Bounded { val: self.mend_padding(loaded, &place), bound: contents.bound() }
+    }
+
+    fn padding(&mut self, elem: Elem) -> Option<Padding> {
+        match elem {
+            _ if self.one_in(4) => None,
+            Elem::F8E4M3 => Some(self.pick(&[Padding::NegZero, Padding::Nan])),
+            Elem::F8E8M0 => None,
+            _ if elem.is_float() => Some(self.pick(Padding::ALL)),
+            _ => Some(Padding::Zero),
+        }
+    }
+
+    /// Puts one in the lanes whose padding is no whole number.
+    fn mend_padding(&mut self, loaded: Val, place: &Place) -> Val {
+        let is_data = match place.window.padding {
+            Some(Padding::Zero | Padding::NegZero) if loaded.ty.elem() != Elem::F8E8M0 => {
+                return loaded;
+            }
+            Some(Padding::Nan) => self.t.compare(Predicate::Eq, loaded, loaded),
+            Some(padding @ (Padding::PosInf | Padding::NegInf)) => {
+                self.t.compare(Predicate::Ne, loaded, loaded.ty.float(padding.value()))
+            }
+            _ => self.t.lanes_inside(place),
+        };
+        self.t.select(is_data, loaded, loaded.ty.int(1))
+    }
+
+    /// Positions below `count`, which depend on `tile`.
+    pub(super) fn positions_below(&mut self, tile: Bounded, count: usize) -> Val {
+        let ty = self.pick(&[Ty::I32, Ty::I32, Ty::USIZE, Ty::of::<u16>()]);
+        let number = self.convert(tile, ty).val.with_sign(false);
+        let axis = self.axis_of(tile);
+        let lane = self.t.positions(number.ty, axis);
+        let scattered = self.t.by(Binary::Mul, number, 11);
+        let scattered = self.t.binary(Binary::Add, scattered, lane);
+        self.t.by(Binary::Rem, scattered, count as i128).with_sign(ty.signed)
+    }
+
+    /// One element of a new input, as `x.at([i])` gives it.
+    pub(super) fn element(&mut self, ty: Ty) -> Val {
+        let index = self.simple_index(6);
+        let contents = self.contents(ty, ANY);
+        let window = self.tensor(ty, &[index.count as usize], Role::Input, contents);
+        self.t.load_element(&window, &[index.val])
+    }
+
+    /// The same addresses, by way of what `unsafe` code can do to them.
+    fn disguise(&mut self, pointers: Val) -> Val {
+        let plain = Attrs::default;
+        let other = if pointers.ty.elem() == Elem::I8 { Ty::F32 } else { Ty::of::<u8>() };
+        let other = other.shaped(pointers.ty.dims).pointer();
+        let cast = self.t.op(Opcode::PtrToPtr, &[pointers], plain(), other);
+        let numbers = self.t.op(Opcode::PtrToInt, &[cast], plain(), Ty::USIZE.shaped(other.dims));
+        self.t.op(Opcode::IntToPtr, &[numbers], plain(), pointers.ty)
+    }
+
+    fn new_input(&mut self, ty: Ty, extents: &[usize]) -> (Window, u64) {
+        let contents = self.contents(ty, SMALL);
+        let mut window = self.tensor(ty, extents, Role::Input, contents);
+        window.padding = Some(Padding::Zero);
+        (window, contents.bound())
+    }
+}
+
+/// `gather_or`, or a read through pointers, at positions that depend on the tile.
+pub(super) fn gather(g: &mut Generator<'_>, tile: Bounded) -> Bounded {
+    let ty = g.any_element().shaped(tile.dims());
+    let extents: Vec<usize> = (0..g.random.usize(1..=2)).map(|_| g.random.usize(1..100)).collect();
+    let (window, bound) = g.new_input(ty, &extents);
+    let beyond = g.pick(&[0, 0, 5]);
+    let index: Vec<Val> =
+        extents.iter().map(|&extent| g.positions_below(tile, extent + beyond)).collect();
+    let mask_ty = Ty::BOOL.shaped(ty.dims);
+    let mask = if g.one_in(3) { g.operand(mask_ty, 1).val } else { mask_ty.int(1) };
+    let (mut pointers, mask) = g.t.addresses(&window, &index, mask);
+    let mut attrs = window.attrs();
+    if g.one_in(4) {
+        g.t.function.may_race = true;
+        pointers = g.disguise(pointers);
+        attrs = Attrs::default();
+    }
+    let otherwise = if g.one_in(3) { g.operand(ty, bound).val } else { ty.int(0) };
+    Bounded { val: g.t.load_lanes(pointers, mask, otherwise, attrs), bound }
+}
+
+/// `load_rows`, of rows that depend on the tile.
+pub(super) fn rows(g: &mut Generator<'_>, tile: Bounded) -> Bounded {
+    let ty = if has_arithmetic(tile.ty()) { tile.ty() } else { g.any_element() };
+    let shape = g.shape_of_rank(tile.dims().elements(), 2);
+    let picks = g.fit(tile, Ty::I32.shaped(dims(&shape[..1])), ANY);
+    let column = g.index(4);
+    g.load_rows(ty.shaped(shape), picks, column)
+}
+
+impl Generator<'_> {
+    /// Tile number `column` of rows of a new input, one for each lane of `picks`.
+    pub(super) fn load_rows(&mut self, ty: Ty, picks: Bounded, column: Index) -> Bounded {
+        let height = self.random.usize(1..100);
+        let width = self.extents(dims(&ty.dims[1..]), &[column.count])[0];
+        let (mut window, bound) = self.new_input(ty, &[height, width]);
+        // A transposed window has no `load_rows`, so this reads the tensor as it lies.
+        let transposed = !window.axes.is_sorted();
+        window.axes.sort();
+        let height = if transposed { width } else { height };
+        let column = if transposed { Index::ZERO } else { column };
+        let index = vec![self.positions_below(picks, height), column.val];
+        Bounded { val: load_rows(self.t, Place { window, tile: ty.dims, index }), bound }
+    }
+}
