@@ -5,7 +5,8 @@ use std::{
     fmt::Display,
     io::{self, Write},
     process::ExitCode,
-    time::Duration,
+    sync::{Mutex, PoisonError},
+    time::{Duration, Instant},
 };
 
 /// Text from a dump or a cubin may be anyone's, so it is not allowed to control the terminal.
@@ -50,6 +51,41 @@ pub fn progress(message: impl Display) -> ProgressBar {
         .with_finish(ProgressFinish::AndClear);
     bar.enable_steady_tick(Duration::from_millis(120));
     bar
+}
+
+/// How far a long job is: a bar on a terminal, and elsewhere a line now and then.
+pub struct Progress {
+    bar: ProgressBar,
+    last_line: Mutex<Instant>,
+}
+
+impl Progress {
+    const LINE_INTERVAL: Duration = Duration::from_secs(15);
+
+    /// For a job of this many steps.
+    pub fn new(steps: u64) -> Self {
+        let style = ProgressStyle::with_template("{bar:20} {eta} left; {wide_msg}");
+        let bar = ProgressBar::new(steps)
+            .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+            .with_finish(ProgressFinish::AndClear);
+        Self { bar, last_line: Mutex::new(Instant::now()) }
+    }
+
+    /// Counts one step, after which things stand as `message` says.
+    pub fn advance(&self, message: impl Display) {
+        self.bar.inc(1);
+        self.bar.set_message(printable(&message));
+        let mut last_line = self.last_line.lock().unwrap_or_else(PoisonError::into_inner);
+        if self.bar.is_hidden() && last_line.elapsed() >= Self::LINE_INTERVAL {
+            *last_line = Instant::now();
+            note(format_args!("after {} s, {message}", self.bar.elapsed().as_secs()));
+        }
+    }
+
+    /// A note that stays above the bar.
+    pub fn note(&self, text: impl Display) {
+        self.bar.suspend(|| note(text));
+    }
 }
 
 /// The exit status of a command that ran, and whose answer is yes or no.

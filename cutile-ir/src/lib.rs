@@ -15,7 +15,7 @@ mod location;
 pub mod numeric;
 mod op;
 pub mod passes;
-mod reduce;
+pub mod reduce;
 mod snippet;
 mod support;
 mod target;

@@ -71,7 +71,7 @@ pub mod prelude {
 pub mod __private {
     pub use crate::{
         compile::tools,
-        kernel::{Arguments, Definition, HostShape, Instances, Tuner, launch},
+        kernel::{Arguments, Definition, HostShape, Instances, Tuner, launch, tensor_facts},
         symbol::GenericArg,
     };
     pub use cutile_lang::__private::*;

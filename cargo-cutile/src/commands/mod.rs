@@ -5,6 +5,7 @@ pub mod cache;
 pub mod disasm;
 pub mod doctor;
 pub mod explain;
+pub mod fuzz;
 pub mod gdb;
 pub mod reduce;
 pub mod replay;

@@ -1,17 +1,17 @@
 //! Shrinks a module that makes the compiler fail, while it still does.
 //!
-//! Each trial is a compile, so the search is built to need few: every kind of edit is first tried
-//! on all places at once, then on halves, and so on. One op at fault among `n` is found in about
-//! `2 log n` trials. Any op can go, since a parameter or a constant takes the place of its results.
+//! Any op can go, since a parameter or a constant takes the place of its results. What is left
+//! compiles, but may not run. To shrink a kernel that must still run, give [`shrink`] other edits.
 
 mod ops;
 mod regions;
+mod search;
 mod stand_in;
 
 use crate::{Block, Function, Module, Payload, Value, verify};
+pub use regions::{drop_carried, flatten};
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::hash::{BuildHasher, RandomState};
-use std::ops::Range;
+pub use search::{Edit, Places, shrink};
 
 /// The smallest module found for which `still_fails` holds. It should hold for `module`.
 ///
@@ -21,23 +21,12 @@ pub fn reduce(module: Module, still_fails: &mut dyn FnMut(&Module) -> bool) -> M
     if verify(&module).is_err() {
         return module;
     }
-    let mut search = Search {
-        best: module,
-        still_fails,
-        seen: FxHashSet::default(),
-        hasher: RandomState::new(),
-    };
-    search.seen.insert(search.fingerprint(&search.best));
-    search.run();
-    search.best
+    shrink(module, EDITS, &mut |module| verify(module).is_ok() && still_fails(module))
 }
 
-/// Edits the places of one kind that [`Places`] picks. The search ends because each edit leaves
-/// fewer regions, or as many and fewer ops, or as many of both and fewer operands or parameters.
-type Edit = fn(&mut Module, &mut Places);
-
-/// Those that remove most come first.
-const EDITS: &[Edit] = &[
+/// Those that remove most come first. The search ends because each edit leaves fewer regions, or as
+/// many and fewer ops, or as many of both and fewer operands or parameters.
+const EDITS: &[Edit<Module>] = &[
     drop_functions,
     |module, places| each(module, places, ops::drop_with_inputs),
     |module, places| each(module, places, |f, places| regions::flatten(f, places, 0)),
@@ -50,83 +39,6 @@ const EDITS: &[Edit] = &[
     |module, places| each(module, places, ops::drop_parameters),
     drop_globals,
 ];
-
-/// Counts the places where an edit could apply, and picks a range of them.
-struct Places {
-    picked: Range<usize>,
-    count: usize,
-}
-
-impl Places {
-    /// Whether to edit the next place.
-    fn pick(&mut self) -> bool {
-        self.count += 1;
-        self.picked.contains(&(self.count - 1))
-    }
-}
-
-struct Search<'a> {
-    best: Module,
-    still_fails: &'a mut dyn FnMut(&Module) -> bool,
-    seen: FxHashSet<u64>,
-    hasher: RandomState,
-}
-
-impl Search<'_> {
-    fn fingerprint(&self, module: &Module) -> u64 {
-        self.hasher.hash_one(format!("{module:#}"))
-    }
-
-    fn places(&self, edit: Edit) -> usize {
-        let mut places = Places { picked: 0..0, count: 0 };
-        edit(&mut self.best.clone(), &mut places);
-        places.count
-    }
-
-    /// Cuts finer only when no edit works on the present pieces, and ends when none works anywhere.
-    fn run(&mut self) {
-        let mut pieces = 1;
-        loop {
-            let mut progress = false;
-            for &edit in EDITS {
-                while self.sweep(edit, pieces) {
-                    progress = true;
-                }
-            }
-            if progress {
-                continue;
-            }
-            if EDITS.iter().all(|&edit| self.places(edit) <= pieces) {
-                return;
-            }
-            pieces *= 2;
-        }
-    }
-
-    /// Tries `edit` on each piece of its places, last first, since uses follow definitions.
-    fn sweep(&mut self, edit: Edit, pieces: usize) -> bool {
-        let (mut progress, mut end) = (false, self.places(edit));
-        let length = end.div_ceil(pieces);
-        while end > 0 {
-            let start = end.saturating_sub(length);
-            progress |= self.attempt(edit, start..end);
-            end = start;
-        }
-        progress
-    }
-
-    fn attempt(&mut self, edit: Edit, picked: Range<usize>) -> bool {
-        let mut candidate = self.best.clone();
-        edit(&mut candidate, &mut Places { picked, count: 0 });
-        let accepted = verify(&candidate).is_ok()
-            && self.seen.insert(self.fingerprint(&candidate))
-            && (self.still_fails)(&candidate);
-        if accepted {
-            self.best = candidate;
-        }
-        accepted
-    }
-}
 
 fn each(module: &mut Module, places: &mut Places, edit: fn(&mut Function, &mut Places)) {
     module.functions.iter_mut().for_each(|function| edit(function, places));

@@ -42,13 +42,12 @@ impl Generator<'_> {
         }
     }
 
-    /// An atomic access to the elements that `positions` name.
+    /// An atomic access to the elements that the first operand names, all of which exist.
     fn access(&mut self, op: Opcode, window: &Window, operands: &[Val], attrs: Attrs) -> Val {
         let all = Ty::BOOL.shaped(operands[0].ty.dims).int(1);
         let (pointers, mask) = self.t.addresses(window, &operands[..1], all);
         let inst = self.t.masked(op, &[&[pointers], &operands[1..]].concat(), mask, attrs);
-        let found = self.t.read(inst, pointers.ty.pointee());
-        self.t.select(mask, found, found.ty.int(0))
+        self.t.read(inst, pointers.ty.pointee())
     }
 }
 

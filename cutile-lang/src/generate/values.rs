@@ -83,6 +83,11 @@ pub(super) fn has_arithmetic(ty: Ty) -> bool {
     ty.elem().is_arithmetic_float() || (ty.elem().is_int() && ty.elem() != Elem::I1)
 }
 
+fn broadcasts(from: Dims, to: Dims) -> bool {
+    let mut pairs = from.iter().rev().zip(to.iter().rev());
+    from.len() <= to.len() && pairs.all(|(from, to)| from == to || *from == 1)
+}
+
 pub(super) fn dims(extents: &[u32]) -> Dims {
     extents.iter().copied().collect()
 }
@@ -182,7 +187,7 @@ impl Generator<'_> {
     fn fit_shape(&mut self, tile: Bounded, to: Dims) -> Bounded {
         let have = tile.dims().elements() as u32;
         let want = to.elements() as u32;
-        if tile.dims().len() <= to.len() && tile.dims().common(&to) == to {
+        if broadcasts(tile.dims(), to) {
             return tile.moved(self.t.broadcast(tile.val, to));
         }
         let axis = self.random.usize(..2);
@@ -218,7 +223,7 @@ impl Generator<'_> {
     /// A tile in scope that reshapes or broadcasts to `shape`.
     fn earlier_tile(&mut self, shape: Dims) -> Option<Bounded> {
         let suits = |tile: &Bounded| {
-            tile.dims().elements() == shape.elements() || tile.dims().common(&shape) == shape
+            tile.dims().elements() == shape.elements() || broadcasts(tile.dims(), shape)
         };
         let candidates: Vec<Bounded> = self.tiles.iter().copied().filter(suits).collect();
         self.random.choice(candidates)

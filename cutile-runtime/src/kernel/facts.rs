@@ -24,6 +24,15 @@ const VECTOR_EXTENT: u64 = 1 << 2;
 const WHOLE_TILES: u64 = 1 << 3;
 const ONE_TILE: u64 = 1 << 4;
 
+/// A tensor's address, extents and strides.
+type Layout<'a> = (u64, &'a [usize], &'a [usize]);
+
+/// Writes what a launch would tell the compiler of a tensor, or with no `layout`, of any tensor.
+pub fn tensor_facts(param: &TensorParam, layout: Option<Layout<'_>>, facts: &mut [Fact]) {
+    let known = layout.map_or(TensorFacts::NONE, |layout| TensorFacts::of_layout(layout, param));
+    known.describe(param, facts);
+}
+
 /// The facts of one tensor, as bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct TensorFacts(pub(super) u64);
@@ -53,12 +62,17 @@ impl TensorFacts {
 
     #[inline]
     pub(super) fn of(tensor: &RawTensor<'_>, param: &TensorParam) -> Self {
+        Self::of_layout((tensor.address, tensor.shape, tensor.strides), param)
+    }
+
+    #[inline]
+    fn of_layout((address, shape, strides): Layout<'_>, param: &TensorParam) -> Self {
         let flag = |holds: bool, bit: u64| u64::from(holds) * bit;
-        let vector_mask = (VECTOR_BYTES >> tensor.element_size.trailing_zeros()) - 1;
+        let vector_mask = (VECTOR_BYTES >> param.elem.bytes().trailing_zeros()) - 1;
         let (mut bits, mut reach) =
-            (flag(tensor.address.is_multiple_of(VECTOR_BYTES as u64), ALIGNED), 0usize);
+            (flag(address.is_multiple_of(VECTOR_BYTES as u64), ALIGNED), 0usize);
         for (axis, ((&extent, &stride), &tile)) in
-            tensor.shape.iter().zip(tensor.strides).zip(param.tile.iter()).enumerate()
+            shape.iter().zip(strides).zip(param.tile.iter()).enumerate()
         {
             let (tile, any) = (tile as usize, extent > 0);
             let of_axis = flag(stride == 1, UNIT_STRIDE)

@@ -25,6 +25,7 @@ pub use arguments::{Arguments, AsTensor, AsTensorMut, HostShape};
 pub use bundle::{Bundle, BundleError};
 pub use definition::Definition;
 pub use error::LaunchError;
+pub use facts::tensor_facts;
 pub use hints::Hints;
 pub use instance::Instances;
 pub use launch::{Launch, launch};

@@ -1,0 +1,194 @@
+//! Tests many cases on all cores, and shrinks and saves those that fail.
+
+use super::{
+    Case, Findings, Tester,
+    cpu::{Job, Outputs},
+    exact,
+    findings::{Finding, kind},
+    shrink::shrink,
+    tester::{Depth, Failure},
+};
+use crate::{input, output::Progress};
+use anyhow::{Context, Result, bail};
+use cutile_ir::Opcode;
+use cutile_runtime::__private::tools;
+use fastrand::Rng;
+use std::{
+    fs,
+    path::{self, PathBuf},
+    sync::{
+        Mutex, PoisonError,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+/// The programs that are drawn for one number before the search for a usable one is given up.
+const MAX_DRAWS: usize = 20_000;
+
+/// Where the cases come from.
+pub enum Source {
+    Seed { seed: u64, count: u64, ops: Ops },
+    Files(Vec<PathBuf>),
+}
+
+/// The ops that each program must have, and those that none may.
+pub struct Ops {
+    pub with: Vec<Opcode>,
+    pub without: Vec<Opcode>,
+}
+
+impl Ops {
+    fn suit(&self, case: &Case) -> bool {
+        self.with.iter().all(|&op| case.uses(op)) && !self.without.iter().any(|&op| case.uses(op))
+    }
+}
+
+pub struct Campaign {
+    pub source: Source,
+    pub tester: Tester,
+    pub threads: usize,
+    /// One program in this many goes on from the CPU to `tileiras`.
+    pub compile_every: u64,
+    /// How long one failure is shrunk for, at most.
+    pub shrink_limit: Duration,
+    /// When to start on no more programs, and to stop shrinking.
+    pub deadline: Option<Instant>,
+    /// Where the failures go.
+    pub folder: PathBuf,
+}
+
+/// A case whose answer is exact.
+struct Question {
+    name: String,
+    case: Case,
+    job: Job,
+    answer: Outputs,
+}
+
+impl Question {
+    fn new(name: String, case: Case) -> Result<Self> {
+        let job = Job::new(&case.launch);
+        let answer = exact::answer(&case, &job)?;
+        Ok(Self { name, case, job, answer })
+    }
+}
+
+/// A case of this number that the target can run and whose answer is exact.
+fn draw(seed: u64, number: u64, ops: &Ops, tester: &Tester) -> Result<Question> {
+    let mut random = Rng::with_seed(Rng::with_seed(seed).u64(..) ^ number);
+    for _ in 0..MAX_DRAWS {
+        let case = Case::generate(random.u64(..), tester.arch(), tester.version())?;
+        let case = case.filter(|case| ops.suit(case));
+        if let Some(Ok(question)) = case.map(|case| Question::new(format!("{seed}-{number}"), case))
+        {
+            return Ok(question);
+        }
+    }
+    bail!("no program for {} has the ops that were asked for", tester.arch())
+}
+
+fn open(path: &path::Path) -> Result<Question> {
+    let case = Case::parse(&String::from_utf8_lossy(&input::read(path)?))?;
+    let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    Question::new(name, case).context("it has no one right answer")
+}
+
+impl Campaign {
+    pub fn run(&self) -> Result<Findings> {
+        let count = match &self.source {
+            Source::Seed { count, .. } => *count,
+            Source::Files(paths) => paths.len() as u64,
+        };
+        let next = AtomicU64::new(0);
+        let findings = Mutex::default();
+        let progress = Progress::new(count);
+        let work = || {
+            let numbers = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
+            let mut numbers =
+                numbers.take_while(|&number| number < count && !is_past(self.deadline));
+            let outcome = numbers.try_for_each(|number| self.test(number, &findings, &progress));
+            // The other threads stop too.
+            outcome.inspect_err(|_| next.store(count, Relaxed))
+        };
+        thread::scope(|scope| {
+            let threads: Vec<_> = (0..self.threads).map(|_| scope.spawn(work)).collect();
+            let joined = threads.into_iter().map(|thread| thread.join());
+            joined
+                .map(|outcome| outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .collect::<Result<()>>()
+        })?;
+        Ok(findings.into_inner().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn test(&self, number: u64, findings: &Mutex<Findings>, progress: &Progress) -> Result<()> {
+        let question = match &self.source {
+            Source::Seed { seed, ops, .. } => draw(*seed, number, ops, &self.tester)?,
+            Source::Files(paths) => {
+                let path = &paths[number as usize];
+                open(path).with_context(|| path.display().to_string())?
+            }
+        };
+        let depth =
+            if number.is_multiple_of(self.compile_every) { Depth::Gpu } else { Depth::Passes };
+        let outcome = self.tester.test(&question.case, &question.job, &question.answer, depth)?;
+        let finding = outcome.failure.map(|failure| self.examine(question, failure)).transpose()?;
+
+        let mut findings = findings.lock().unwrap_or_else(PoisonError::into_inner);
+        findings.programs += 1;
+        findings.compiled += u64::from(outcome.reached >= Depth::Compiler);
+        findings.launched += u64::from(outcome.reached == Depth::Gpu);
+        if let Some((kind, finding)) = finding {
+            progress.note(format_args!("{}: {kind}", finding.name));
+            findings.add(kind, finding);
+        }
+        progress.advance(findings.summary());
+        Ok(())
+    }
+
+    /// Shrinks and saves a case that failed, and gives its kind.
+    fn examine(&self, question: Question, mut failure: Failure) -> Result<(String, Finding)> {
+        let Question { name, case, .. } = question;
+        let mut file = self.save(&name, &case, &failure)?;
+        let ops_before = case.ops();
+        let until = Instant::now().checked_add(self.shrink_limit);
+        let mut trouble = Ok(());
+        let smallest = shrink(case, &mut |candidate| {
+            if trouble.is_err() || is_past(until) || is_past(self.deadline) {
+                return false;
+            }
+            let Ok(Question { job, answer, .. }) = Question::new(String::new(), candidate.clone())
+            else {
+                return false;
+            };
+            let outcome = self.tester.test(candidate, &job, &answer, failure.symptom.depth());
+            let found =
+                outcome.map_err(|error| trouble = Err(error)).ok().and_then(|it| it.failure);
+            let same = found.filter(|found| found.symptom == failure.symptom);
+            same.map(|same| failure = same).is_some()
+        });
+        trouble?;
+        if !self.shrink_limit.is_zero() {
+            file = self.save(&format!("{name}-shrunk"), &smallest, &failure)?;
+        }
+        let kind = kind(&failure.symptom, &smallest);
+        Ok((kind, Finding { name, failure, ops_before, ops: smallest.ops(), file }))
+    }
+
+    fn save(&self, name: &str, case: &Case, failure: &Failure) -> Result<PathBuf> {
+        let path = self.folder.join(format!("{name}.tir"));
+        let about = format!("{}, with {}\n{}", failure.symptom, self.tester, failure.detail);
+        let comments: String = about.lines().map(|line| format!("// {line}\n")).collect();
+        let write = || {
+            fs::create_dir_all(&self.folder)?;
+            tools::write_whole(&path::absolute(&path)?, format!("{comments}{case}").as_bytes())
+        };
+        write().with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(path)
+    }
+}
+
+fn is_past(deadline: Option<Instant>) -> bool {
+    deadline.is_some_and(|deadline| Instant::now() >= deadline)
+}

@@ -1,0 +1,214 @@
+//! Takes one case down the path of a launch, and says where it first goes wrong.
+
+use super::{
+    Case, Gpu,
+    cpu::{self, Job, Outputs},
+    gpu::Launched,
+    worker::Request,
+};
+use crate::failure::gist;
+use anyhow::Result;
+use cutile_ir::{
+    Arch, Function, Version,
+    analysis::Proven,
+    bytecode,
+    legalize::{LegalizeError, Target, Workaround, legalize},
+    passes::{self, Specialization},
+    verify_function,
+};
+use cutile_runtime::{
+    __private::tools::{self, Ending},
+    Compiler,
+};
+use std::{ffi::CString, fmt, time::Duration};
+
+/// How far along that path a case goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Depth {
+    /// Our own passes, whose result the CPU runs.
+    Passes,
+    Compiler,
+    Gpu,
+}
+
+/// How a case fails. A smaller case must keep this.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Symptom {
+    /// Our own passes changed what the kernel does.
+    ChangedByPasses,
+    /// We know of no form of the kernel that `tileiras` gets right.
+    Refused,
+    /// How `tileiras` ended, and the gist of what it said.
+    NoCubin(Ending, String),
+    WrongValues,
+    /// The name of the driver's error.
+    Fault(String),
+    Hang,
+}
+
+impl Symptom {
+    /// What a campaign counts.
+    pub const HEADINGS: [&str; 4] = ["wrong", "faulted", "hung", "did not compile"];
+
+    pub fn heading(&self) -> &'static str {
+        let [wrong, faulted, hung, no_cubin] = Self::HEADINGS;
+        match self {
+            Self::ChangedByPasses | Self::WrongValues => wrong,
+            Self::Fault(_) => faulted,
+            Self::Hang => hung,
+            Self::Refused | Self::NoCubin(..) => no_cubin,
+        }
+    }
+
+    /// How far a case must go to show it.
+    pub fn depth(&self) -> Depth {
+        match self {
+            Self::ChangedByPasses | Self::Refused => Depth::Passes,
+            Self::NoCubin(..) => Depth::Compiler,
+            Self::WrongValues | Self::Fault(_) | Self::Hang => Depth::Gpu,
+        }
+    }
+}
+
+impl fmt::Display for Symptom {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::ChangedByPasses => f.write_str("changed by our own passes"),
+            Self::Refused => f.write_str("refused"),
+            Self::NoCubin(ending, gist) if gist.is_empty() => write!(f, "tileiras {ending}"),
+            Self::NoCubin(ending, gist) => write!(f, "tileiras {ending} ({gist})"),
+            Self::WrongValues => f.write_str("wrong values"),
+            Self::Fault(name) => f.write_str(name),
+            Self::Hang => f.write_str("a hang"),
+        }
+    }
+}
+
+pub struct Failure {
+    pub symptom: Symptom,
+    pub detail: String,
+}
+
+impl Symptom {
+    fn with(self, detail: impl fmt::Display) -> Failure {
+        Failure { symptom: self, detail: detail.to_string() }
+    }
+}
+
+pub struct Outcome {
+    pub reached: Depth,
+    pub failure: Option<Failure>,
+}
+
+pub struct Tester {
+    compiler: Compiler,
+    release: String,
+    version: Version,
+    target: Target,
+    gpu: Option<Gpu>,
+    /// How long `tileiras` may take.
+    limit: Duration,
+}
+
+impl Tester {
+    pub fn new(compiler: Compiler, arch: Arch, gpu: Option<Gpu>, limit: Duration) -> Result<Self> {
+        // An installation that does not work would fail every case.
+        tools::compile(&compiler, &tools::known_good(), arch, None)?;
+        let probe = &tools::toolchain(&compiler)?.probe;
+        let skipped = compiler.settings().skip_workarounds.iter();
+        let skipped = skipped.filter_map(|name| Workaround::named(name)).collect();
+        let target = Target { arch, release: probe.version.parse().ok(), skipped };
+        Ok(Self {
+            release: probe.version.clone(),
+            version: probe.bytecode,
+            compiler,
+            target,
+            gpu,
+            limit,
+        })
+    }
+
+    pub fn arch(&self) -> Arch {
+        self.target.arch
+    }
+
+    pub fn version(&self) -> Version {
+        self.version
+    }
+
+    /// Goes no further than `depth`. An error is the machine's fault, not the case's.
+    pub fn test(&self, case: &Case, job: &Job, answer: &Outputs, depth: Depth) -> Result<Outcome> {
+        let ended = |reached, failure| Ok(Outcome { reached, failure });
+        let function = match self.optimize(case, job, answer) {
+            Ok(function) if depth > Depth::Passes => function,
+            other => return ended(Depth::Passes, other.err()),
+        };
+        let (cubin, gpu) = match (self.compile(case, &function)?, &self.gpu) {
+            (Ok(cubin), Some(gpu)) if depth > Depth::Compiler => (cubin, gpu),
+            (other, _) => return ended(Depth::Compiler, other.err()),
+        };
+        let symbol = CString::new(function.name.as_str())?;
+        let failure =
+            match gpu.launch(&Request { cubin, symbol, job: job.for_kernel(&function) })? {
+                Launched::Finished(runs) => (runs.iter())
+                    .find_map(|found| cpu::difference(&case.launch, answer, found))
+                    .map(|difference| Symptom::WrongValues.with(difference)),
+                Launched::Faulted(name) => {
+                    Some(Symptom::Fault(name).with("the CPU device finds no fault"))
+                }
+                Launched::Hung => Some(Symptom::Hang.with("the CPU device finishes it")),
+            };
+        ended(Depth::Gpu, failure)
+    }
+
+    /// The IR that `tileiras` gets, provided that the CPU still finds the `answer` in it.
+    fn optimize(&self, case: &Case, job: &Job, answer: &Outputs) -> Result<Function, Failure> {
+        let changed = |detail: &dyn fmt::Display| Symptom::ChangedByPasses.with(detail);
+        let Case { mut function, launch } = case.clone();
+        let checks = passes::prepare(&mut function).map_err(|error| changed(&error))?;
+        let (proven, failing) = checks.decide(&job.words, job.grid);
+        if let Some(site) = failing {
+            return Err(changed(&format_args!("a launch says: {}", site.message)));
+        }
+        let read_only: Vec<u32> = launch.tensors().filter_map(|tensor| tensor.input).collect();
+        let specialization = Specialization {
+            facts: &launch.facts(),
+            checks: &checks,
+            proven: if launch.general { Proven::default() } else { proven },
+            read_only: &read_only,
+            hints: launch.hints(self.arch()),
+            fuse: launch.fuse,
+        };
+        passes::specialize(&mut function, &specialization).map_err(|error| changed(&error))?;
+        legalize(&mut function, &self.target).map_err(|error| match error {
+            LegalizeError::Refused(refusal) => Symptom::Refused.with(refusal),
+            LegalizeError::Broken(error) => changed(&error),
+        })?;
+        verify_function(&function).map_err(|error| changed(&error))?;
+
+        // A shuffled run shows accesses that lack a token between them.
+        let found = cpu::run(&function, job, Some(3)).map_err(|error| changed(&error))?;
+        match cpu::difference(&launch, answer, &found) {
+            Some(difference) => Err(changed(&difference)),
+            None => Ok(function),
+        }
+    }
+
+    fn compile(&self, case: &Case, function: &Function) -> Result<Result<Vec<u8>, Failure>> {
+        let bytecode = match bytecode::write_function(function, self.version) {
+            Ok(bytecode) => bytecode,
+            Err(error) => return Ok(Err(Symptom::Refused.with(error))),
+        };
+        let flags = tools::flags(self.arch(), case.launch.debug_info());
+        let run = tools::run(&self.compiler, &bytecode, &flags, self.limit)?;
+        let said = tools::without_machine(&self.compiler, &run.output)?;
+        Ok(run.result.map_err(|ending| Symptom::NoCubin(ending, gist(&said).join(" ")).with(&said)))
+    }
+}
+
+impl fmt::Display for Tester {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "tileiras {} for {}", self.release, self.arch())?;
+        self.target.skipped.iter().try_for_each(|skipped| write!(f, ", without {}", skipped.name))
+    }
+}
