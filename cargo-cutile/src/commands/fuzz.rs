@@ -7,7 +7,7 @@ use crate::{
 };
 use anyhow::Result;
 use cutile_ir::{Arch, Opcode};
-use cutile_runtime::Device;
+use cutile_runtime::{__private::tools, Device, Settings};
 use std::{
     num::{NonZeroU64, NonZeroUsize},
     path::PathBuf,
@@ -82,7 +82,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let device = if args.arch.is_some() { Device::cpu() } else { Device::auto()? };
     let arch = args.arch.or(device.arch().map(|arch| Arch(arch.0))).unwrap_or(DEFAULT_ARCH);
     let gpu = device.ordinal().map(|ordinal| Gpu::new(ordinal, LAUNCH_LIMIT));
-    let tester = Tester::new(input::compiler()?, arch, gpu, args.timeout)?;
+    let mut settings = Settings::from_env()?;
+    settings.compiler_timeout = args.timeout;
+    let tester = Tester::new(tools::compiler(settings), arch, gpu)?;
 
     let seed = args.files.is_empty().then(|| args.seed.unwrap_or_else(|| fastrand::u32(..).into()));
     let what = seed.map_or_else(|| "saved programs".to_owned(), |seed| format!("seed {seed}"));

@@ -11,16 +11,15 @@ use anyhow::Result;
 use cutile_ir::{
     Arch, Function, Version,
     analysis::Proven,
-    bytecode,
     legalize::{LegalizeError, Target, Workaround, legalize},
     passes::{self, Specialization},
     verify_function,
 };
 use cutile_runtime::{
-    __private::tools::{self, Ending},
-    Compiler,
+    __private::tools::{self, Attempt, CautiousForm, Ending},
+    CompileError, Compiled, Compiler,
 };
-use std::{ffi::CString, fmt, time::Duration};
+use std::{ffi::CString, fmt};
 
 /// How far along that path a case goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,6 +39,8 @@ pub enum Symptom {
     Refused,
     /// How `tileiras` ended, and the gist of what it said.
     NoCubin(Ending, String),
+    /// The same, where it then compiled a cautious form, which was right.
+    FellBack(Ending, String),
     WrongValues,
     /// The name of the driver's error.
     Fault(String),
@@ -48,15 +49,16 @@ pub enum Symptom {
 
 impl Symptom {
     /// What a campaign counts.
-    pub const HEADINGS: [&str; 4] = ["wrong", "faulted", "hung", "did not compile"];
+    pub const HEADINGS: [&str; 5] = ["wrong", "faulted", "hung", "did not compile", "fell back"];
 
     pub fn heading(&self) -> &'static str {
-        let [wrong, faulted, hung, no_cubin] = Self::HEADINGS;
+        let [wrong, faulted, hung, no_cubin, fell_back] = Self::HEADINGS;
         match self {
             Self::ChangedByPasses | Self::WrongValues => wrong,
             Self::Fault(_) => faulted,
             Self::Hang => hung,
             Self::Refused | Self::NoCubin(..) => no_cubin,
+            Self::FellBack(..) => fell_back,
         }
     }
 
@@ -64,7 +66,7 @@ impl Symptom {
     pub fn depth(&self) -> Depth {
         match self {
             Self::ChangedByPasses | Self::Refused => Depth::Passes,
-            Self::NoCubin(..) => Depth::Compiler,
+            Self::NoCubin(..) | Self::FellBack(..) => Depth::Compiler,
             Self::WrongValues | Self::Fault(_) | Self::Hang => Depth::Gpu,
         }
     }
@@ -77,6 +79,9 @@ impl fmt::Display for Symptom {
             Self::Refused => f.write_str("refused"),
             Self::NoCubin(ending, gist) if gist.is_empty() => write!(f, "tileiras {ending}"),
             Self::NoCubin(ending, gist) => write!(f, "tileiras {ending} ({gist})"),
+            Self::FellBack(ending, gist) => {
+                write!(f, "{}, but took a cautious form", Self::NoCubin(*ending, gist.clone()))
+            }
             Self::WrongValues => f.write_str("wrong values"),
             Self::Fault(name) => f.write_str(name),
             Self::Hang => f.write_str("a hang"),
@@ -106,26 +111,17 @@ pub struct Tester {
     version: Version,
     target: Target,
     gpu: Option<Gpu>,
-    /// How long `tileiras` may take.
-    limit: Duration,
 }
 
 impl Tester {
-    pub fn new(compiler: Compiler, arch: Arch, gpu: Option<Gpu>, limit: Duration) -> Result<Self> {
+    pub fn new(compiler: Compiler, arch: Arch, gpu: Option<Gpu>) -> Result<Self> {
         // An installation that does not work would fail every case.
         tools::compile(&compiler, &tools::known_good(), arch, None)?;
         let probe = &tools::toolchain(&compiler)?.probe;
         let skipped = compiler.settings().skip_workarounds.iter();
         let skipped = skipped.filter_map(|name| Workaround::named(name)).collect();
         let target = Target { arch, release: probe.version.parse().ok(), skipped };
-        Ok(Self {
-            release: probe.version.clone(),
-            version: probe.bytecode,
-            compiler,
-            target,
-            gpu,
-            limit,
-        })
+        Ok(Self { release: probe.version.clone(), version: probe.bytecode, compiler, target, gpu })
     }
 
     pub fn arch(&self) -> Arch {
@@ -143,22 +139,25 @@ impl Tester {
             Ok(function) if depth > Depth::Passes => function,
             other => return ended(Depth::Passes, other.err()),
         };
-        let (cubin, gpu) = match (self.compile(case, &function)?, &self.gpu) {
-            (Ok(cubin), Some(gpu)) if depth > Depth::Compiler => (cubin, gpu),
-            (other, _) => return ended(Depth::Compiler, other.err()),
+        let (compiled, trouble) = self.compile(case, &function)?;
+        let (Some(compiled), Some(gpu), Depth::Gpu) = (compiled, &self.gpu, depth) else {
+            return ended(Depth::Compiler, trouble);
         };
-        let symbol = CString::new(function.name.as_str())?;
-        let failure =
-            match gpu.launch(&Request { cubin, symbol, job: job.for_kernel(&function) })? {
-                Launched::Finished(runs) => (runs.iter())
-                    .find_map(|found| cpu::difference(&case.launch, answer, found))
-                    .map(|difference| Symptom::WrongValues.with(difference)),
-                Launched::Faulted(name) => {
-                    Some(Symptom::Fault(name).with("the CPU device finds no fault"))
-                }
-                Launched::Hung => Some(Symptom::Hang.with("the CPU device finishes it")),
-            };
-        ended(Depth::Gpu, failure)
+        let request = Request {
+            cubin: compiled.cubin().to_vec(),
+            symbol: CString::new(compiled.symbol())?,
+            job: job.for_kernel(&function),
+        };
+        let failure = match gpu.launch(&request)? {
+            Launched::Finished(runs) => (runs.iter())
+                .find_map(|found| cpu::difference(&case.launch, answer, found))
+                .map(|difference| Symptom::WrongValues.with(difference)),
+            Launched::Faulted(name) => {
+                Some(Symptom::Fault(name).with("the CPU device finds no fault"))
+            }
+            Launched::Hung => Some(Symptom::Hang.with("the CPU device finishes it")),
+        };
+        ended(Depth::Gpu, failure.or(trouble))
     }
 
     /// The IR that `tileiras` gets, provided that the CPU still finds the `answer` in it.
@@ -194,15 +193,27 @@ impl Tester {
         }
     }
 
-    fn compile(&self, case: &Case, function: &Function) -> Result<Result<Vec<u8>, Failure>> {
-        let bytecode = match bytecode::write_function(function, self.version) {
-            Ok(bytecode) => bytecode,
-            Err(error) => return Ok(Err(Symptom::Refused.with(error))),
-        };
-        let flags = tools::flags(self.arch(), case.launch.debug_info());
-        let run = tools::run(&self.compiler, &bytecode, &flags, self.limit)?;
-        let said = tools::without_machine(&self.compiler, &run.output)?;
-        Ok(run.result.map_err(|ending| Symptom::NoCubin(ending, gist(&said).join(" ")).with(&said)))
+    /// The cubin that a launch would run, if there is one, and how `tileiras` failed, if it did.
+    fn compile(
+        &self,
+        case: &Case,
+        function: &Function,
+    ) -> Result<(Option<Compiled>, Option<Failure>)> {
+        let debug = Some(case.launch.debug_info());
+        let forms = &CautiousForm::ALL;
+        let (compiled, failure) =
+            match tools::attempt(&self.compiler, function, self.arch(), debug, forms) {
+                Ok(Attempt::Compiled(compiled)) => return Ok((Some(compiled), None)),
+                Ok(Attempt::FellBack { compiled, failure, .. }) => (Some(compiled), failure),
+                Ok(Attempt::Failed(failure)) => (None, failure),
+                Err(error @ CompileError::Unsupported { .. }) => {
+                    return Ok((None, Some(Symptom::Refused.with(error))));
+                }
+                Err(error) => return Err(error.into()),
+            };
+        let said = tools::without_machine(&self.compiler, &failure.output)?;
+        let symptom = if compiled.is_some() { Symptom::FellBack } else { Symptom::NoCubin };
+        Ok((compiled, Some(symptom(failure.ending, gist(&said).join(" ")).with(said))))
     }
 }
 

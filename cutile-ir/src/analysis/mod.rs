@@ -4,11 +4,13 @@ mod definitions;
 mod interval;
 mod launch;
 mod ranges;
+mod webs;
 
 pub use definitions::{Definitions, Extent};
 pub(crate) use interval::Interval;
 pub use launch::{LaunchChecks, Proven};
 pub(crate) use ranges::Ranges;
+pub(crate) use webs::{Web, Webs};
 
 use crate::{Block, Frame, Function, Inst, Opcode, Payload};
 

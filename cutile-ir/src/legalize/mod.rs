@@ -8,6 +8,10 @@
 //! Each workaround is a file of this folder, with a line in [`WORKAROUNDS`], a text file of before
 //! and after in `tests/legalize/`, and a row in `docs/tile-ir.md`.
 
+mod handed_on;
+mod lanewise;
+mod permuted_bounds;
+mod scans;
 mod signed_loops;
 mod target;
 
@@ -20,7 +24,12 @@ use crate::{
 use std::ops::RangeInclusive;
 
 /// Every workaround, in the order in which they run. Each sees the code that earlier ones built.
-pub static WORKAROUNDS: &[&Workaround] = &[&signed_loops::WORKAROUND];
+pub static WORKAROUNDS: &[&Workaround] = &[
+    &scans::WORKAROUND,
+    &permuted_bounds::WORKAROUND,
+    &handed_on::WORKAROUND,
+    &signed_loops::WORKAROUND,
+];
 
 /// A way round one fault of `tileiras`.
 ///

@@ -1,0 +1,112 @@
+//! Puts an op between two carried values of a loop, where one is handed on to the other.
+//!
+//! To pipeline a loop, `tileiras` asks which op computes each value for the next iteration. Where that
+//! is no op but another carried value, as in `(a, b) = (b, a + b)`, it gives the value of the wrong
+//! iteration. A `select` that it cannot decide is such an op, and costs one instruction a lane.
+//!
+//! ```text
+//! for .. (a, b) {                  for .. (a, b) {
+//!     continue b, a + b      =>        continue select(block_id < blocks, b, a), a + b
+//! }                                }
+//! ```
+//!
+//! It first removes ops that change nothing, such as two reshapes or `x + 0`. So a value counts as
+//! handed on if it is made from another carried value of its type, and not from its own last value.
+
+use super::{EVERY_ARCH, Refusal, Release, Target, Workaround};
+use crate::{
+    Block, Builder, Effect, Elem, Function, Inst, LoopParts, Opcode, Predicate, Signedness, Type,
+    Value,
+};
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+
+pub(super) static WORKAROUND: Workaround = Workaround {
+    name: "handed-on",
+    fault: "mixes up iterations in a loop that loads, and hands one carried value on to another",
+    archs: EVERY_ARCH,
+    seen_in: &[Release::new(13, 5, 37)],
+    absent_from: &[],
+    apply,
+};
+
+fn apply(function: &mut Function, _: &Target) -> Result<(), Refusal> {
+    if !function.body.any(|inst| inst.as_loop().is_some_and(is_at_risk)) {
+        return Ok(());
+    }
+    function.rewrite(|b, mut inst| {
+        if let Some(repeated) = inst.as_loop().filter(|&repeated| is_at_risk(repeated)) {
+            let carried = repeated.carried.to_vec();
+            let mut sources: Sources =
+                carried.iter().map(|&value| (value, smallvec![value])).collect();
+            follow(repeated.body, &mut sources);
+            separate(b, &mut inst.regions[0], &carried, &sources);
+        }
+        b.push(inst);
+    });
+    Ok(())
+}
+
+/// Only loads are fetched ahead.
+fn is_at_risk(repeated: LoopParts<'_>) -> bool {
+    repeated.carried.len() > 1 && repeated.body.any(|inst| inst.op.info().effect == Effect::Read)
+}
+
+/// For each value in a loop's body, the carried values that it might turn out to be.
+type Sources = FxHashMap<Value, SmallVec<[Value; 2]>>;
+
+fn follow(block: &Block, sources: &mut Sources) {
+    for inst in &block.insts {
+        let mut inputs: Vec<Value> = inst.uses().collect();
+        for region in &inst.regions {
+            follow(region, sources);
+            region.walk(&mut |inner| inputs.extend(inner.uses()));
+        }
+        let mut found: SmallVec<_> =
+            inputs.iter().filter_map(|it| sources.get(it)).flatten().copied().collect();
+        found.sort_unstable();
+        found.dedup();
+        if !found.is_empty() && may_vanish(inst) {
+            sources.extend(inst.results.iter().map(|&result| (result, found.clone())));
+        }
+    }
+}
+
+/// Whether a compiler might find that the result of `inst` is one of its inputs.
+fn may_vanish(inst: &Inst) -> bool {
+    !matches!(inst.op.info().effect, Effect::Read | Effect::Write)
+}
+
+/// Mends each `continue` of the loop whose body, or a branch in whose body, is `block`.
+fn separate(b: &mut Builder<'_>, block: &mut Block, carried: &[Value], sources: &Sources) {
+    b.rewrite_list(&mut block.insts, |b, mut inst| {
+        match inst.op {
+            Opcode::If => {
+                inst.regions.iter_mut().for_each(|arm| separate(b, arm, carried, sources))
+            }
+            Opcode::Continue => {
+                for (next, &own) in inst.operands.iter_mut().zip(carried) {
+                    let from = sources.get(next).map_or(&[][..], |from| from);
+                    let is_alike = |&other: &Value| b.ty(other) == b.ty(own);
+                    if *b.ty(own) != Type::Token
+                        && !from.contains(&own)
+                        && from.iter().any(is_alike)
+                    {
+                        *next = first_of(b, *next, own);
+                    }
+                }
+            }
+            _ => {}
+        }
+        b.push(inst);
+    });
+}
+
+/// `first`, though the compiler cannot tell that it is never `second`.
+fn first_of(b: &mut Builder<'_>, first: Value, second: Value) -> Value {
+    let [block, blocks] = [Opcode::BlockId, Opcode::BlockCount]
+        .map(|op| b.emit(b.inst(op, &[]), vec![Type::scalar(Elem::I32); 3])[0]);
+    let always = b.compare(Predicate::Lt, block, blocks, Signedness::Signed);
+    // Unlike `select`, an `if` takes every element type. `tileiras` makes the one of the other.
+    b.if_else(always, |_| smallvec![first], |_| smallvec![second])[0]
+}
