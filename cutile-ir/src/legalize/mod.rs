@@ -13,6 +13,7 @@ mod lanewise;
 mod permuted_bounds;
 mod scans;
 mod signed_loops;
+mod small_accesses;
 mod target;
 
 pub use target::{ParseReleaseError, Release, Target};
@@ -29,6 +30,8 @@ pub static WORKAROUNDS: &[&Workaround] = &[
     &permuted_bounds::WORKAROUND,
     &handed_on::WORKAROUND,
     &signed_loops::WORKAROUND,
+    // After all that regroup lanes or make accesses.
+    &small_accesses::WORKAROUND,
 ];
 
 /// A way round one fault of `tileiras`.

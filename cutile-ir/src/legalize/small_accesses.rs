@@ -1,0 +1,164 @@
+//! Hides from `tileiras` how a small tile's memory is aligned, unless the tile's layout is plain.
+//!
+//! A tile with a lane for each thread is loaded in a layout that suits its memory. A smaller one takes
+//! the layout of whatever uses it, to spare a trip through shared memory. `tileiras` then reads several
+//! of a thread's lanes with one vector instruction if the address is aligned, and takes for granted that
+//! they are neighbours in memory. After a `reshape` they may lie apart, and in an `mma` they may lie along
+//! the other axis. The kernel reads the wrong numbers, or faults on a misaligned address.
+//!
+//! No vector is made at an address whose alignment is unknown. So we move the address by a zero that no
+//! compiler can foresee. In its own layout a small tile has one lane in a thread, so little is lost.
+//!
+//! ```text
+//!                                           zero = block_id == block_count
+//! tensor = make_tensor_view p               tensor = make_tensor_view (offset p, zero)
+//! x = load_view_tko view(tensor) : 2x4  =>  x = load_view_tko view(tensor) : 2x4
+//! y = reshape x : 8x1                       y = reshape x : 8x1
+//! ```
+//!
+//! Stores and atomic updates take their neighbours' layouts too, and are treated alike. A row or a column,
+//! such as a bias, keeps its vectors if nothing in its [web](crate::analysis::Webs) regroups lanes.
+
+use super::{EVERY_ARCH, Refusal, Release, Target, Workaround};
+use crate::{
+    Builder, Elem, Function, Inst, Opcode, Predicate,
+    Signedness::{Signed, Unsigned},
+    Type, Value,
+    analysis::{Definitions, Web, Webs},
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub(super) static WORKAROUND: Workaround = Workaround {
+    name: "small-accesses",
+    fault: "reads lanes that lie apart as one vector, in a tile of fewer lanes than threads",
+    archs: EVERY_ARCH,
+    seen_in: &[Release::new(13, 5, 37)],
+    absent_from: &[],
+    apply,
+};
+
+/// The most threads of a thread block that hold a tile: those of 8 worker warps.
+const MOST_THREADS: u64 = 8 * 32;
+
+/// How an access finds its memory.
+enum Address {
+    Pointers(Value),
+    View { view: Value, make_view: Box<Inst>, make_tensor: Box<Inst> },
+}
+
+fn apply(function: &mut Function, _: &Target) -> Result<(), Refusal> {
+    let mut exposed = exposed_accesses(function);
+    if exposed.is_empty() {
+        return Ok(());
+    }
+    function.rewrite(|b, mut inst| {
+        if let Some(address) = inst.results.first().and_then(|result| exposed.remove(result)) {
+            let (old, new) = hide_alignment(b, address);
+            inst.uses_mut().filter(|used| **used == old).take(1).for_each(|used| *used = new);
+        }
+        b.push(inst);
+    });
+    Ok(())
+}
+
+/// The address of each access that may meet the fault, by the access's first result.
+fn exposed_accesses(function: &Function) -> FxHashMap<Value, Address> {
+    let ctas = function.hints.iter().filter_map(|hints| hints.ctas).max().unwrap_or(1);
+    let threads = MOST_THREADS * u64::from(ctas);
+    let mut small = Vec::new();
+    function.body.walk(&mut |inst| {
+        let shape = accessed_shape(function, inst);
+        if (2..threads).contains(&lanes(shape)) {
+            small.push((inst, shape));
+        }
+    });
+    if small.is_empty() {
+        return FxHashMap::default();
+    }
+
+    let webs = Webs::of(function);
+    let mut regrouped = FxHashSet::<Web>::default();
+    function.body.walk(&mut |inst| {
+        regrouped.extend(webs.of_op(inst).filter(|_| regroups_lanes(function, inst, threads)));
+    });
+    let definitions = Definitions::of(function);
+    small
+        .into_iter()
+        .filter(|(access, shape)| {
+            let is_line = long_axes(shape).count() == 1;
+            !is_line || webs.of_op(access).is_some_and(|web| regrouped.contains(&web))
+        })
+        .filter_map(|(access, _)| Some((access.result(), address_of(&definitions, access)?)))
+        .collect()
+}
+
+/// The shape of the tile that `inst` reads or writes. It is empty for an op that is no access.
+fn accessed_shape<'f>(function: &'f Function, inst: &Inst) -> &'f [u32] {
+    let view = inst.view_access().map(|access| access.view);
+    let pointers = inst.pointer_access().map(|access| access.pointers);
+    view.or(pointers).map_or(&[], |address| shape_of(function, address))
+}
+
+/// The shape of a tile, or of the tiles of a view.
+fn shape_of(function: &Function, value: Value) -> &[u32] {
+    match function.ty(value) {
+        Type::View(view) => &view.tile,
+        other => other.as_tile().map_or(&[], |tile| &tile.shape),
+    }
+}
+
+fn lanes(shape: &[u32]) -> u64 {
+    shape.iter().copied().map(u64::from).product()
+}
+
+fn long_axes(shape: &[u32]) -> impl Iterator<Item = &u32> {
+    shape.iter().filter(|&&extent| extent > 1)
+}
+
+/// Whether `inst` may give a layout in which a thread's first lanes along an axis are not neighbours.
+fn regroups_lanes(function: &Function, inst: &Inst, threads: u64) -> bool {
+    let shape = |value| shape_of(function, value);
+    if let Some(mma) = inst.as_mma() {
+        return lanes(shape(mma.left)).min(lanes(shape(mma.right))) < threads;
+    }
+    match (inst.op, inst.unary()) {
+        (Opcode::Reshape, Some(from)) => {
+            !long_axes(shape(from)).eq(long_axes(shape(inst.result())))
+        }
+        (Opcode::Cat | Opcode::Extract | Opcode::Insert | Opcode::Pack | Opcode::Unpack, _) => true,
+        _ => false,
+    }
+}
+
+fn address_of(definitions: &Definitions<'_>, access: &Inst) -> Option<Address> {
+    if let Some(access) = access.pointer_access() {
+        return Some(Address::Pointers(access.pointers));
+    }
+    let view = access.view_access()?.view;
+    let make_view = Box::new(definitions.get(view)?.clone());
+    let make_tensor = Box::new(definitions.tensor_of(view)?.clone());
+    Some(Address::View { view, make_view, make_tensor })
+}
+
+/// Gives the operand that holds `address`, and an equal one of which no alignment is known.
+fn hide_alignment(b: &mut Builder<'_>, address: Address) -> (Value, Value) {
+    match address {
+        Address::Pointers(pointers) => (pointers, move_by_zero(b, pointers)),
+        Address::View { view, mut make_view, mut make_tensor } => {
+            let base = &mut make_tensor.operands[0];
+            *base = move_by_zero(b, *base);
+            make_view.operands[0] = b.copy(&make_tensor)[0];
+            (view, b.copy(&make_view)[0])
+        }
+    }
+}
+
+/// `tileiras` sees through a zero that follows from the range of one number, such as `block_id >> 31`.
+fn move_by_zero(b: &mut Builder<'_>, pointers: Value) -> Value {
+    let [block_id, block_count] = [Opcode::BlockId, Opcode::BlockCount]
+        .map(|op| b.emit(b.inst(op, &[]), [Elem::I32; 3].map(Type::scalar))[0]);
+    let never = b.compare(Predicate::Eq, block_id, block_count, Signed);
+    let zero = b.convert(never, Elem::I32, Unsigned);
+    let zeros = b.spread(zero, &b.shape(pointers));
+    b.offset(pointers, zeros)
+}
