@@ -50,7 +50,8 @@ impl Interval {
 
     /// The bounds as an op with this signedness reads them, and whether they are still reached.
     pub(crate) fn read(self, elem: Elem, signed: bool) -> (i128, i128, bool) {
-        let (min, max, size) = (i128::from(self.min), i128::from(self.max), 1 << elem.bits());
+        let [min, max] = [self.min, self.max].map(i128::from);
+        let size = 1 << elem.bits();
         match (elem, signed) {
             (Elem::I1, true) => (-max, -min, self.reached),
             _ if signed || min >= 0 => (min, max, self.reached),
@@ -61,8 +62,7 @@ impl Interval {
 
     /// What the true results from `min` to `max` become in `elem`.
     pub(crate) fn wrap(elem: Elem, min: i128, max: i128, reached: bool) -> Self {
-        let (low, high) =
-            (Self::of_bits(elem, min as u64).min, Self::of_bits(elem, max as u64).min);
+        let [low, high] = [min, max].map(|bound| Self::of_bits(elem, bound as u64).min);
         match max.checked_sub(min) == Some(i128::from(high) - i128::from(low)) {
             true => Self { min: low, max: high, reached: reached || low == high },
             false => Self::any(elem),
@@ -77,8 +77,8 @@ impl Interval {
             Opcode::AndI | Opcode::OrI | Opcode::XorI | Opcode::ShlI => false,
             _ => signed,
         };
-        let ((a0, a1, a_reached), (b0, b1, b_reached)) =
-            (a.read(elem, signed), b.read(elem, signed));
+        let (a0, a1, a_reached) = a.read(elem, signed);
+        let (b0, b1, b_reached) = b.read(elem, signed);
         let points = a0 == a1 && b0 == b1;
         // Two operands that both vary may never be at their ends together.
         let reached = a_reached && b_reached && (a0 == a1 || b0 == b1);
@@ -128,9 +128,10 @@ impl Interval {
         a: Self,
         b: Self,
     ) -> Self {
-        let ((a0, a1, a_reached), (b0, b1, b_reached)) =
-            (a.read(elem, signed), b.read(elem, signed));
-        let (apart, same) = (a1 < b0 || b1 < a0, a0 == b1 && a1 == b0);
+        let (a0, a1, a_reached) = a.read(elem, signed);
+        let (b0, b1, b_reached) = b.read(elem, signed);
+        let apart = a1 < b0 || b1 < a0;
+        let same = a0 == b1 && a1 == b0;
         let (always, ever) = match predicate {
             Predicate::Lt => (a1 < b0, a0 < b1),
             Predicate::Le => (a1 <= b0, a0 <= b1),

@@ -26,56 +26,22 @@ impl LaunchChecks {
     /// Finds up to 64 of them.
     pub fn of(function: &Function) -> Self {
         let Ranges { mut nodes, mut checks, intervals, .. } = Ranges::of(function);
-        let mut varies = Vec::with_capacity(nodes.len());
-        for (node, interval) in nodes.iter_mut().zip(&intervals) {
-            let given =
-                matches!(node.kind, Kind::Parameter(..) | Kind::BlockCount(_) | Kind::BlockId(_));
-            let depends =
-                given || node.inputs.iter().any(|&input| varies.get(input as usize) == Some(&true));
-            varies.push(depends && interval.as_point().is_none());
-            if varies.last() == Some(&false) {
-                *node = Node { kind: Kind::Fixed(*interval), inputs: [ALWAYS; 3] };
-            }
-        }
+        let varies = fix_constant_nodes(&mut nodes, &intervals);
+        // A condition that no launch changes is still worth deciding if it is sure to fail.
         checks.retain(|check| {
             varies[check.condition as usize] || intervals[check.condition as usize].reached
         });
         checks.truncate(u64::BITS as usize);
+        let nodes = keep_needed_nodes(nodes, &mut checks);
 
-        let mut needed = vec![false; nodes.len()];
-        needed[ALWAYS as usize] = true;
-        checks
-            .iter()
-            .flat_map(|check| [check.condition, check.reached])
-            .for_each(|id| needed[id as usize] = true);
-        for id in (0..nodes.len()).rev() {
-            if needed[id] {
-                nodes[id].inputs.iter().for_each(|&input| needed[input as usize] = true);
-            }
-        }
-        let renumbered: Vec<Id> = needed
-            .iter()
-            .scan(0, |next, &needed| Some(std::mem::replace(next, *next + Id::from(needed))))
-            .collect();
-        let renumber = |id: Id| renumbered[id as usize];
-        let nodes = nodes.into_iter().zip(&needed).filter(|(_, needed)| **needed);
-        let nodes =
-            nodes.map(|(node, _)| Node { inputs: node.inputs.map(renumber), ..node }).collect();
-
-        let (mut pending, mut sited) = (checks.into_iter().peekable(), Vec::new());
+        let mut pending = checks.into_iter().peekable();
+        let mut checks = Vec::new();
         function.body.walk(&mut |inst| {
-            if let Some(check) =
-                pending.next_if(|check| inst.attrs.notes.check == Some(check.number))
-            {
-                let check = Check {
-                    condition: renumber(check.condition),
-                    reached: renumber(check.reached),
-                    ..check
-                };
-                sited.push((check, Site::of(inst, &function.locations)));
+            if let Some(check) = pending.next_if(|it| inst.attrs.notes.check == Some(it.number)) {
+                checks.push((check, Site::of(inst, &function.locations)));
             }
         });
-        Self { nodes, checks: sited }
+        Self { nodes, checks }
     }
 
     /// The checks that hold with these arguments, one for each parameter, on this grid; and the first
@@ -85,10 +51,11 @@ impl LaunchChecks {
         for node in &self.nodes {
             intervals.push(node.evaluate(&intervals, Some((arguments, grid))));
         }
-        let (mut proven, mut failing) = (0, None);
+        let mut proven = 0;
+        let mut failing = None;
         for (position, (check, site)) in self.checks.iter().enumerate() {
-            let (condition, reached) =
-                (intervals[check.condition as usize], intervals[check.reached as usize]);
+            let condition = intervals[check.condition as usize];
+            let reached = intervals[check.reached as usize];
             if condition.min == 1 || reached.max == 0 {
                 proven |= 1 << position;
             } else if condition.reached && reached.min == 1 {
@@ -104,4 +71,48 @@ impl LaunchChecks {
             self.checks.iter().enumerate().filter(|(position, _)| proven.0 >> position & 1 == 1);
         chosen.map(|(_, (check, _))| check.number).collect()
     }
+}
+
+/// Replaces each node that is the same in every launch by its interval. Returns, for each node,
+/// whether it varies with the launch instead.
+fn fix_constant_nodes(nodes: &mut [Node], intervals: &[Interval]) -> Vec<bool> {
+    let mut varies = Vec::with_capacity(nodes.len());
+    for (node, &interval) in nodes.iter_mut().zip(intervals) {
+        let is_given =
+            matches!(node.kind, Kind::Parameter(..) | Kind::BlockCount(_) | Kind::BlockId(_));
+        let input_varies = node.inputs.iter().any(|&id| varies.get(id as usize) == Some(&true));
+        let node_varies = (is_given || input_varies) && interval.as_point().is_none();
+        if !node_varies {
+            *node = Node { kind: Kind::Fixed(interval), inputs: [ALWAYS; 3] };
+        }
+        varies.push(node_varies);
+    }
+    varies
+}
+
+/// The nodes that `checks` depend on, which is all that a launch evaluates. It renumbers both.
+fn keep_needed_nodes(nodes: Vec<Node>, checks: &mut [Check]) -> Vec<Node> {
+    let mut needed = vec![false; nodes.len()];
+    needed[ALWAYS as usize] = true;
+    for check in checks.iter() {
+        needed[check.condition as usize] = true;
+        needed[check.reached as usize] = true;
+    }
+    for (id, node) in nodes.iter().enumerate().rev() {
+        if needed[id] {
+            node.inputs.iter().for_each(|&input| needed[input as usize] = true);
+        }
+    }
+
+    let mut new_ids = vec![ALWAYS; nodes.len()];
+    let mut kept = Vec::new();
+    for (id, node) in nodes.into_iter().enumerate().filter(|&(id, _)| needed[id]) {
+        new_ids[id] = kept.len() as Id;
+        kept.push(Node { inputs: node.inputs.map(|input| new_ids[input as usize]), ..node });
+    }
+    for check in checks {
+        check.condition = new_ids[check.condition as usize];
+        check.reached = new_ids[check.reached as usize];
+    }
+    kept
 }

@@ -2,10 +2,18 @@
 //!
 //! Run with nothing known, it gives bounds that hold for every launch. Run with one launch's
 //! arguments and grid, it gives much tighter ones.
+//!
+//! ```text
+//!                           any launch      n = 1000, 4 blocks
+//! block = block id          below 2^24      0 to 3
+//! first = block * 256       below 2^32      0 to 768
+//! inside = first < n        0 or 1          1
+//! ```
 
 use super::{ends_in_jump, interval::Interval, may_jump};
 use crate::{
-    Assumption, Block, Elem, Function, Inst, Lane, Opcode, Payload, Predicate, Rule, Value,
+    Assumption, Block, Branch, Elem, ForLoop, Function, Inst, Lane, Opcode, Payload, Predicate,
+    Rule, Value,
 };
 
 /// The most blocks along one axis of a grid.
@@ -90,8 +98,8 @@ impl Node {
                 None => input(1).hull(input(2)),
             },
             (Kind::Counter { elem, signed }, _) => {
-                let ((first, latest_first, _), (earliest_end, end, _)) =
-                    (input(0).read(elem, signed), input(1).read(elem, signed));
+                let (first, latest_first, _) = input(0).read(elem, signed);
+                let (earliest_end, end, _) = input(1).read(elem, signed);
                 let reached =
                     first == latest_first && end == earliest_end && input(2).as_point() == Some(1);
                 Interval::wrap(elem, first, (end - 1).max(first), reached)
@@ -170,111 +178,122 @@ impl Ranges {
         if reached == ALWAYS { condition } else { self.logic(Opcode::AndI, reached, condition) }
     }
 
+    /// Whether control gets to a place that it may or may not get to from one that is `reached`.
     fn perhaps(&mut self, reached: Id) -> Id {
         let unknown = self.add(Kind::Fixed(Interval::any(Elem::I1)), &[]);
         self.and(reached, unknown)
     }
 
+    /// `reached` is whether control gets to `block`.
     fn block(&mut self, function: &Function, block: &Block, mut reached: Id) {
         for inst in &block.insts {
-            match (inst.op, inst.attrs.notes.check) {
-                (Opcode::If, _) => reached = self.branch(function, inst, reached),
-                (Opcode::For, _) => self.counted_loop(function, inst, reached),
-                (Opcode::Assert, Some(number)) => {
-                    let condition = self.node(function, inst.operands[0]);
-                    self.checks.push(Check { number, condition, reached });
-                }
-                (Opcode::BlockId | Opcode::BlockCount, _) => {
-                    for (axis, result) in inst.results.iter().enumerate() {
-                        let kind = if inst.op == Opcode::BlockId {
-                            Kind::BlockId(axis)
-                        } else {
-                            Kind::BlockCount(axis)
-                        };
-                        self.by_value[result.index()] = Some(self.add(kind, &[]));
-                    }
-                }
-                _ if inst.regions.is_empty() => {
-                    if let Some(&result) = inst.results.first() {
-                        self.by_value[result.index()] = self.transfer(function, inst, result);
-                    }
-                }
-                _ => {
-                    let inside = self.perhaps(reached);
-                    self.block(function, &inst.regions[0], inside);
+            if let Some(branch) = inst.as_branch() {
+                reached = self.branch(function, inst, branch, reached);
+            } else if let Some(counted) = inst.as_for() {
+                self.counted_loop(function, counted, reached);
+            } else if let Some(region) = inst.regions.first() {
+                let inside = self.perhaps(reached);
+                self.block(function, region, inside);
+            } else {
+                self.plain_inst(function, inst, reached);
+            }
+        }
+    }
+
+    /// An instruction without regions.
+    fn plain_inst(&mut self, function: &Function, inst: &Inst, reached: Id) {
+        match (inst.op, inst.attrs.notes.check, inst.condition()) {
+            (Opcode::Assert, Some(number), Some(condition)) => {
+                let condition = self.node(function, condition);
+                self.checks.push(Check { number, condition, reached });
+            }
+            (Opcode::BlockId, ..) => self.for_each_axis(inst, Kind::BlockId),
+            (Opcode::BlockCount, ..) => self.for_each_axis(inst, Kind::BlockCount),
+            _ => {
+                if let Some(&result) = inst.results.first() {
+                    self.by_value[result.index()] = self.transfer(function, inst, result);
                 }
             }
+        }
+    }
+
+    fn for_each_axis(&mut self, inst: &Inst, kind: fn(usize) -> Kind) {
+        for (axis, result) in inst.results.iter().enumerate() {
+            self.by_value[result.index()] = Some(self.add(kind(axis), &[]));
         }
     }
 
     /// Returns whether control gets past the `if`.
-    fn branch(&mut self, function: &Function, inst: &Inst, reached: Id) -> Id {
-        let condition = self.node(function, inst.operands[0]);
-        let taken = [condition, self.logic(Opcode::XorI, condition, ALWAYS)]
-            .map(|side| self.and(reached, side));
-        inst.regions
-            .iter()
-            .zip(taken)
-            .for_each(|(region, taken)| self.block(function, region, taken));
-        if !may_jump(inst) {
-            for (position, &result) in inst
-                .results
-                .iter()
-                .enumerate()
-                .filter(|(_, result)| int_elem(function, **result).is_some())
-            {
-                let yielded = inst
-                    .regions
-                    .iter()
-                    .filter_map(|region| region.insts.last())
-                    .map(|last| last.operands[position]);
-                let inputs: Vec<Id> = [condition]
-                    .into_iter()
-                    .chain(yielded.map(|value| self.node(function, value)))
-                    .collect();
-                self.by_value[result.index()] = Some(self.add(Kind::Select, &inputs));
+    fn branch(&mut self, function: &Function, inst: &Inst, branch: Branch<'_>, reached: Id) -> Id {
+        let Branch { condition, then, otherwise } = branch;
+        let holds = self.node(function, condition);
+        let fails = self.logic(Opcode::XorI, holds, ALWAYS);
+        let then_reached = self.and(reached, holds);
+        let otherwise_reached = self.and(reached, fails);
+        self.block(function, then, then_reached);
+        self.block(function, otherwise, otherwise_reached);
+
+        let falls_through = |side: &Block| !ends_in_jump(side) && !side.insts.iter().any(may_jump);
+        match (falls_through(then), falls_through(otherwise)) {
+            (true, true) => {
+                self.select_results(function, inst, holds, [then, otherwise]);
+                reached
             }
-            return reached;
-        }
-        let plain = |region: &Block| !ends_in_jump(region) && !region.insts.iter().any(may_jump);
-        match &inst.regions[..] {
-            [then, otherwise] if ends_in_jump(then) && plain(otherwise) => taken[1],
-            [then, otherwise] if ends_in_jump(otherwise) && plain(then) => taken[0],
+            (true, false) if ends_in_jump(otherwise) => then_reached,
+            (false, true) if ends_in_jump(then) => otherwise_reached,
             _ => self.perhaps(reached),
         }
     }
 
-    fn counted_loop(&mut self, function: &Function, inst: &Inst, reached: Id) {
-        let (counter, signed) = (inst.regions[0].args[0], !inst.attrs.unsigned_bounds);
-        let elem = int_elem(function, counter).unwrap_or(Elem::I64);
-        let bounds = [0, 1, 2].map(|position| self.node(function, inst.operands[position]));
-        self.by_value[counter.index()] = Some(self.add(Kind::Counter { elem, signed }, &bounds));
-        let entered =
-            self.add(Kind::Compare { predicate: Predicate::Lt, elem, signed }, &bounds[..2]);
-        let inside = self.and(reached, entered);
-        self.block(function, &inst.regions[0], inside);
+    /// Each integer that an `if` gives is a `select` of what its two sides yield.
+    fn select_results(&mut self, function: &Function, inst: &Inst, holds: Id, sides: [&Block; 2]) {
+        let [Some(then), Some(otherwise)] = sides.map(|side| side.insts.last()) else { return };
+        let yielded = then.operands.iter().zip(&otherwise.operands);
+        for (&result, (&then, &otherwise)) in inst.results.iter().zip(yielded) {
+            if int_elem(function, result).is_some() {
+                let inputs = [holds, self.node(function, then), self.node(function, otherwise)];
+                self.by_value[result.index()] = Some(self.add(Kind::Select, &inputs));
+            }
+        }
     }
 
+    fn counted_loop(&mut self, function: &Function, counted: ForLoop<'_>, reached: Id) {
+        let elem = int_elem(function, counted.counter).unwrap_or(Elem::I64);
+        let signed = counted.sign.is_signed();
+        let [start, end, step] = counted.bounds.to_array().map(|bound| self.node(function, bound));
+        let counter = self.add(Kind::Counter { elem, signed }, &[start, end, step]);
+        self.by_value[counted.counter.index()] = Some(counter);
+        let less = Kind::Compare { predicate: Predicate::Lt, elem, signed };
+        let is_entered = self.add(less, &[start, end]);
+        let inside = self.and(reached, is_entered);
+        self.block(function, counted.body, inside);
+    }
+
+    /// The node of `result`, if it is an integer of which something can be known.
     fn transfer(&mut self, function: &Function, inst: &Inst, result: Value) -> Option<Id> {
-        let (to, signed) = (int_elem(function, result)?, inst.attrs.signed);
-        let from = || int_elem(function, inst.operands[0]);
+        let to = int_elem(function, result)?;
+        let signed = inst.attrs.signed;
+        let from = || int_elem(function, *inst.operands.first()?);
         let kind = match (inst.op, &inst.attrs.payload) {
             (Opcode::Constant, _) => Kind::Fixed(Interval::of_bits(to, inst.splat()?)),
-            (Opcode::Iota, _) => Kind::Fixed(Interval::wrap(
-                to,
-                0,
-                i128::from(function.ty(result).as_tile()?.elements()) - 1,
-                false,
-            )),
+            (Opcode::Iota, _) => {
+                let last = i128::from(function.ty(result).as_tile()?.elements()) - 1;
+                Kind::Fixed(Interval::wrap(to, 0, last, false))
+            }
             (Opcode::MinI, _) if inst.attrs.notes.covers => {
-                let last = self.node(function, inst.operands[1]);
+                let [_, last] = inst.binary()?;
+                let last = self.node(function, last);
                 return Some(self.add(Kind::Covers, &[last]));
+            }
+            (Opcode::AbsI, _) => {
+                let operand = self.node(function, inst.unary()?);
+                return Some(self.magnitude(operand, to));
             }
             (Opcode::Assume, Payload::Assumption(Assumption::Bounded { min, max })) => {
                 Kind::Bounded(min.unwrap_or(i64::MIN), max.unwrap_or(i64::MAX))
             }
             (Opcode::Assume | Opcode::Broadcast | Opcode::Reshape | Opcode::Permute, _) => {
-                return self.by_value[inst.operands[0].index()];
+                return self.by_value[inst.unary()?.index()];
             }
             (Opcode::ExtI | Opcode::TruncI, _) => {
                 Kind::Convert { from: from()?, signed: signed || inst.op == Opcode::TruncI, to }
@@ -291,6 +310,15 @@ impl Ranges {
         let inputs: Vec<Id> =
             inst.operands.iter().map(|&operand| self.node(function, operand)).collect();
         Some(self.add(kind, &inputs))
+    }
+
+    /// `if x < 0 { 0 - x } else { x }`, which wraps for the least integer as `absi` does.
+    fn magnitude(&mut self, x: Id, elem: Elem) -> Id {
+        let zero = self.add(Kind::Fixed(Interval::point(0)), &[]);
+        let less = Kind::Compare { predicate: Predicate::Lt, elem, signed: true };
+        let is_negative = self.add(less, &[x, zero]);
+        let negated = self.add(Kind::Binary { op: Opcode::SubI, elem, signed: true }, &[zero, x]);
+        self.add(Kind::Select, &[is_negative, negated, x])
     }
 }
 

@@ -7,7 +7,7 @@ use crate::{
 use smallvec::smallvec;
 
 /// How an op reads integers, whose types have no sign. It makes no difference to floats.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Signedness {
     /// In two's complement.
     Signed,

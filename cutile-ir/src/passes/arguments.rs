@@ -1,8 +1,16 @@
 //! Tells the compiler what a launch knows of its arguments. Wide loads, TMA and unmasked access all
 //! depend on alignment, unit strides and divisibility, which it cannot find for itself.
+//!
+//! With `n` a multiple of 64, and `stride` equal to 1:
+//!
+//! ```text
+//!                                            n = assume div_by<64> n
+//! tensor = make_tensor p, n, stride    =>    tensor = make_tensor p, n : strides=[1]
+//! load tiles of 64                           load tiles of 64, in_bounds
+//! ```
 
-use super::{Specialization, with_body};
-use crate::{Assumption, Function, Inst, Opcode, Payload, Type, Value, ViewKind, ViewType};
+use super::Specialization;
+use crate::{Assumption, Builder, Function, Inst, Opcode, Type, Value, ViewKind, ViewType};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
@@ -25,107 +33,106 @@ impl Fact {
 }
 
 pub(super) fn assume(function: &mut Function, launch: &Specialization<'_>) {
-    let facts = launch.facts;
-    with_body(function, |function, body| {
-        let known: FxHashMap<Value, Fact> =
-            body.args.iter().copied().zip(facts.iter().copied()).collect();
-        let (mut prologue, mut replaced, loc) = (Vec::new(), FxHashMap::default(), function.loc);
-        for (&parameter, &fact) in body.args.iter().zip(facts) {
-            let (ty, mut value) = (function.ty(parameter).clone(), parameter);
-            if let Some(constant) = fact.constant() {
-                value = function.append_splat(&mut prologue, constant as u64, ty, loc);
-            } else {
-                let bounded = fact
-                    .range
-                    .map(|(min, max)| Assumption::Bounded { min: Some(min), max: Some(max) });
-                let divisible = (fact.divisor > 1).then_some(Assumption::DivBy {
-                    divisor: fact.divisor,
-                    every: None,
-                    along: None,
-                });
-                for promise in bounded.into_iter().chain(divisible) {
-                    let attrs = Payload::Assumption(promise).into();
-                    value = function.append(
-                        &mut prologue,
-                        Opcode::Assume,
-                        &[value],
-                        attrs,
-                        ty.clone(),
-                        loc,
-                    );
-                }
-            }
-            replaced.insert(parameter, value);
-        }
+    let parameters = function.body.args.iter().copied();
+    let facts: Vec<(Value, Fact)> = parameters.zip(launch.facts.iter().copied()).collect();
 
-        // For each tensor, and then each view, the divisor of the extent along each tensor axis.
-        let mut divisors: FxHashMap<Value, Vec<u64>> = FxHashMap::default();
-        body.walk_mut(&mut |inst| {
-            match inst.op {
-                Opcode::MakeTensor => {
-                    let fact = |value: &Value| known.get(value).copied().unwrap_or(Fact::NONE);
-                    let extents = &inst.operands[1..=inst.operands.len() / 2];
-                    divisors.insert(
-                        inst.results[0],
-                        extents.iter().map(|extent| fact(extent).divisor).collect(),
-                    );
-                    fix_constants(function, inst, |value| fact(&value).constant());
-                }
-                Opcode::MakePartition | Opcode::MakeStrided | Opcode::MakeGatherScatter => {
-                    let (view, tensor) = (inst.results[0], inst.operands[0]);
-                    if let (Type::View(old), Type::Tensor(tensor)) =
-                        (function.ty(view), function.ty(tensor))
-                    {
-                        function.types[view.index()] = Type::View(Arc::new(ViewType {
-                            tensor: tensor.clone(),
-                            ..(**old).clone()
-                        }));
-                    }
-                    divisors.insert(view, divisors.get(&tensor).cloned().unwrap_or_default());
-                }
-                Opcode::LoadView | Opcode::StoreView => {
-                    let view = inst.operands[usize::from(inst.op == Opcode::StoreView)];
-                    if let (Type::View(view), Some(divisors)) =
-                        (function.ty(view), divisors.get(&view))
-                    {
-                        inst.attrs.in_bounds = whole_axes(view, divisors);
-                    }
-                }
-                _ => {}
-            }
-            inst.uses_mut()
-                .for_each(|value| *value = replaced.get(value).copied().unwrap_or(*value));
-        });
-        body.insts.splice(0..0, prologue);
+    let mut tensors = Tensors { facts: facts.iter().copied().collect(), ..Tensors::default() };
+    let Function { body, types, .. } = function;
+    body.walk_mut(&mut |inst| tensors.refine(inst, types));
+
+    let mut b = Builder::new(function, function.loc);
+    let promised: FxHashMap<Value, Value> =
+        facts.iter().map(|&(value, fact)| (value, promise(&mut b, value, fact))).collect();
+    let prologue = b.finish();
+    function.body.walk_mut(&mut |inst| {
+        inst.uses_mut().for_each(|value| *value = promised.get(value).copied().unwrap_or(*value));
     });
+    function.body.insts.splice(0..0, prologue);
 }
 
-/// Moves a tensor's constant extents and strides from its operands into its type.
-fn fix_constants(
-    function: &mut Function,
-    inst: &mut Inst,
-    constant: impl Fn(Value) -> Option<i64>,
-) {
-    let Type::Tensor(tensor) = &mut function.types[inst.results[0].index()] else { return };
-    let (tensor, given) = (Arc::make_mut(tensor), inst.operands.drain(1..).collect::<Vec<_>>());
-    let unknown =
-        tensor.shape.iter_mut().chain(&mut tensor.strides).filter(|number| number.is_none());
-    for (number, value) in unknown.zip(given) {
-        *number = constant(value).filter(|&constant| constant > 0);
-        inst.operands.extend(number.is_none().then_some(value));
+/// A value equal to `parameter`, of which the compiler knows `fact`.
+fn promise(b: &mut Builder<'_>, parameter: Value, fact: Fact) -> Value {
+    if let Some(constant) = fact.constant() {
+        return b.number_like(constant, parameter);
+    }
+    let mut value = parameter;
+    if let Some((min, max)) = fact.range {
+        value = b.assume(value, Assumption::Bounded { min: Some(min), max: Some(max) });
+    }
+    if fact.divisor > 1 {
+        let divisor = fact.divisor;
+        value = b.assume(value, Assumption::DivBy { divisor, every: None, along: None });
+    }
+    value
+}
+
+/// Carries the facts from parameters to tensors, from those to views, and from those to accesses.
+#[derive(Default)]
+struct Tensors {
+    facts: FxHashMap<Value, Fact>,
+    /// For each tensor and each view, a divisor of the extent along each tensor axis.
+    divisors: FxHashMap<Value, Vec<u64>>,
+}
+
+impl Tensors {
+    fn fact(&self, value: Value) -> Fact {
+        self.facts.get(&value).copied().unwrap_or(Fact::NONE)
+    }
+
+    fn refine(&mut self, inst: &mut Inst, types: &mut [Type]) {
+        if inst.op == Opcode::MakeTensor {
+            self.refine_tensor(inst, &mut types[inst.result().index()]);
+        } else if let Some(tensor) = inst.viewed_tensor() {
+            self.refine_view(inst.result(), tensor, types);
+        } else if let Some(access) = inst.view_access().filter(|_| inst.op != Opcode::AtomicView)
+            && let Type::View(view) = &types[access.view.index()]
+            && let Some(divisors) = self.divisors.get(&access.view)
+        {
+            inst.attrs.in_bounds = whole_axes(view, divisors);
+        }
+    }
+
+    /// Moves a tensor's constant extents and strides from its operands into its type.
+    fn refine_tensor(&mut self, inst: &mut Inst, ty: &mut Type) {
+        let (Some(parts), Type::Tensor(tensor)) = (inst.tensor_parts(), ty) else { return };
+        let tensor = Arc::make_mut(tensor);
+
+        let mut given = parts.unknowns.iter();
+        let divisors = tensor.shape.iter().map(|extent| match extent {
+            None => given.next().map_or(1, |&value| self.fact(value).divisor),
+            Some(_) => 1,
+        });
+        self.divisors.insert(inst.result(), divisors.collect());
+
+        let numbers = tensor.shape.iter_mut().chain(&mut tensor.strides);
+        let mut operands = vec![parts.base];
+        for (number, &value) in numbers.filter(|number| number.is_none()).zip(parts.unknowns) {
+            // A type has no place for an extent or a stride of zero.
+            *number = self.fact(value).constant().filter(|&constant| constant > 0);
+            operands.extend(number.is_none().then_some(value));
+        }
+        inst.operands = operands.into();
+    }
+
+    /// A view's type holds that of its tensor, which may have changed.
+    fn refine_view(&mut self, view: Value, tensor: Value, types: &mut [Type]) {
+        if let Type::Tensor(refined) = types[tensor.index()].clone()
+            && let Type::View(ty) = &mut types[view.index()]
+        {
+            Arc::make_mut(ty).tensor = refined;
+        }
+        self.divisors.insert(view, self.divisors.get(&tensor).cloned().unwrap_or_default());
     }
 }
 
-/// The tile axes along which no tile is partial, as bits.
+/// The tile axes along which no tile is partial, as the bits of [`Attrs::in_bounds`](crate::Attrs).
 fn whole_axes(view: &ViewType, divisors: &[u64]) -> u32 {
-    let whole = |axis: &usize| {
-        divisors
-            .get(view.axes[*axis] as usize)
-            .is_some_and(|&divisor| divisor >= view.tile[*axis].into())
+    if view.kind != ViewKind::Partition {
+        return 0;
+    }
+    let is_whole = |&axis: &usize| {
+        let divisor = divisors.get(view.axes[axis] as usize);
+        divisor.is_some_and(|&divisor| divisor >= view.tile[axis].into())
     };
-    (0..view.tile.len())
-        .filter(whole)
-        .filter(|_| view.kind == ViewKind::Partition)
-        .map(|axis| 1 << axis)
-        .sum()
+    (0..view.tile.len()).filter(is_whole).map(|axis| 1 << axis).sum()
 }

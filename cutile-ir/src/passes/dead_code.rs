@@ -1,33 +1,38 @@
 //! Removes ops, results and carried values that nothing with an effect depends on.
+//!
+//! A graph says what each value and each instruction needs. All that an effect reaches in it is live,
+//! and the rest goes. A carried value that only feeds itself is dead too, which counting uses would miss.
+//!
+//! ```text
+//! a, b = for .. carrying a, b {          a = for .. carrying a {
+//!     continue sqrt a, sin b       =>        continue sqrt a
+//! }                                      }
+//! store a                                store a
+//! ```
 
 use crate::{Block, Effect, Function, Inst, Opcode, Value, Values};
 
 pub(super) fn remove(function: &mut Function) {
     let values = function.types.len();
     let mut graph = Graph {
-        latest: vec![END; values],
+        latest_edge: vec![NO_EDGE; values],
         edges: Vec::with_capacity(3 * values),
         roots: Vec::new(),
     };
-    graph.block(&function.body, None, None);
-    let mut live = vec![false; graph.latest.len()];
-    while let Some(node) = graph.roots.pop() {
-        let mut edge =
-            if std::mem::replace(&mut live[node], true) { END } else { graph.latest[node] };
-        while let Some(&Edge { needed, earlier }) = graph.edges.get(edge as usize) {
-            graph.roots.push(needed as usize);
-            edge = earlier;
-        }
-    }
-    Sweep { live, next: function.types.len() }.block(&mut function.body, &[], (&[], &[]));
+    graph.add_block(&function.body, Owners::default());
+    let mut sweep = Sweep { live: graph.reachable(), next_inst: values };
+    sweep.block(&mut function.body, Kept::default());
 }
 
-/// The nodes are the values, then the instructions in source order.
+/// A value, by its index, or an instruction. Those follow the values, in source order.
+type Node = usize;
+
 struct Graph {
     /// For each node, the last of the edges to what it needs.
-    latest: Vec<u32>,
+    latest_edge: Vec<u32>,
     edges: Vec<Edge>,
-    roots: Vec<usize>,
+    /// The instructions that stay whatever reads their results.
+    roots: Vec<Node>,
 }
 
 /// A link in one node's list. All lists share one allocation.
@@ -36,128 +41,166 @@ struct Edge {
     earlier: u32,
 }
 
-const END: u32 = u32::MAX;
+const NO_EDGE: u32 = u32::MAX;
 
-/// The block arguments that a loop carries, and where their first values begin among its operands.
-fn carried(inst: &Inst) -> (&[Value], usize) {
-    match inst.op {
-        Opcode::For => (&inst.regions[0].args[1..], 3),
-        Opcode::Loop => (&inst.regions[0].args, 0),
-        _ => (&[], inst.operands.len()),
-    }
+/// The instructions around a block, which its terminator may leave.
+#[derive(Clone, Copy, Default)]
+struct Owners<'a> {
+    parent: Option<(Node, &'a Inst)>,
+    innermost_loop: Option<(Node, &'a Inst)>,
+}
+
+/// A `loop` may never end, and an atomic load orders other accesses.
+fn is_root(inst: &Inst) -> bool {
+    matches!(inst.op.info().effect, Effect::Write | Effect::Pinned)
+        || matches!(inst.op, Opcode::Return | Opcode::Loop)
+        || inst.attrs.order.is_some()
 }
 
 impl Graph {
-    fn need(&mut self, node: usize, needed: usize) {
-        let earlier = std::mem::replace(&mut self.latest[node], self.edges.len() as u32);
+    fn need(&mut self, node: Node, needed: Node) {
+        let earlier = std::mem::replace(&mut self.latest_edge[node], self.edges.len() as u32);
         self.edges.push(Edge { needed: needed as u32, earlier });
     }
 
-    fn pair(&mut self, targets: &[Value], sources: &[Value]) {
-        targets
-            .iter()
-            .zip(sources)
-            .for_each(|(target, source)| self.need(target.index(), source.index()));
+    fn need_values(&mut self, node: Node, values: impl IntoIterator<Item = Value>) {
+        values.into_iter().for_each(|value| self.need(node, value.index()));
     }
 
-    fn block(
-        &mut self,
-        block: &Block,
-        parent: Option<(usize, &Inst)>,
-        innermost_loop: Option<(usize, &Inst)>,
-    ) {
+    /// Each of `targets` needs the one of `sources` that is passed to it.
+    fn need_pairwise(&mut self, targets: &[Value], sources: &[Value]) {
+        for (target, source) in targets.iter().zip(sources) {
+            self.need(target.index(), source.index());
+        }
+    }
+
+    fn add_block<'a>(&mut self, block: &'a Block, owners: Owners<'a>) {
         for inst in &block.insts {
-            let node = self.latest.len();
-            self.latest.push(END);
-            parent.iter().for_each(|&(parent, _)| self.need(node, parent));
-            inst.results.iter().for_each(|result| self.need(result.index(), node));
-            let target = if inst.op == Opcode::Yield { parent } else { innermost_loop };
-            match (inst.op, target) {
-                (Opcode::Yield | Opcode::Break | Opcode::Continue, Some((target_node, target))) => {
-                    self.need(target_node, node);
-                    match (inst.op, target.op) {
-                        (Opcode::Continue, _) => self.pair(carried(target).0, &inst.operands),
-                        (_, Opcode::If | Opcode::Loop) => {
-                            self.pair(&target.results, &inst.operands)
-                        }
-                        _ => inst.uses().for_each(|value| self.need(node, value.index())),
-                    }
-                }
-                _ => {
-                    let (args, first) = carried(inst);
-                    self.pair(args, &inst.operands[first..]);
-                    if inst.op == Opcode::For {
-                        self.pair(&inst.results, args);
-                    }
-                    let own = inst.operands[..first]
-                        .iter()
-                        .chain(&inst.mask)
-                        .chain(&inst.padding)
-                        .chain(&inst.token);
-                    own.for_each(|value| self.need(node, value.index()));
-                }
+            let node = self.latest_edge.len();
+            self.latest_edge.push(NO_EDGE);
+            if let Some((parent, _)) = owners.parent {
+                self.need(node, parent);
             }
-            // A `loop` may never end, and an atomic load orders other accesses.
-            let effect = matches!(inst.op.info().effect, Effect::Write | Effect::Pinned);
-            if effect
-                || matches!(inst.op, Opcode::Return | Opcode::Loop)
-                || inst.attrs.order.is_some()
-            {
+            inst.results.iter().for_each(|result| self.need(result.index(), node));
+            if is_root(inst) {
                 self.roots.push(node);
             }
-            let inner_loop = if matches!(inst.op, Opcode::For | Opcode::Loop) {
-                Some((node, inst))
-            } else {
-                innermost_loop
+            let left = match inst.op {
+                Opcode::Yield => owners.parent,
+                Opcode::Break | Opcode::Continue => owners.innermost_loop,
+                _ => None,
             };
-            inst.regions
-                .iter()
-                .for_each(|region| self.block(region, Some((node, inst)), inner_loop));
+            match left {
+                Some(left) => self.add_exit(node, inst, left),
+                None => self.add_operands(node, inst),
+            }
+            for region in &inst.regions {
+                let parent = Some((node, inst));
+                let is_loop = inst.as_loop().is_some();
+                let innermost_loop = if is_loop { parent } else { owners.innermost_loop };
+                self.add_block(region, Owners { parent, innermost_loop });
+            }
         }
+    }
+
+    /// A terminator stays with the op that it leaves. Each operand is needed only by where it goes.
+    fn add_exit(&mut self, node: Node, exit: &Inst, (left_node, left): (Node, &Inst)) {
+        self.need(left_node, node);
+        match (exit.op, left.as_loop()) {
+            (Opcode::Continue, Some(repeat)) => self.need_pairwise(repeat.carried, &exit.operands),
+            _ if matches!(left.op, Opcode::Reduce | Opcode::Scan) => {
+                self.need_values(node, exit.uses());
+            }
+            _ => self.need_pairwise(&left.results, &exit.operands),
+        }
+    }
+
+    /// A loop needs its bounds, but a carried value only if that is itself needed.
+    fn add_operands(&mut self, node: Node, inst: &Inst) {
+        let Some(repeat) = inst.as_loop() else { return self.need_values(node, inst.uses()) };
+        self.need_pairwise(repeat.carried, repeat.initial);
+        if let Some(counted) = inst.as_for() {
+            self.need_values(node, counted.bounds.to_array());
+            self.need_pairwise(&inst.results, repeat.carried);
+        }
+    }
+
+    /// For each node, whether a root needs it.
+    fn reachable(self) -> Vec<bool> {
+        let mut live = vec![false; self.latest_edge.len()];
+        let mut pending = self.roots;
+        while let Some(node) = pending.pop() {
+            if std::mem::replace(&mut live[node], true) {
+                continue;
+            }
+            let mut edge = self.latest_edge[node];
+            while let Some(&Edge { needed, earlier }) = self.edges.get(edge as usize) {
+                pending.push(needed as Node);
+                edge = earlier;
+            }
+        }
+        live
     }
 }
 
 struct Sweep {
     live: Vec<bool>,
-    next: usize,
+    /// The node of the next instruction in source order.
+    next_inst: Node,
 }
 
-/// Drops each of `values` from `first` on whose flag is unset.
-fn keep(values: &mut Values, first: usize, flags: &[bool]) {
-    let mut flags = std::iter::repeat_n(&true, first).chain(flags);
-    values.retain(|_| flags.next().copied().unwrap_or(true));
+/// Which operands the terminators of a block keep. Those past the end of a list all stay.
+#[derive(Clone, Copy, Default)]
+struct Kept<'a> {
+    by_yield: &'a [bool],
+    by_continue: &'a [bool],
+    by_break: &'a [bool],
+}
+
+fn retain(values: &mut Values, kept: &[bool]) {
+    let mut kept = kept.iter();
+    values.retain(|_| kept.next().copied().unwrap_or(true));
 }
 
 impl Sweep {
-    /// The flags say which operands a `yield`, and a `continue` and `break`, keep.
-    fn block(&mut self, block: &mut Block, yields: &[bool], jumps: (&[bool], &[bool])) {
+    fn liveness(&self, values: &[Value]) -> Vec<bool> {
+        values.iter().map(|value| self.live[value.index()]).collect()
+    }
+
+    /// It enters dead instructions too, to count the nodes in them.
+    fn block(&mut self, block: &mut Block, kept: Kept<'_>) {
         block.insts.retain_mut(|inst| {
-            let alive = self.live[self.next];
-            self.next += 1;
-            let flags = |values: &[Value]| {
-                values.iter().map(|value| self.live[value.index()]).collect::<Vec<_>>()
-            };
+            let is_live = self.live[self.next_inst];
+            self.next_inst += 1;
             match inst.op {
-                Opcode::Yield => keep(&mut inst.operands, 0, yields),
-                Opcode::Continue => keep(&mut inst.operands, 0, jumps.0),
-                Opcode::Break => keep(&mut inst.operands, 0, jumps.1),
+                Opcode::Yield => retain(&mut inst.operands, kept.by_yield),
+                Opcode::Continue => retain(&mut inst.operands, kept.by_continue),
+                Opcode::Break => retain(&mut inst.operands, kept.by_break),
                 Opcode::If => {
-                    let results = flags(&inst.results);
-                    keep(&mut inst.results, 0, &results);
-                    inst.regions.iter_mut().for_each(|region| self.block(region, &results, jumps));
+                    let results = self.liveness(&inst.results);
+                    retain(&mut inst.results, &results);
+                    self.regions(inst, Kept { by_yield: &results, ..kept });
                 }
-                Opcode::For | Opcode::Loop => {
-                    let (args, first) = (flags(carried(inst).0), carried(inst).1);
-                    let results =
-                        if inst.op == Opcode::For { args.clone() } else { flags(&inst.results) };
-                    keep(&mut inst.operands, first, &args);
-                    keep(&mut inst.regions[0].args, usize::from(inst.op == Opcode::For), &args);
-                    keep(&mut inst.results, 0, &results);
-                    self.block(&mut inst.regions[0], &[], (&args, &results));
-                }
-                _ => inst.regions.iter_mut().for_each(|region| self.block(region, &[], jumps)),
+                Opcode::For | Opcode::Loop => self.repeat(inst),
+                _ => self.regions(inst, Kept { by_yield: &[], ..kept }),
             }
-            alive
+            is_live
         });
+    }
+
+    fn regions(&mut self, inst: &mut Inst, kept: Kept<'_>) {
+        inst.regions.iter_mut().for_each(|region| self.block(region, kept));
+    }
+
+    fn repeat(&mut self, inst: &mut Inst) {
+        let carried = self.liveness(inst.as_loop().map_or(&[], |repeat| repeat.carried));
+        // A `for` gives all that it carries, read or not.
+        let results = match inst.op {
+            Opcode::For => carried.clone(),
+            _ => self.liveness(&inst.results),
+        };
+        inst.retain_carried(|position| carried[position]);
+        retain(&mut inst.results, &results);
+        self.regions(inst, Kept { by_yield: &[], by_continue: &carried, by_break: &results });
     }
 }

@@ -1,49 +1,61 @@
-//! Turns `a * b + c` into one `fma`, where nothing else uses the product.
+//! Turns a product and a sum into one `fma`, where nothing else uses the product.
+//!
+//! ```text
+//! a * b + c    =>    fma(a, b, c)
+//! a * b - c    =>    fma(a, b, -c)
+//! c - a * b    =>    fma(-a, b, c)
+//! ```
+//!
+//! The product itself is left for the removal of dead code.
 
-use super::{Specialization, rebuild, with_body};
-use crate::{Attrs, Function, Inst, Opcode, Value};
+use super::Specialization;
+use crate::{Attrs, Builder, Function, Inst, Opcode, Value};
 use rustc_hash::FxHashMap;
+
+/// The two factors of each product that has one use.
+type Products = FxHashMap<Value, [Value; 2]>;
 
 pub(super) fn multiply_add(function: &mut Function, launch: &Specialization<'_>) {
     if !launch.fuse {
         return;
     }
-    let mut uses = vec![0u32; function.types.len()];
-    function.body.walk(&mut |inst| inst.uses().for_each(|value| uses[value.index()] += 1));
-    let mut products: FxHashMap<Value, [Value; 2]> = FxHashMap::default();
-    with_body(function, |function, body| {
-        rebuild(body, &mut |mut inst, out| {
-            // An op with a chosen rounding must keep it.
-            match (inst.op, &inst.operands[..]) {
-                _ if inst.attrs != Attrs::default() => {}
-                (Opcode::MulF, &[a, b]) if uses[inst.results[0].index()] == 1 => {
-                    _ = products.insert(inst.results[0], [a, b])
-                }
-                (Opcode::AddF | Opcode::SubF, &[left, right]) => {
-                    let (subtracts, loc) = (inst.op == Opcode::SubF, inst.loc);
-                    let mut signed = |value: Value| match subtracts {
-                        true => function.append(
-                            out,
-                            Opcode::NegF,
-                            &[value],
-                            Attrs::default(),
-                            function.ty(value).clone(),
-                            loc,
-                        ),
-                        false => value,
-                    };
-                    let operands = match (products.get(&left), products.get(&right)) {
-                        (Some(&[a, b]), _) => Some([a, b, signed(right)]),
-                        (None, Some(&[a, b])) => Some([signed(a), b, left]),
-                        (None, None) => None,
-                    };
-                    if let Some(operands) = operands {
-                        inst = Inst { op: Opcode::Fma, operands: operands[..].into(), ..inst };
-                    }
-                }
-                _ => {}
-            }
-            out.push(inst);
-        });
+    let products = products_with_one_use(function);
+    if products.is_empty() {
+        return;
+    }
+    function.rewrite(|b, inst| match fused_operands(b, &inst, &products) {
+        Some(operands) => {
+            b.push(Inst { op: Opcode::Fma, operands: operands[..].into(), ..inst });
+        }
+        None => b.push(inst),
     });
+}
+
+/// An op that has a chosen rounding, or flushes to zero, must stay as it is.
+fn is_plain(inst: &Inst, ops: &[Opcode]) -> bool {
+    ops.contains(&inst.op) && inst.attrs == Attrs::default()
+}
+
+fn products_with_one_use(function: &Function) -> Products {
+    let mut uses = vec![0u32; function.types.len()];
+    let mut products = Products::default();
+    function.body.walk(&mut |inst| {
+        inst.uses().for_each(|value| uses[value.index()] += 1);
+        if is_plain(inst, &[Opcode::MulF]) {
+            products.extend(inst.binary().map(|factors| (inst.result(), factors)));
+        }
+    });
+    products.retain(|product, _| uses[product.index()] == 1);
+    products
+}
+
+/// The operands of an `fma` that does what `sum` does, if it adds or subtracts one of `products`.
+fn fused_operands(b: &mut Builder<'_>, sum: &Inst, products: &Products) -> Option<[Value; 3]> {
+    let [left, right] = sum.binary().filter(|_| is_plain(sum, &[Opcode::AddF, Opcode::SubF]))?;
+    let mut with_sign = |value| if sum.op == Opcode::SubF { b.neg(value) } else { value };
+    if let Some(&[x, y]) = products.get(&left) {
+        return Some([x, y, with_sign(right)]);
+    }
+    let &[x, y] = products.get(&right)?;
+    Some([with_sign(x), y, left])
 }

@@ -1,8 +1,8 @@
 //! Edits that remove ops, operands and parameters.
 
-use super::stand_in::{Source, StandIns};
+use super::stand_in::{Source, stand_in, stand_in_for};
 use super::{Places, Replacements, substitute, used_values};
-use crate::{Block, Effect, Function, Inst, Lane, Opcode, Type, Value, passes::rebuild};
+use crate::{Block, Builder, Effect, Function, Inst, Lane, Type, Value};
 use rustc_hash::FxHashSet;
 use std::mem::take;
 
@@ -25,45 +25,52 @@ fn size(block: &Block) -> (usize, usize) {
 
 fn drop_ops(function: &mut Function, places: &mut Places, source: Source) {
     let before = function.clone();
-    let mut body = Block { insts: take(&mut function.body.insts), ..Block::default() };
-    let mut stand_ins = Vec::new();
-    let mut replacements = Replacements::default();
-    let mut fresh = FxHashSet::default();
-    // An op with regions goes only with all that is in them, so a run of places means the same
-    // wherever it starts.
-    let is_empty = |region: &Block, fresh: &FxHashSet<Value>| {
-        let code = &region.insts[..region.insts.len() - 1];
-        code.iter().all(|inst| inst.results.first().is_some_and(|value| fresh.contains(value)))
-    };
-    rebuild(&mut body, &mut |inst, insts| {
-        let picked = inst.op.info().effect != Effect::Terminator && places.pick();
-        if !picked || !inst.regions.iter().all(|region| is_empty(region, &fresh)) {
-            return insts.push(inst);
-        }
-        for &result in &inst.results {
-            let ty = function.ty(result).clone();
-            let mut source = StandIns { function, insts: &mut stand_ins, source, loc: inst.loc };
-            replacements.insert(result, source.value(&ty));
-        }
-        fresh.extend(stand_ins.iter().map(|inst: &Inst| inst.results[0]));
-        insts.append(&mut stand_ins);
-    });
-    substitute(&mut body, &replacements);
+    let stand_ins = replace_by_stand_ins(function, places, source);
 
     let needed_before = used_values(&before.body);
-    sweep(&mut body, &mut FxHashSet::default(), &|inst| {
-        let pure = matches!(inst.op.info().effect, Effect::Pure | Effect::Partial);
-        let orphan = pure && inst.results.iter().any(|value| needed_before.contains(value));
-        inst.results.iter().any(|value| fresh.contains(value))
-            || (source == Source::Constants && orphan)
+    sweep(&mut function.body, &mut FxHashSet::default(), &|inst| {
+        let is_pure = matches!(inst.op.info().effect, Effect::Pure | Effect::Partial);
+        let is_orphan = is_pure && inst.results.iter().any(|value| needed_before.contains(value));
+        inst.results.iter().any(|value| stand_ins.contains(value))
+            || (source == Source::Constants && is_orphan)
     });
-    let used = used_values(&body);
-    function.body.insts = body.insts;
+    let used = used_values(&function.body);
     function.body.args.retain(|arg| arg.index() < before.types.len() || used.contains(arg));
     // Stand-ins can outnumber what they replace.
     if size(&function.body) >= size(&before.body) {
         *function = before;
     }
+}
+
+/// Drops the ops that `places` picks, and returns the results of the ops that stand in for them.
+fn replace_by_stand_ins(
+    function: &mut Function,
+    places: &mut Places,
+    source: Source,
+) -> FxHashSet<Value> {
+    let mut replacements = Replacements::default();
+    let mut stand_ins = FxHashSet::default();
+    function.rewrite(|b, inst| {
+        // An op with regions goes only with all that is in them, so a run of places means the same
+        // wherever it starts.
+        let is_stand_in = |it: &Inst| it.results.first().is_some_and(|it| stand_ins.contains(it));
+        let is_empty = |region: &Block| region.insts.iter().rev().skip(1).all(is_stand_in);
+        let picked = inst.op.info().effect != Effect::Terminator && places.pick();
+        if !picked || !inst.regions.iter().all(is_empty) {
+            return b.push(inst);
+        }
+        let code = b.collect(|b| {
+            for &result in &inst.results {
+                replacements.insert(result, stand_in_for(b, result, source));
+            }
+        });
+        for inst in code {
+            stand_ins.insert(inst.result());
+            b.push(inst);
+        }
+    });
+    substitute(&mut function.body, &replacements);
+    stand_ins
 }
 
 /// Removes ops that are `disposable` and whose results nothing that stays uses.
@@ -85,27 +92,22 @@ pub fn store_and_return(function: &mut Function, places: &mut Places) {
     for (position, inst) in function.body.insts.iter().enumerate() {
         if let Some(&value) = inst.results.first()
             && let Type::Tile(tile) = function.ty(value)
-            && let Lane::Num(elem) = tile.lane
+            && let Lane::Num(_) = tile.lane
             && places.pick()
         {
-            cut.get_or_insert((
-                position,
-                value,
-                Type::tile(Lane::Ptr(elem), &tile.shape),
-                inst.loc,
-            ));
+            cut.get_or_insert((position, value, inst.loc));
         }
     }
-    let Some((position, value, pointers, loc)) = cut else { return };
+    let Some((position, value, loc)) = cut else { return };
     let before = function.clone();
-    let mut insts = take(&mut function.body.insts);
-    let end = insts.drain(position + 1..).next_back();
-    let source = Source::Parameters;
-    let pointers = StandIns { function, insts: &mut insts, source, loc }.value(&pointers);
-    let operands = [pointers, value];
-    function.append(&mut insts, Opcode::StorePtr, &operands, Default::default(), Type::Token, loc);
-    insts.extend(end);
-    function.body.insts = insts;
+
+    let mut b = Builder::new(function, loc);
+    let pointers = Type::tile(Lane::Ptr(b.elem(value)), &b.shape(value));
+    let pointers = stand_in(&mut b, &pointers, Source::Parameters);
+    b.store_pointers(pointers, value);
+    let store = b.finish();
+    let terminator = function.body.insts.len() - 1;
+    function.body.insts.splice(position + 1..terminator, store);
     if size(&function.body) >= size(&before.body) {
         *function = before;
     }
@@ -114,17 +116,16 @@ pub fn store_and_return(function: &mut Function, places: &mut Places) {
 /// Drops ops whose results have the types of operands, which take their place. This shortens a
 /// chain whose ends both matter, such as from a load to a store.
 pub fn forward(function: &mut Function, places: &mut Places) {
-    let Function { body, types, .. } = function;
     let mut replacements = Replacements::default();
-    rebuild(body, &mut |inst, insts| {
-        let like = |result: &Value| inst.uses().find(|v| types[v.index()] == types[result.index()]);
+    function.rewrite(|b, inst| {
+        let like = |&result: &Value| inst.uses().find(|&operand| b.ty(operand) == b.ty(result));
         let operands: Option<Vec<_>> = inst.results.iter().map(like).collect();
         match operands.filter(|operands| !operands.is_empty() && places.pick()) {
             Some(operands) => replacements.extend(inst.results.iter().copied().zip(operands)),
-            None => insts.push(inst),
+            None => b.push(inst),
         }
     });
-    substitute(body, &replacements);
+    substitute(&mut function.body, &replacements);
 }
 
 pub fn drop_optional_operands(function: &mut Function, places: &mut Places) {

@@ -1,48 +1,53 @@
 //! Edits that take control flow apart.
 
-use super::stand_in::{Source, StandIns};
-use super::{Places, Replacements, substitute};
-use crate::{Block, Effect, Function, Inst, Opcode, Value, Values, passes::rebuild};
-use std::mem::take;
+use super::stand_in::{Source, stand_in_for};
+use super::{Places, Replacements, substitute, used_values};
+use crate::{Block, Builder, Function, Inst, Opcode, Value, Values};
+use rustc_hash::FxHashSet;
 
 /// Replaces ops by the code of their region number `side`, run once.
 pub fn flatten(function: &mut Function, places: &mut Places, side: usize) {
-    let mut body = Block { insts: take(&mut function.body.insts), ..Block::default() };
     let mut replacements = Replacements::default();
-    rebuild(&mut body, &mut |mut inst, insts| {
+    function.rewrite(|b, mut inst| {
         if side >= inst.regions.len() || !places.pick() {
-            return insts.push(inst);
+            return b.push(inst);
         }
+        let arguments = first_arguments(b, &inst, side);
         let mut region = inst.regions.swap_remove(side);
-        let mut stand_in = |value: Value, insts: &mut Vec<Inst>| {
-            let ty = function.ty(value).clone();
-            StandIns { function, insts, source: Source::Constants, loc: inst.loc }.value(&ty)
-        };
-        let starts: Values = match inst.op {
-            Opcode::For => inst.operands[..1].iter().chain(&inst.operands[3..]).copied().collect(),
-            Opcode::Loop => inst.operands.clone(),
-            _ => region.args.iter().map(|&arg| stand_in(arg, insts)).collect(),
-        };
-        replacements.extend(region.args.iter().copied().zip(starts));
+        replacements.extend(region.args.iter().copied().zip(arguments));
 
         let exit = region.insts.pop().filter(|exit| gives_results(inst.op, exit.op));
         if inst.op != Opcode::If {
-            // Jumps have nowhere to go now, so their branches fall through.
-            for_each_jump(&mut region, &mut |results, branch| {
-                let Some(jump) = branch.insts.pop() else { return };
-                let values: Values =
-                    results.iter().map(|&v| stand_in(v, &mut branch.insts)).collect();
-                branch.insts.push(Inst::new(Opcode::Yield, &values, jump.loc));
-            });
+            fall_through_jumps(b, &mut region);
         }
-        insts.append(&mut region.insts);
-        for (index, &result) in inst.results.iter().enumerate() {
-            let given = exit.as_ref().map(|exit| exit.operands[index]);
-            replacements.insert(result, given.unwrap_or_else(|| stand_in(result, insts)));
-        }
+        region.insts.into_iter().for_each(|inner| b.push(inner));
+        let results = exit.map_or_else(|| constants_for(b, &inst.results), |exit| exit.operands);
+        replacements.extend(inst.results.iter().copied().zip(results));
     });
-    substitute(&mut body, &replacements);
-    function.body.insts = body.insts;
+    substitute(&mut function.body, &replacements);
+}
+
+fn constants_for(b: &mut Builder<'_>, values: &[Value]) -> Values {
+    values.iter().map(|&value| stand_in_for(b, value, Source::Constants)).collect()
+}
+
+/// What region number `side` of `inst` is entered with the first time, or else stand-ins.
+fn first_arguments(b: &mut Builder<'_>, inst: &Inst, side: usize) -> Values {
+    let Some(repeat) = inst.as_loop() else { return constants_for(b, &inst.regions[side].args) };
+    let start = inst.as_for().map(|counted| counted.bounds.start);
+    start.into_iter().chain(repeat.initial.iter().copied()).collect()
+}
+
+/// Without its loop a jump has nowhere to go, so its branch yields stand-ins instead.
+fn fall_through_jumps(b: &mut Builder<'_>, body: &mut Block) {
+    for_each_jump(body, &mut |results, branch| {
+        let Some(jump) = branch.insts.pop() else { return };
+        branch.insts.extend(b.collect(|b| {
+            let values = constants_for(b, results);
+            b.set_loc(jump.loc);
+            b.end(Opcode::Yield, &values);
+        }));
+    });
 }
 
 fn gives_results(owner: Opcode, terminator: Opcode) -> bool {
@@ -77,34 +82,39 @@ fn remove_from_exits(owner: &mut Inst, terminator: Opcode, index: usize) {
 
 /// Drops values that go round a loop, which keep their first value, and results of `if` and `loop`.
 pub fn drop_carried(function: &mut Function, places: &mut Places) {
-    let used = super::used_values(&function.body);
+    let used = used_values(&function.body);
     let mut replacements = Replacements::default();
     function.body.walk_mut(&mut |inst| {
-        if inst.op.info().effect != Effect::Regions {
-            return;
+        let carried = inst.as_loop().map_or(0, |repeat| repeat.carried.len());
+        for position in (0..carried).rev().filter(|_| places.pick()) {
+            stop_carrying(inst, position, &mut replacements);
         }
-        let (bounds, counters) = if inst.op == Opcode::For { (3, 1) } else { (0, 0) };
-        if matches!(inst.op, Opcode::For | Opcode::Loop) {
-            for index in (0..inst.operands.len() - bounds).rev().filter(|_| places.pick()) {
-                let first = inst.operands.remove(bounds + index);
-                replacements.insert(inst.regions[0].args.remove(counters + index), first);
-                if inst.op == Opcode::For {
-                    replacements.insert(inst.results.remove(index), first);
-                }
-                remove_from_exits(inst, Opcode::Continue, index);
-            }
-        }
-        let exit = match inst.op {
-            Opcode::If => Opcode::Yield,
-            Opcode::Loop => Opcode::Break,
-            _ => return,
-        };
-        for index in (0..inst.results.len()).rev() {
-            if !used.contains(&inst.results[index]) && places.pick() {
-                inst.results.remove(index);
-                remove_from_exits(inst, exit, index);
-            }
-        }
+        drop_unused_results(inst, &used, places);
     });
     substitute(&mut function.body, &replacements);
+}
+
+fn stop_carrying(inst: &mut Inst, position: usize, replacements: &mut Replacements) {
+    let Some(repeat) = inst.as_loop() else { return };
+    let initial = repeat.initial[position];
+    replacements.insert(repeat.carried[position], initial);
+    inst.retain_carried(|other| other != position);
+    if inst.op == Opcode::For {
+        replacements.insert(inst.results.remove(position), initial);
+    }
+    remove_from_exits(inst, Opcode::Continue, position);
+}
+
+fn drop_unused_results(inst: &mut Inst, used: &FxHashSet<Value>, places: &mut Places) {
+    let exit = match inst.op {
+        Opcode::If => Opcode::Yield,
+        Opcode::Loop => Opcode::Break,
+        _ => return,
+    };
+    for position in (0..inst.results.len()).rev() {
+        if !used.contains(&inst.results[position]) && places.pick() {
+            inst.results.remove(position);
+            remove_from_exits(inst, exit, position);
+        }
+    }
 }

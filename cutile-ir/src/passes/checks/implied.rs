@@ -1,18 +1,25 @@
-//! Finds the checks that cannot fail.
+//! Removes the checks that hold in every launch: by the ranges of their operands, by an earlier
+//! check, or by the `if` or `for` around them.
+//!
+//! ```text
+//! for i in 0..n {                for i in 0..n {
+//!     assert i < n
+//!     assert j < n        =>         assert j < n
+//!     assert j < n
+//! }                              }
+//! ```
 
 use crate::{
-    Block, Function, Opcode, Predicate, Value,
+    Block, Function, Inst, Opcode, Predicate, Signedness, Value,
     analysis::{Ranges, ends_in_jump},
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// Removes the checks that hold in every launch: by the ranges of their operands, by an earlier
-/// check, or by the `if` or `for` around them.
 pub fn remove_implied(function: &mut Function) {
     let mut implied = Implied {
         ranges: Ranges::of(function),
         holding: FxHashSet::default(),
-        claims: FxHashMap::default(),
+        comparisons: FxHashMap::default(),
     };
     implied.block(&mut function.body, None);
 }
@@ -21,54 +28,72 @@ pub fn remove_implied(function: &mut Function) {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Claim {
     Holds(Value),
-    Less { left: Value, right: Value, signed: bool },
+    Less { left: Value, right: Value, sign: Signedness },
 }
 
 struct Implied {
     ranges: Ranges,
+    /// The claims that are true at the instruction being visited.
     holding: FxHashSet<Claim>,
-    claims: FxHashMap<Value, Claim>,
+    /// The claim of each `<` so far.
+    comparisons: FxHashMap<Value, Claim>,
 }
 
 impl Implied {
-    fn claim(&self, condition: Value) -> Claim {
-        self.claims.get(&condition).copied().unwrap_or(Claim::Holds(condition))
-    }
-
     /// `given` holds throughout `block`.
     fn block(&mut self, block: &mut Block, given: Option<Claim>) {
-        let mut learned: Vec<Claim> =
-            given.into_iter().filter(|&claim| self.holding.insert(claim)).collect();
+        let mut learned = Vec::new();
+        self.learn(given, &mut learned);
         block.insts.retain_mut(|inst| {
-            let (mut inside, mut after) = (None, None);
-            match inst.op {
-                Opcode::Assert => {
-                    let (range, claim) =
-                        (self.ranges.get(inst.operands[0]), self.claim(inst.operands[0]));
-                    if range.is_some_and(|range| range.min == 1) || self.holding.contains(&claim) {
-                        return false;
-                    }
-                    after = Some(claim);
-                }
-                Opcode::CmpI if inst.attrs.predicate == Some(Predicate::Lt) => {
-                    let (left, right, signed) =
-                        (inst.operands[0], inst.operands[1], inst.attrs.signed);
-                    self.claims.insert(inst.results[0], Claim::Less { left, right, signed });
-                }
-                Opcode::For => {
-                    let (left, right) = (inst.regions[0].args[0], inst.operands[1]);
-                    inside = Some(Claim::Less { left, right, signed: !inst.attrs.unsigned_bounds });
-                }
-                Opcode::If => {
-                    inside = Some(self.claim(inst.operands[0]));
-                    after = inside.filter(|_| ends_in_jump(&inst.regions[1]));
-                }
-                _ => {}
+            if self.is_implied_check(inst) {
+                return false;
             }
+            self.note_comparison(inst);
+            let mut inside = self.true_in_first_region(inst);
             inst.regions.iter_mut().for_each(|region| self.block(region, inside.take()));
-            learned.extend(after.filter(|&claim| self.holding.insert(claim)));
+            self.learn(self.true_after(inst), &mut learned);
             true
         });
         learned.iter().for_each(|claim| _ = self.holding.remove(claim));
+    }
+
+    /// Adds a claim that is new to `learned` too, so that it can be forgotten at its block's end.
+    fn learn(&mut self, claim: Option<Claim>, learned: &mut Vec<Claim>) {
+        learned.extend(claim.filter(|&claim| self.holding.insert(claim)));
+    }
+
+    fn claim(&self, condition: Value) -> Claim {
+        self.comparisons.get(&condition).copied().unwrap_or(Claim::Holds(condition))
+    }
+
+    fn note_comparison(&mut self, inst: &Inst) {
+        if inst.op == Opcode::CmpI
+            && inst.attrs.predicate == Some(Predicate::Lt)
+            && let Some([left, right]) = inst.binary()
+        {
+            let sign = Signedness::of(inst.attrs.signed);
+            self.comparisons.insert(inst.result(), Claim::Less { left, right, sign });
+        }
+    }
+
+    fn is_implied_check(&self, inst: &Inst) -> bool {
+        let (Opcode::Assert, Some(condition)) = (inst.op, inst.condition()) else { return false };
+        self.ranges.get(condition).is_some_and(|range| range.min == 1)
+            || self.holding.contains(&self.claim(condition))
+    }
+
+    fn true_in_first_region(&self, inst: &Inst) -> Option<Claim> {
+        if let Some(counted) = inst.as_for() {
+            let right = counted.bounds.end;
+            return Some(Claim::Less { left: counted.counter, right, sign: counted.sign });
+        }
+        Some(self.claim(inst.as_branch()?.condition))
+    }
+
+    /// Control gets past a check, or past an `if` whose `else` jumps away, only if the condition holds.
+    fn true_after(&self, inst: &Inst) -> Option<Claim> {
+        let guards = inst.op == Opcode::Assert
+            || inst.as_branch().is_some_and(|branch| ends_in_jump(branch.otherwise));
+        inst.condition().filter(|_| guards).map(|condition| self.claim(condition))
     }
 }
