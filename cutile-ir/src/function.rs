@@ -1,7 +1,7 @@
 //! Modules, functions, blocks and instructions: a tree of ops in SSA form.
 
 use crate::{Attrs, Elem, EntryHints, Field, Loc, Locations, Opcode, Payload, Rounding, Type};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 /// An SSA value of one function. Its type is in [`Function::types`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -109,9 +109,12 @@ impl Block {
 
     /// Whether any instruction is `wanted`, those in regions included.
     pub fn any(&self, wanted: impl Fn(&Inst) -> bool) -> bool {
-        let mut found = false;
-        self.walk(&mut |inst| found |= wanted(inst));
-        found
+        self.any_by_reference(&wanted)
+    }
+
+    fn any_by_reference(&self, wanted: &impl Fn(&Inst) -> bool) -> bool {
+        let in_regions = |inst: &Inst| inst.regions.iter().any(|it| it.any_by_reference(wanted));
+        self.insts.iter().any(|inst| wanted(inst) || in_regions(inst))
     }
 
     /// As [`walk`](Self::walk), to rewrite them.
@@ -153,33 +156,6 @@ impl Function {
     /// The type of one of this function's values.
     pub fn ty(&self, value: Value) -> &Type {
         &self.types[value.index()]
-    }
-
-    /// Appends to `insts` an instruction with one fresh result.
-    pub fn append(
-        &mut self,
-        insts: &mut Vec<Inst>,
-        op: Opcode,
-        operands: &[Value],
-        attrs: Attrs,
-        ty: Type,
-        loc: Loc,
-    ) -> Value {
-        let result = self.new_value(ty);
-        insts.push(Inst { attrs, results: smallvec![result], ..Inst::new(op, operands, loc) });
-        result
-    }
-
-    /// Appends to `insts` a constant with `bits` in every lane.
-    pub fn append_splat(&mut self, insts: &mut Vec<Inst>, bits: u64, ty: Type, loc: Loc) -> Value {
-        self.append(
-            insts,
-            Opcode::Constant,
-            &[],
-            Payload::Constant(smallvec![bits]).into(),
-            ty,
-            loc,
-        )
     }
 }
 

@@ -1,7 +1,7 @@
 //! `disasm`, `replay` and `reduce`.
 
 use crate::home::Home;
-use cutile_ir::{Function, Inst, Opcode, Version, bytecode};
+use cutile_ir::{Builder, Function, Opcode, Version, bytecode};
 use cutile_runtime::__private::tools;
 use std::{fs, io::Write};
 
@@ -10,16 +10,16 @@ fn long_kernel(home: &Home) -> Function {
     let mut function = home.sample().build();
     let at = function.body.insts.iter().position(|inst| inst.op == Opcode::MulF).unwrap();
     let last = function.body.insts[at].clone();
-    let (mut value, factor) = (last.operands[0], last.operands[1]);
-    let mut chain: Vec<Inst> = Vec::new();
+    let [mut value, factor] = last.binary().unwrap();
+    let mut b = Builder::new(&mut function, last.loc);
     for step in 0..240 {
-        let (op, operands) = match step {
-            117 => (Opcode::Tanh, &[value][..]),
-            _ => ([Opcode::AddF, Opcode::MulF][step % 2], &[value, factor][..]),
+        value = match step {
+            117 => b.unary(Opcode::Tanh, value),
+            _ if step % 2 == 0 => b.add(value, factor),
+            _ => b.mul(value, factor),
         };
-        let ty = function.ty(factor).clone();
-        value = function.append(&mut chain, op, operands, Default::default(), ty, last.loc);
     }
+    let chain = b.finish();
     function.body.insts[at].operands[0] = value;
     function.body.insts.splice(at..at, chain);
     function

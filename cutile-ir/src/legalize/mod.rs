@@ -8,13 +8,23 @@
 //! Each workaround is a file of this folder, with a line in [`WORKAROUNDS`], a text file of before
 //! and after in `tests/legalize/`, and a row in `docs/tile-ir.md`.
 
+mod bits;
+mod clustered_mma;
+mod gather_index_width;
 mod handed_on;
+mod integer_abs;
 mod lanewise;
+mod local_views;
+mod pack_by_shifts;
 mod permuted_bounds;
 mod scans;
 mod signed_loops;
+mod single_extract;
 mod small_accesses;
 mod target;
+mod tf32_async_copy;
+mod tf32_padding;
+mod tma_accumulator;
 
 pub use target::{ParseReleaseError, Release, Target};
 
@@ -26,12 +36,24 @@ use std::ops::RangeInclusive;
 
 /// Every workaround, in the order in which they run. Each sees the code that earlier ones built.
 pub static WORKAROUNDS: &[&Workaround] = &[
+    &clustered_mma::WORKAROUND,
+    &tma_accumulator::WORKAROUND,
+    &tf32_async_copy::WORKAROUND,
+    // After those two, which split loads so that whole tiles need no padding.
+    &tf32_padding::WORKAROUND,
+    &gather_index_width::WORKAROUND,
+    &single_extract::WORKAROUND,
+    &pack_by_shifts::WORKAROUND,
+    &integer_abs::WORKAROUND,
     &scans::WORKAROUND,
+    // After the loads are split, which adds promises of staying in bounds.
     &permuted_bounds::WORKAROUND,
     &handed_on::WORKAROUND,
     &signed_loops::WORKAROUND,
     // After all that regroup lanes or make accesses.
     &small_accesses::WORKAROUND,
+    // Last, since any other may put an access in a new block.
+    &local_views::WORKAROUND,
 ];
 
 /// A way round one fault of `tileiras`.
@@ -46,7 +68,7 @@ pub struct Workaround {
     pub fault: &'static str,
     /// The architectures that it is for.
     pub archs: RangeInclusive<Arch>,
-    /// The releases on which the fault was seen.
+    /// The releases on which the fault was seen, where their full numbers are known.
     pub seen_in: &'static [Release],
     /// The releases that are known not to have the fault.
     pub absent_from: &'static [RangeInclusive<Release>],

@@ -1,103 +1,100 @@
-//! Chooses the hints that the user left out, where `tileiras`'s own choice is slow or crashes it.
+//! Chooses the hints that the user left out, where `tileiras`'s own choice is slow.
+//!
+//! TMA goes through shared memory, which only pays where tensor cores read the tile from there. And
+//! the four warps that a thread block has by default run out of registers for a large accumulator.
+//!
+//! ```text
+//! load view[i]    =>    load view[i] hints<allow_tma = false>     in a kernel with no `mma`
+//! entry           =>    entry hints<worker_warps = 8>             with an `mma` of 128 x 256
+//! ```
 
-use super::Specialization;
-use crate::{AccessHints, Arch, Block, Elem, EntryHints, Function, Inst, Opcode, Payload, Value};
+use super::{Specialization, interior};
+use crate::{AccessHints, Arch, EntryHints, Function, Inst, Opcode, Payload};
+use rustc_hash::FxHashSet;
 
 /// With this many accumulator elements in a thread block, four warps run out of registers.
 const LARGE_ACCUMULATOR: u64 = 128 * 256;
 
 pub(super) fn choose(function: &mut Function, launch: &Specialization<'_>) {
-    let mut hints = launch.hints;
-    let mut accumulated = 0;
-    function.body.walk(&mut |inst| {
-        if inst.op.is_mma() {
-            accumulated += accumulator_elements(function, inst);
-        }
-    });
-    hints.ctas = hints.ctas.filter(|_| accumulated == 0 || can_split_products(&function.body));
-    if accumulated / u64::from(hints.ctas.unwrap_or(1).max(1)) >= LARGE_ACCUMULATOR {
-        hints.worker_warps.get_or_insert(8);
-    }
-    function.hints = vec![hints];
-    function
-        .hints
-        .retain(|hints| *hints != EntryHints { arch: hints.arch, ..EntryHints::default() });
+    function.hints = vec![launch.hints];
+    choose_worker_warps(function);
 
-    // TMA goes through shared memory, which only pays where tensor cores read the tile from there.
-    let accumulators = (accumulated > 0).then(|| accumulators_in_memory(&function.body));
-    let tf32_loads = tf32_loads_before_hopper(function, hints.arch);
+    let multiplies = function.body.any(|inst| inst.op.is_mma());
     function.body.walk_mut(&mut |inst| {
-        let mut chosen = match &inst.attrs.payload {
-            Payload::Hints(given) => given[0],
-            _ if matches!(inst.op, Opcode::LoadView | Opcode::StoreView) => AccessHints::default(),
-            _ => return,
-        };
-        let plain =
-            accumulators.as_ref().is_none_or(|spaces| spaces.contains(&inst.attrs.notes.space));
-        let plain = plain || inst.results.first().is_some_and(|tile| tf32_loads.contains(tile));
-        if plain && matches!(inst.op, Opcode::LoadView | Opcode::StoreView) {
-            chosen.allow_tma.get_or_insert(false);
+        let mut hints = access_hints(inst);
+        if !multiplies && may_use_tma(inst) {
+            hints.allow_tma = Some(false);
         }
-        let any = chosen != AccessHints::default();
-        inst.attrs.payload = if any {
-            Payload::Hints(vec![AccessHints { arch: hints.arch, ..chosen }])
-        } else {
-            Payload::None
-        };
+        set_access_hints(inst, hints, launch.hints.arch);
     });
+}
+
+/// Asks for eight warps where four would spill, and drops each set of hints that says nothing.
+pub(crate) fn choose_worker_warps(function: &mut Function) {
+    let mut accumulated = 0;
+    function.body.walk(&mut |inst| accumulated += accumulator_elements(function, inst));
+    for hints in &mut function.hints {
+        let thread_blocks = hints.ctas.unwrap_or(1).max(1);
+        if accumulated / u64::from(thread_blocks) >= LARGE_ACCUMULATOR {
+            hints.worker_warps.get_or_insert(8);
+        }
+    }
+    function.hints.retain(|hints| EntryHints { arch: None, ..*hints } != EntryHints::default());
 }
 
 /// The elements that an `mma` keeps in registers. Tensor cores sum 8-bit floats at low precision, so
 /// unless that will do, their sums are a second tile that is then added to the accumulator.
-fn accumulator_elements(function: &Function, mma: &Inst) -> u64 {
-    let tile = |value| function.ty(value).as_tile();
-    let is_narrow = tile(mma.operands[0]).is_some_and(|tile| tile.lane.elem().bits() == 8);
-    let twice = mma.op == Opcode::MmaF && is_narrow && !mma.attrs.fast_accumulate;
-    tile(mma.results[0]).map_or(0, |tile| tile.elements()) << u8::from(twice)
+fn accumulator_elements(function: &Function, inst: &Inst) -> u64 {
+    let Some(mma) = inst.as_mma() else { return 0 };
+    let elements = function.ty(mma.accumulator).as_tile().map_or(0, |tile| tile.elements());
+    let is_narrow = function.ty(mma.left).elem().is_some_and(|elem| elem.bits() == 8);
+    let has_second_tile = inst.op == Opcode::MmaF && is_narrow && !inst.attrs.fast_accumulate;
+    if has_second_tile { 2 * elements } else { elements }
 }
 
-/// The tiles of `tf32` that are loaded for a GPU with no TMA. `tileiras` crashes on the asynchronous
-/// copies that it puts in TMA's place.
-fn tf32_loads_before_hopper(function: &Function, arch: Option<Arch>) -> Vec<Value> {
-    let mut found = Vec::new();
-    if arch.is_some_and(|arch| arch.0 < 90) {
-        function.body.walk(&mut |inst| {
-            let is_tf32 = || function.ty(inst.results[0]).elem() == Some(Elem::TF32);
-            if inst.op == Opcode::LoadView && is_tf32() {
-                found.push(inst.results[0]);
-            }
-        });
-    }
-    found
-}
-
-/// Across several CTAs, `tileiras` hangs on an `mma` in a `loop`, and crashes on joining its parts.
-fn can_split_products(body: &Block) -> bool {
-    !body.any(|inst| match inst.op {
-        Opcode::Insert | Opcode::Cat => true,
-        Opcode::Loop => inst.regions[0].any(|inner| inner.op.is_mma()),
-        _ => false,
-    })
-}
-
-/// The tensors that an innermost loop with an `mma` both loads and stores. `tileiras` can crash on
-/// giving those to TMA.
-fn accumulators_in_memory(body: &Block) -> Vec<Option<u32>> {
-    let is_loop = |inst: &Inst| matches!(inst.op, Opcode::For | Opcode::Loop);
-    let mut found = Vec::new();
-    body.walk(&mut |outer| {
-        let Some(body) = outer.regions.first().filter(|_| is_loop(outer)) else { return };
-        if body.any(is_loop) || !body.any(|inst| inst.op.is_mma()) {
-            return;
+/// After the passes, turns TMA off for the `chosen` loads and stores that leave that open. They are
+/// then split as any other plain access was.
+pub(crate) fn avoid_tma(
+    function: &mut Function,
+    arch: Arch,
+    chosen: impl Fn(&Function, &Inst) -> bool,
+) {
+    // An access is known by its first result.
+    let mut accesses = FxHashSet::default();
+    function.body.walk(&mut |inst| {
+        if may_use_tma(inst) && chosen(function, inst) {
+            accesses.insert(inst.result());
         }
-        let (mut loaded, mut stored) = (Vec::new(), Vec::new());
-        body.walk(&mut |inst| match inst.op {
-            Opcode::LoadView => loaded.push(inst.attrs.notes.space),
-            Opcode::StoreView => stored.push(inst.attrs.notes.space),
-            _ => {}
-        });
-        loaded.retain(|space| stored.contains(space));
-        found.extend(loaded);
     });
-    found
+    if accesses.is_empty() {
+        return;
+    }
+    let is_chosen = |inst: &Inst| inst.results.first().is_some_and(|it| accesses.contains(it));
+    function.body.walk_mut(&mut |inst| {
+        if is_chosen(inst) {
+            let hints = AccessHints { allow_tma: Some(false), ..access_hints(inst) };
+            set_access_hints(inst, hints, Some(arch));
+        }
+    });
+    interior::split_where(function, is_chosen);
+}
+
+/// Whether it is for `tileiras` to say if `inst` uses TMA.
+fn may_use_tma(inst: &Inst) -> bool {
+    matches!(inst.op, Opcode::LoadView | Opcode::StoreView)
+        && access_hints(inst).allow_tma.is_none()
+}
+
+/// The hints of an access. The front end gives it one set at most.
+pub(super) fn access_hints(inst: &Inst) -> AccessHints {
+    match &inst.attrs.payload {
+        Payload::Hints(given) => given.first().copied().unwrap_or_default(),
+        _ => AccessHints::default(),
+    }
+}
+
+fn set_access_hints(inst: &mut Inst, hints: AccessHints, arch: Option<Arch>) {
+    if hints != AccessHints::default() {
+        inst.attrs.payload = Payload::Hints(vec![AccessHints { arch, ..hints }]);
+    }
 }

@@ -2,93 +2,98 @@
 //!
 //! Where the contiguous axis may end in the middle of a 16-byte load, `tileiras` tests each element
 //! by itself and waits for it, in every tile. Only the last tile along that axis needs the tests.
+//!
+//! ```text
+//! load view[i]    =>    if i < extent / 64 { load view[i] in_bounds } else { load view[i] }
+//! ```
+//!
+//! TMA does its own masking, so an access that may use it stays whole.
 
-use super::{definitions, rebuild, with_body};
+use super::defaults::access_hints;
 use crate::{
-    Assumption, Attrs, Block, Elem, Function, Inst, Opcode, Payload, Predicate, Type, Value,
-    ViewKind,
+    Assumption, Builder, Function, Inst, Payload, Predicate,
+    Signedness::Unsigned,
+    Type, Value, ViewKind,
+    analysis::{Definitions, Extent},
 };
 use rustc_hash::FxHashMap;
 
 const VECTOR_BYTES: u64 = 16;
 
-/// The tile axis of a view that is contiguous and ragged, with the tensor's extent along it.
-fn ragged_axis<'a>(
-    function: &Function,
-    view: &Inst,
-    definition: &impl Fn(Value) -> Option<&'a Inst>,
-) -> Option<(usize, Value)> {
-    let Type::View(ty) = function.ty(*view.results.first()?) else { return None };
-    let vector = VECTOR_BYTES / ty.tensor.elem.bytes() as u64;
-    let contiguous = |axis: &usize| {
-        ty.tensor.strides[ty.axes[*axis] as usize] == Some(1) && u64::from(ty.tile[*axis]) >= vector
-    };
-    let axis = (0..ty.tile.len()).find(contiguous).filter(|_| ty.kind == ViewKind::Partition)?;
-    let (before, rest) = ty.tensor.shape.split_at(ty.axes[axis] as usize);
-    let position =
-        rest[0].is_none().then(|| before.iter().filter(|extent| extent.is_none()).count())?;
-    let extent = definition(view.operands[0])?.operands[1 + position];
-    let harmless =
-        std::iter::successors(definition(extent), |inst| definition(*inst.operands.first()?)).any(
-            |inst| match inst.attrs.payload {
-                Payload::Assumption(Assumption::DivBy { divisor, .. }) => divisor >= vector,
-                Payload::Assumption(Assumption::Bounded { max, .. }) => {
-                    max.is_some_and(|max| max <= ty.tile[axis].into())
-                }
-                _ => false,
-            },
-        );
-    (!harmless).then_some((axis, extent))
+/// The tile axis of a view that is contiguous, and may end in the middle of a vector.
+#[derive(Clone, Copy)]
+struct RaggedAxis {
+    axis: usize,
+    /// The tile's extent along it.
+    tile: u32,
+    /// The tensor's extent along it.
+    extent: Value,
 }
 
-/// Splits each such access that does not use TMA into one for whole tiles and one for the last.
 pub(super) fn split(function: &mut Function) {
-    with_body(function, |function, body| {
-        let (definition, mut ragged) = (definitions(function, body), FxHashMap::default());
-        body.walk(&mut |inst| {
-            ragged.extend(
-                ragged_axis(function, inst, &definition).map(|found| (inst.results[0], found)),
-            )
-        });
-        drop(definition);
-        if ragged.is_empty() {
-            return;
-        }
-        rebuild(body, &mut |access, out| {
-            let view = usize::from(access.op == Opcode::StoreView);
-            let plain = matches!(&access.attrs.payload, Payload::Hints(hints) if hints[0].allow_tma == Some(false));
-            let found = access
-                .operands
-                .get(view)
-                .and_then(|view| Some((ragged.get(view)?, function.ty(*view).clone())));
-            let Some((&(axis, extent), Type::View(ty))) = found.filter(|_| plain) else {
-                return out.push(access);
-            };
+    split_where(function, |inst| access_hints(inst).allow_tma == Some(false));
+}
 
-            let (wide, loc) = (function.ty(extent).clone(), access.loc);
-            let tile = function.append_splat(out, ty.tile[axis].into(), wide.clone(), loc);
-            let whole_tiles =
-                function.append(out, Opcode::DivI, &[extent, tile], Attrs::default(), wide, loc);
-            let (operands, less) = (
-                [access.operands[view + 1 + axis], whole_tiles],
-                Attrs::compare(Predicate::Lt, false),
-            );
-            let whole =
-                function.append(out, Opcode::CmpI, &operands, less, Type::scalar(Elem::I1), loc);
-            let regions = [1 << axis, 0].map(|promise| {
-                let mut copy = access.clone();
-                copy.attrs.in_bounds |= promise;
-                copy.results
-                    .iter_mut()
-                    .for_each(|result| *result = function.new_value(function.ty(*result).clone()));
-                let end = Inst::new(Opcode::Yield, &copy.results, loc);
-                Block { insts: vec![copy, end], ..Block::default() }
-            });
-            out.push(Inst {
-                results: access.results,
-                regions: regions.into(),
-                ..Inst::new(Opcode::If, &[whole], loc)
-            });
-        });
+/// Splits each of the `chosen` accesses that has a ragged axis.
+pub(super) fn split_where(function: &mut Function, chosen: impl Fn(&Inst) -> bool) {
+    let definitions = Definitions::of(function);
+    let mut ragged = FxHashMap::default();
+    function.body.walk(&mut |inst| {
+        if let Some(access) = inst.view_access().filter(|_| chosen(inst)) {
+            let found = ragged_axis(function, &definitions, access.view);
+            ragged.extend(found.map(|found| (access.view, found)));
+        }
     });
+    if ragged.is_empty() {
+        return;
+    }
+    function.rewrite(|b, inst| {
+        let access = inst.view_access().filter(|_| chosen(&inst));
+        match access.and_then(|access| Some((access.index, *ragged.get(&access.view)?))) {
+            Some((index, ragged)) => split_access(b, &inst, index[ragged.axis], ragged),
+            None => b.push(inst),
+        }
+    });
+}
+
+fn ragged_axis(
+    function: &Function,
+    definitions: &Definitions<'_>,
+    view: Value,
+) -> Option<RaggedAxis> {
+    let Type::View(ty) = function.ty(view) else { return None };
+    if ty.kind != ViewKind::Partition {
+        return None;
+    }
+    let vector = VECTOR_BYTES / ty.tensor.elem.bytes() as u64;
+    let has_vectors = |&axis: &usize| {
+        ty.tensor.strides[ty.axes[axis] as usize] == Some(1) && u64::from(ty.tile[axis]) >= vector
+    };
+    let axis = (0..ty.tile.len()).find(has_vectors)?;
+    let Extent::Given(extent) = definitions.extent(view, axis)? else { return None };
+    let tile = ty.tile[axis];
+
+    // A promise about the extent is an `assume` on the way from the parameter to the tensor.
+    let earlier = |inst: &&Inst| definitions.get(*inst.operands.first()?);
+    let mut history = std::iter::successors(definitions.get(extent), earlier);
+    let needs_no_split = history.any(|inst| match inst.attrs.payload {
+        Payload::Assumption(Assumption::DivBy { divisor, .. }) => divisor >= vector,
+        Payload::Assumption(Assumption::Bounded { max: Some(max), .. }) => max <= tile.into(),
+        _ => false,
+    });
+    (!needs_no_split).then_some(RaggedAxis { axis, tile, extent })
+}
+
+/// Replaces `access`, whose index along the ragged axis is `index`.
+fn split_access(b: &mut Builder<'_>, access: &Inst, index: Value, ragged: RaggedAxis) {
+    let tile = b.number_like(ragged.tile.into(), ragged.extent);
+    let whole_tiles = b.div(ragged.extent, tile, Unsigned);
+    let wider = std::cmp::max_by_key(b.elem(index), b.elem(whole_tiles), |elem| elem.bits());
+    let [index, whole_tiles] = [index, whole_tiles].map(|value| b.convert(value, wider, Unsigned));
+    let is_whole = b.compare(Predicate::Lt, index, whole_tiles, Unsigned);
+
+    let mut unmasked = access.clone();
+    unmasked.attrs.in_bounds |= 1 << ragged.axis;
+    let results = b.if_else(is_whole, |b| b.copy(&unmasked), |b| b.copy(access));
+    b.define_all(&access.results, &results);
 }

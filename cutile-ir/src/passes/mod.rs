@@ -14,9 +14,10 @@ mod narrow;
 mod tokens;
 
 pub use arguments::Fact;
+pub(crate) use defaults::{avoid_tma, choose_worker_warps};
 
 use crate::{
-    Block, EntryHints, Function, Inst, Opcode, Value, VerifyError,
+    EntryHints, Function, VerifyError,
     analysis::{LaunchChecks, Proven, Site},
     verify_function,
 };
@@ -142,36 +143,4 @@ pub fn specialize(
 ) -> Result<Vec<Site>, BrokenIr> {
     SPECIALIZE.iter().try_for_each(|pass| pass.run(function, Some(launch)))?;
     Ok(Site::all(function))
-}
-
-/// Runs `rewrite` on the body, which is out of the function meanwhile so that both can change.
-fn with_body(function: &mut Function, rewrite: impl FnOnce(&mut Function, &mut Block)) {
-    let mut body = std::mem::take(&mut function.body);
-    rewrite(function, &mut body);
-    function.body = body;
-}
-
-/// Gives each instruction, those in its regions first, to `rewrite`, which appends what replaces it.
-pub(crate) fn rebuild(block: &mut Block, rewrite: &mut impl FnMut(Inst, &mut Vec<Inst>)) {
-    let room = Vec::with_capacity(block.insts.len() * 5 / 4);
-    for mut inst in std::mem::replace(&mut block.insts, room) {
-        inst.regions.iter_mut().for_each(|region| rebuild(region, rewrite));
-        rewrite(inst, &mut block.insts);
-    }
-}
-
-fn contains(function: &Function, op: Opcode) -> bool {
-    function.body.any(|inst| inst.op == op)
-}
-
-/// The instruction that defines each value, where one does.
-fn definitions<'a>(
-    function: &Function,
-    body: &'a Block,
-) -> impl Fn(Value) -> Option<&'a Inst> + use<'a> {
-    let mut table = vec![None; function.types.len()];
-    body.walk(&mut |inst| {
-        inst.results.iter().for_each(|result| table[result.index()] = Some(inst))
-    });
-    move |value| table.get(value.index()).copied().flatten()
 }

@@ -3,253 +3,211 @@
 //! Indices are `usize`, as in the rest of Rust, but a GPU's registers are 32 bits wide, its 64-bit
 //! division is very slow, and TMA takes 32-bit indices. Each value that fits gets a 32-bit *twin*,
 //! and ops use twins where all of their operands have one. The wide values then fall out as dead code.
+//!
+//! ```text
+//! sum = addi x, y : i64           sum32 = addi x32, y32 : i32
+//!                           =>    sum = exti sum32                  dead, unless something wide reads it
+//! offset pointer, sum             offset pointer, sum32
+//! ```
 
-use super::with_body;
 use crate::{
-    Assumption, Attrs, Block, Effect, Elem, Function, Inst, Lane, Loc, Opcode, Payload, Type,
-    Value, Values, analysis::Ranges, numeric,
+    Assumption, Bounds, Builder, Effect, Elem, ForLoop, Function, Inst, Opcode, Payload,
+    Signedness::Signed, Type, Value, Values, analysis::Ranges, numeric,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(super) fn to_32_bits(function: &mut Function) {
-    let ranges = Ranges::of(function);
-    with_body(function, |function, body| {
-        Narrower {
-            function,
-            ranges,
-            twins: FxHashMap::default(),
-            views: FxHashSet::default(),
-            same: FxHashMap::default(),
-        }
-        .block(body);
-    });
+    let mut narrower = Narrower {
+        ranges: Ranges::of(function),
+        twins: FxHashMap::default(),
+        narrow_views: FxHashSet::default(),
+    };
+    function.rewrite_top_down(|b, inst| narrower.inst(b, inst));
 }
 
-struct Narrower<'a> {
-    function: &'a mut Function,
+struct Narrower {
     ranges: Ranges,
     twins: FxHashMap<Value, Value>,
     /// The tensors and views whose extents and strides are 32 bits wide.
-    views: FxHashSet<Value>,
-    /// Values that turned out to be another.
-    same: FxHashMap<Value, Value>,
+    narrow_views: FxHashSet<Value>,
 }
 
-impl Narrower<'_> {
-    fn lane(&self, value: Value) -> Option<Lane> {
-        self.function.ty(value).as_tile().map(|tile| tile.lane)
-    }
+fn holds(b: &Builder<'_>, value: Value, elem: Elem) -> bool {
+    b.lane(value) == elem.into()
+}
 
-    fn is_wide(&self, value: Value) -> bool {
-        self.lane(value) == Some(Elem::I64.into())
-    }
+fn is_wide(b: &Builder<'_>, value: Value) -> bool {
+    holds(b, value, Elem::I64)
+}
 
-    fn narrow_type(&self, value: Value) -> Type {
-        Type::tile(Elem::I32, self.function.ty(value).as_tile().map_or(&[], |tile| &tile.shape))
+impl Narrower {
+    fn inst(&mut self, b: &mut Builder<'_>, mut inst: Inst) {
+        self.fold(b, &mut inst);
+        if let Some(twin) = self.truncated_twin(b, &inst) {
+            return b.define(inst.result(), twin);
+        }
+        self.use_twins(b, &mut inst);
+        let mut prologue = b.collect(|b| self.narrow_counter(b, &mut inst));
+        for region in &mut inst.regions {
+            b.rewrite_list(&mut region.insts, |b, inner| self.inst(b, inner));
+            region.insts.splice(..0, prologue.drain(..));
+        }
+        self.make_twins(b, inst);
     }
 
     fn never_negative(&self, values: &[Value]) -> bool {
         values.iter().all(|&value| self.ranges.get(value).is_some_and(|range| range.min >= 0))
     }
 
-    /// `values` with each wide one replaced by its twin, if all have one.
-    fn twins_of(&self, values: &[Value]) -> Option<Values> {
-        values
-            .iter()
-            .map(
-                |&value| {
-                    if self.is_wide(value) { self.twins.get(&value).copied() } else { Some(value) }
-                },
-            )
-            .collect()
+    /// The twin of a wide value, if it has one. Any other value stands for itself.
+    fn twin(&self, b: &Builder<'_>, value: Value) -> Option<Value> {
+        if is_wide(b, value) { self.twins.get(&value).copied() } else { Some(value) }
     }
 
-    fn truncate(&mut self, out: &mut Vec<Inst>, value: Value, loc: Loc) -> Value {
-        self.twins_of(&[value]).map_or_else(
-            || {
-                self.function.append(
-                    out,
-                    Opcode::TruncI,
-                    &[value],
-                    Attrs::default(),
-                    self.narrow_type(value),
-                    loc,
-                )
-            },
-            |twin| twin[0],
-        )
+    /// The [`twin`](Self::twin) of each of `values`, if all have one.
+    fn twins_of(&self, b: &Builder<'_>, values: &[Value]) -> Option<Values> {
+        values.iter().map(|&value| self.twin(b, value)).collect()
+    }
+
+    /// The low 32 bits of `value`, for a caller that knows it to fit them.
+    fn truncate(&self, b: &mut Builder<'_>, value: Value) -> Value {
+        self.twin(b, value).unwrap_or_else(|| b.convert(value, Elem::I32, Signed))
     }
 
     /// Defines `wide` from its twin.
-    fn widen(&mut self, twin: Value, wide: Value, loc: Loc) -> Inst {
+    fn widen(&mut self, b: &mut Builder<'_>, twin: Value, wide: Value) {
         self.twins.insert(wide, twin);
-        Inst {
-            attrs: Attrs::signed(true),
-            results: [wide][..].into(),
-            ..Inst::new(Opcode::ExtI, &[twin], loc)
-        }
-    }
-
-    fn block(&mut self, block: &mut Block) {
-        let out = &mut block.insts;
-        let room = Vec::with_capacity(2 * out.len());
-        for mut inst in std::mem::replace(out, room) {
-            inst.uses_mut()
-                .for_each(|value| *value = self.same.get(value).copied().unwrap_or(*value));
-            self.fold(&mut inst);
-            self.use_twins(out, &mut inst);
-            let widened_counter =
-                if inst.op == Opcode::For { self.narrow_counter(&mut inst) } else { None };
-            inst.regions.iter_mut().for_each(|region| self.block(region));
-            inst.regions
-                .iter_mut()
-                .zip(widened_counter)
-                .for_each(|(body, counter)| body.insts.insert(0, counter));
-
-            let fits = |result: &Value| {
-                self.is_wide(*result)
-                    && self.ranges.get(*result).is_some_and(|range| range.fits_i32())
-            };
-            let (fitting, loc): (Values, _) =
-                (inst.results.iter().copied().filter(fits).collect(), inst.loc);
-            match fitting
-                .first()
-                .and_then(|&result| Some((self.compute_narrow(out, &inst, result)?, result)))
-            {
-                Some((twin, result)) => out.push(self.widen(twin, result, loc)),
-                None => {
-                    out.push(inst);
-                    for result in fitting {
-                        let twin = self.truncate(out, result, loc);
-                        self.twins.insert(result, twin);
-                    }
-                }
-            }
-        }
+        let extended = b.convert(twin, Elem::I64, Signed);
+        b.define(wide, extended);
     }
 
     /// Makes a constant of an op that has only one possible result.
-    fn fold(&self, inst: &mut Inst) {
-        if let (&[result], Effect::Pure | Effect::Partial) =
-            (&inst.results[..], inst.op.info().effect)
-            && let (Some(known), Some(lane)) =
-                (self.ranges.get(result).and_then(|range| range.as_point()), self.lane(result))
+    fn fold(&self, b: &Builder<'_>, inst: &mut Inst) {
+        if let &[result] = &inst.results[..]
+            && matches!(inst.op.info().effect, Effect::Pure | Effect::Partial)
+            && let Some(known) = self.ranges.get(result).and_then(|range| range.as_point())
         {
-            let bits = [numeric::truncate(lane.elem(), known as u64)];
-            (inst.op, inst.operands, inst.attrs) =
-                (Opcode::Constant, Values::new(), Payload::Constant(bits.into()).into());
+            inst.op = Opcode::Constant;
+            inst.operands.clear();
+            let bits = numeric::truncate(b.elem(result), known as u64);
+            inst.attrs = Payload::Constant([bits].into()).into();
         }
+    }
+
+    /// The twin that `inst` computes over again, if it cuts a value that has one down to 32 bits.
+    fn truncated_twin(&self, b: &Builder<'_>, inst: &Inst) -> Option<Value> {
+        let gives_32_bits = inst.op == Opcode::TruncI && holds(b, inst.result(), Elem::I32);
+        self.twin(b, inst.unary().filter(|_| gives_32_bits)?)
     }
 
     /// Gives twins to an op whose own result is no wide integer.
-    fn use_twins(&mut self, out: &mut Vec<Inst>, inst: &mut Inst) {
-        let twins = self.twins_of(&inst.operands);
-        match (inst.op, twins) {
+    fn use_twins(&mut self, b: &mut Builder<'_>, inst: &mut Inst) {
+        let takes_twins = match inst.op {
             // Sign extension keeps unsigned order too.
-            (Opcode::CmpI | Opcode::Offset, Some(twins)) => inst.operands = twins,
-            (Opcode::IToF, Some(twins))
-                if inst.attrs.signed || self.never_negative(&inst.operands) =>
-            {
-                inst.operands = twins
+            Opcode::CmpI | Opcode::Offset | Opcode::TruncI | Opcode::MakeTensor => true,
+            Opcode::IToF => inst.attrs.signed || self.never_negative(&inst.operands),
+            _ => false,
+        };
+        if takes_twins && let Some(twins) = self.twins_of(b, &inst.operands) {
+            inst.operands = twins;
+            if inst.op == Opcode::MakeTensor {
+                self.narrow_views.insert(inst.result());
             }
-            (Opcode::TruncI, Some(twins))
-                if self.lane(inst.results[0]) == Some(Elem::I32.into()) =>
-            {
-                _ = self.same.insert(inst.results[0], twins[0])
+        } else if inst.viewed_tensor().is_some_and(|tensor| self.narrow_views.contains(&tensor)) {
+            self.narrow_views.insert(inst.result());
+        } else if inst.view_access().is_some_and(|it| self.narrow_views.contains(&it.view)) {
+            for index in inst.view_index_mut() {
+                *index = self.narrow_index(b, *index);
             }
-            (Opcode::TruncI, Some(twins)) => inst.operands = twins,
-            (Opcode::MakeTensor, Some(twins)) => {
-                inst.operands = twins;
-                self.views.insert(inst.results[0]);
-            }
-            (Opcode::MakePartition | Opcode::MakeStrided | Opcode::MakeGatherScatter, _)
-                if self.views.contains(&inst.operands[0]) =>
-            {
-                _ = self.views.insert(inst.results[0])
-            }
-            (Opcode::LoadView | Opcode::StoreView | Opcode::AtomicView, _) => {
-                // An index is below its count, so it fits wherever the extents do. It must be as wide
-                // as they are, too, or `tileiras` fails on some pipelined loads.
-                let view = usize::from(inst.op == Opcode::StoreView);
-                let end = inst.operands.len() - usize::from(inst.op == Opcode::AtomicView);
-                if self.views.contains(&inst.operands[view]) {
-                    for index in &mut inst.operands[view + 1..end] {
-                        *index = self.truncate(out, *index, inst.loc);
-                    }
-                }
-            }
-            _ => {}
         }
     }
 
-    /// Returns the op that gives the body its wide counter again.
-    fn narrow_counter(&mut self, inst: &mut Inst) -> Option<Inst> {
-        let (counter, bounds) = (inst.regions[0].args[0], &inst.operands[..3]);
-        let (twins, past_end) = (
-            self.twins_of(bounds)?,
-            self.ranges.get(bounds[1])?.max.saturating_add(self.ranges.get(bounds[2])?.max),
-        );
-        let signed_will_do = !inst.attrs.unsigned_bounds || self.never_negative(bounds);
-        if !self.is_wide(counter) || !signed_will_do || past_end > i32::MAX.into() {
+    /// An index is below its count, so it fits wherever the extents do. The scalar indices of an
+    /// access must have one type, while a gather's tile of positions may keep its own.
+    fn narrow_index(&self, b: &mut Builder<'_>, index: Value) -> Value {
+        match b.shape(index).is_empty() {
+            true => self.truncate(b, index),
+            false => self.twin(b, index).unwrap_or(index),
+        }
+    }
+
+    /// Makes a `for` count in 32 bits if it can, and builds what gives its body the wide counter.
+    fn narrow_counter(&mut self, b: &mut Builder<'_>, inst: &mut Inst) {
+        let Some(counted) = inst.as_for() else { return };
+        let Some(bounds) = self.narrow_bounds(b, counted) else { return };
+        let counter = counted.counter;
+        let twin = b.function_mut().new_value(Type::scalar(Elem::I32));
+        inst.set_counting(bounds, Signed, twin);
+        self.widen(b, twin, counter);
+    }
+
+    /// The twins of a wide loop's bounds, if a signed 32-bit counter cannot wrap between them.
+    fn narrow_bounds(&self, b: &Builder<'_>, counted: ForLoop<'_>) -> Option<Bounds> {
+        let Bounds { start, end, step } = counted.bounds;
+        let past_end = self.ranges.get(end)?.max.saturating_add(self.ranges.get(step)?.max);
+        let signed_will_do = counted.sign == Signed || self.never_negative(&[start, end, step]);
+        if !is_wide(b, counted.counter) || !signed_will_do || past_end > i32::MAX.into() {
             return None;
         }
-        inst.operands[..3].copy_from_slice(&twins);
-        inst.attrs.unsigned_bounds = false;
-        inst.regions[0].args[0] = self.function.new_value(Type::scalar(Elem::I32));
-        Some(self.widen(inst.regions[0].args[0], counter, inst.loc))
+        let twin = |bound| self.twin(b, bound);
+        Some(Bounds { start: twin(start)?, end: twin(end)?, step: twin(step)? })
+    }
+
+    /// Appends `inst`, or its 32-bit form, and gives a twin to each of its results that fits.
+    fn make_twins(&mut self, b: &mut Builder<'_>, inst: Inst) {
+        let fits = |&result: &Value| {
+            is_wide(b, result) && self.ranges.get(result).is_some_and(|range| range.fits_i32())
+        };
+        let fitting: Values = inst.results.iter().copied().filter(fits).collect();
+        if let Some(&result) = fitting.first()
+            && let Some(twin) = self.compute_narrow(b, &inst, result)
+        {
+            return self.widen(b, twin, result);
+        }
+        b.push(inst);
+        for result in fitting {
+            let twin = self.truncate(b, result);
+            self.twins.insert(result, twin);
+        }
     }
 
     /// The twin of `result`, where its op can be done in 32 bits.
-    fn compute_narrow(&mut self, out: &mut Vec<Inst>, inst: &Inst, result: Value) -> Option<Value> {
+    fn compute_narrow(&self, b: &mut Builder<'_>, inst: &Inst, result: Value) -> Option<Value> {
         let mut attrs = inst.attrs.clone();
         let operands = match (inst.op, &mut attrs.payload) {
             (Opcode::Constant, Payload::Constant(lanes)) => {
                 lanes.iter_mut().for_each(|lane| *lane = numeric::truncate(Elem::I32, *lane));
                 Values::new()
             }
-            (Opcode::ExtI, _) if self.lane(inst.operands[0]) == Some(Elem::I32.into()) => {
-                return Some(inst.operands[0]);
-            }
+            (Opcode::ExtI, _) if holds(b, inst.unary()?, Elem::I32) => return inst.unary(),
             (Opcode::Assume, Payload::Assumption(promise)) => {
-                if let (Assumption::Bounded { min, max }, Some(range)) =
-                    (promise, self.ranges.get(result))
-                {
-                    (*min, *max) = (Some(range.min), Some(range.max));
+                // The bounds that were promised may not fit 32 bits, though those of the range do.
+                if let Assumption::Bounded { min, max } = promise {
+                    let range = self.ranges.get(result)?;
+                    *min = Some(range.min);
+                    *max = Some(range.max);
                 }
-                [self.truncate(out, inst.operands[0], inst.loc)][..].into()
+                Values::from_slice(&[self.truncate(b, inst.unary()?)])
             }
-            (Opcode::DivI | Opcode::RemI, _) if self.never_negative(&inst.operands) => {
-                self.twins_of(&inst.operands)?
-            }
-            (Opcode::ShlI | Opcode::ShrI, _)
-                if self.never_negative(&inst.operands)
-                    && self.ranges.get(inst.operands[1])?.max < 32 =>
-            {
-                self.twins_of(&inst.operands)?
-            }
-            (
-                Opcode::AddI
-                | Opcode::SubI
-                | Opcode::MulI
-                | Opcode::AndI
-                | Opcode::MinI
-                | Opcode::MaxI
-                | Opcode::Select
-                | Opcode::ExtI
-                | Opcode::Broadcast
-                | Opcode::Reshape
-                | Opcode::Permute,
-                _,
-            ) => self.twins_of(&inst.operands)?,
+            _ if self.means_the_same_on_twins(inst) => self.twins_of(b, &inst.operands)?,
             _ => return None,
         };
-        Some(self.function.append(
-            out,
-            inst.op,
-            &operands,
-            attrs,
-            self.narrow_type(result),
-            inst.loc,
-        ))
+        let ty = Type::tile(Elem::I32, &b.shape(result));
+        Some(b.op(inst.op, &operands, attrs, ty))
+    }
+
+    /// Whether `inst` gives the same number in 32 bits, provided that its operands and result fit.
+    fn means_the_same_on_twins(&self, inst: &Inst) -> bool {
+        use Opcode::*;
+        match inst.op {
+            AbsI | AddI | SubI | MulI | AndI | MinI | MaxI | Select | ExtI => true,
+            Broadcast | Reshape | Permute => true,
+            DivI | RemI => self.never_negative(&inst.operands),
+            ShlI | ShrI => {
+                let amount = inst.binary().and_then(|[_, amount]| self.ranges.get(amount));
+                self.never_negative(&inst.operands) && amount.is_some_and(|range| range.max < 32)
+            }
+            _ => false,
+        }
     }
 }

@@ -17,6 +17,42 @@ fn a_workaround_applies_where_its_fault_was_seen_and_to_any_unknown_release() {
 }
 
 #[test]
+fn a_workaround_passes_over_the_architectures_and_releases_that_lack_its_fault() {
+    let applies = |name, arch, release: &str| {
+        Workaround::named(name).unwrap().applies_to(&Target::new(Arch(arch), release.parse().ok()))
+    };
+    assert!(
+        applies("tf32-async-copy", 89, "13.5.37") && !applies("tf32-async-copy", 90, "13.5.37")
+    );
+    assert!(applies("local-views", 90, "13.2.78") && !applies("local-views", 90, "13.4.92"));
+}
+
+#[test]
+#[cfg(debug_assertions)]
+fn a_debug_build_names_the_pass_after_which_the_ir_is_broken() {
+    let text = "entry @k(%x: tile<i32>) {
+      assert %x \"not a condition\" loc(\"kernel.rs\":3:5)
+      return
+    }";
+    let broken = || parse_function(text).unwrap();
+    let message = passes::prepare(&mut broken()).unwrap_err().to_string();
+    assert!(message.starts_with("after the pass `implied-checks`, `assert` needs"), "{message}");
+    assert!(message.contains("kernel.rs:3:5"), "{message}");
+    let message = legalize(&mut broken(), &Target::new(Arch(90), None)).unwrap_err().to_string();
+    assert!(message.starts_with(&format!("after the pass `{}`", WORKAROUNDS[0].name)), "{message}");
+}
+
+#[test]
+fn each_workaround_has_a_row_in_the_documentation() {
+    let page = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/tile-ir.md");
+    let page = std::fs::read_to_string(page).unwrap();
+    for workaround in WORKAROUNDS {
+        let row = format!("\n| `{}` |", workaround.name);
+        assert!(page.contains(&row), "docs/tile-ir.md needs a row that begins with{row}");
+    }
+}
+
+#[test]
 fn each_name_is_a_plain_word_of_its_own() {
     for &workaround in WORKAROUNDS {
         let name = workaround.name;

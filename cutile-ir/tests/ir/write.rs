@@ -191,8 +191,13 @@ fn before_13_2_the_token_of_a_print_still_has_a_definition() {
 
 #[test]
 fn before_13_3_a_view_is_made_again_in_the_block_that_uses_it() {
-    for (version, views_in_loop) in [(Version::V13_2, 2), (Version::V13_3, 0)] {
-        let bytes = bytecode::write_function(&kernels::copy_loop(), version).unwrap();
+    for (release, version, views_in_loop) in
+        [("13.2.0", Version::V13_2, 2), ("13.3.0", Version::V13_3, 0)]
+    {
+        let mut function = kernels::copy_loop();
+        let target = legalize::Target::new(Arch(100), release.parse().ok());
+        legalize::legalize(&mut function, &target).unwrap();
+        let bytes = bytecode::write_function(&function, version).unwrap();
         let text = disassemble(&bytes, &[]);
         let (_, body) = text.split_once(" for ").unwrap();
         assert_eq!(body.matches("make_partition_view").count(), views_in_loop, "{text}");

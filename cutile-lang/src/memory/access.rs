@@ -3,7 +3,7 @@
 use super::{Place, Window, padding::Origin};
 use crate::trace::{Binary, Dims, Tracer, Ty, Val};
 use cutile_ir::{
-    AccessHints, Attrs, Elem, Inst, Notes, Opcode, Padding, Payload, Predicate, Shape, Type, Value,
+    AccessHints, Attrs, Inst, Notes, Opcode, Padding, Payload, Predicate, Shape, Type, Value,
     Values, ViewKind, ViewType,
 };
 use std::sync::Arc;
@@ -132,15 +132,7 @@ impl Tracer {
     }
 
     /// Notes that `loaded` is padded as `place` is.
-    pub(super) fn padded(&mut self, mut loaded: Val, place: Place) -> Val {
-        // `tileiras` 13.5 pads a `tf32` with its 19 bits at the wrong end of the word.
-        if let Some(padding) = place.window.padding.filter(|&padding| padding != Padding::Zero)
-            && loaded.ty.elem() == Elem::TF32
-        {
-            let (inside, wide) = (self.lanes_inside(&place), self.cast(loaded, Ty::F32));
-            let mended = self.select(inside, wide, Ty::F32.float(padding.value()));
-            loaded = self.cast(mended, loaded.ty);
-        }
+    pub(super) fn padded(&mut self, loaded: Val, place: Place) -> Val {
         self.memory.padding.begin(loaded, Origin::Tile(place));
         loaded
     }

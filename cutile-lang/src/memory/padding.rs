@@ -134,6 +134,20 @@ impl PaddedLanes {
         self.pass(&[from], value_of(to), Some(Move::Permute(order)));
     }
 
+    /// The bytes of a wider lane are padding if it is. Lanes that share a byte are not followed.
+    pub(crate) fn follow_pack(&mut self, from: Val, to: Val) {
+        let (&[count], &[total]) = (&from.ty.dims[..], &to.ty.dims[..]) else { return };
+        if count == 0 || total <= count {
+            return;
+        }
+        let column = [count, 1].into_iter().collect();
+        let rows = [count, total / count].into_iter().collect();
+        let mut trails = Vec::new();
+        self.extend(&mut trails, from, Some(Move::Reshape(column)));
+        trails.iter_mut().for_each(|trail| trail.moves.push((rows, Move::Reshape(to.ty.dims))));
+        self.set(value_of(to), trails);
+    }
+
     /// A lane of a reduction is real if any lane that the load gave it is. A value that a `select`
     /// put in a row of padding does not make that row data.
     pub(crate) fn follow_fold(&mut self, from: Val, to: Val, axis: usize) {

@@ -1,8 +1,8 @@
 //! Takes a part out of a tile, or puts one in.
 //!
-//! `tileiras` 13.5 reads the wrong lanes, at misaligned addresses, for some `extract`s of one element.
-//! For an index that is no constant, it also gives every thread the whole tile. So those cases are
-//! done with masks, and the ops are left to larger parts at constant places.
+//! For an index that is no constant, `tileiras` gives every thread the whole tile, which is slow. So
+//! those parts are moved with masks. So is one element that is put in: `insert` needs bytecode 13.4,
+//! and setting an element should work with every compiler.
 
 use crate::trace::{Binary, Dims, Fold, Tracer, Ty, Val};
 use cutile_ir::{Attrs, Opcode, Predicate};
@@ -12,7 +12,7 @@ pub(crate) fn extract(t: &mut Tracer, whole: Val, part: Dims, index: &[Val]) -> 
     if whole.ty.dims == part || t.halted() {
         return Val { ty: whole.ty.shaped(part), ..whole };
     }
-    if suits_the_op(part, &index) {
+    if is_constant(&index) {
         let operands = [&[whole][..], &index].concat();
         return t.op(Opcode::Extract, &operands, Attrs::default(), whole.ty.shaped(part));
     }
@@ -37,7 +37,7 @@ pub(crate) fn insert(t: &mut Tracer, whole: Val, part: Val, index: &[Val]) -> Va
     if whole.ty.dims == part.ty.dims || t.halted() {
         return Val { ty: whole.ty, ..part };
     }
-    if suits_the_op(part.ty.dims, &index) {
+    if is_constant(&index) && part.ty.dims.elements() > 1 {
         let operands = [&[part, whole][..], &index].concat();
         return t.op(Opcode::Insert, &operands, Attrs::default(), whole.ty);
     }
@@ -70,8 +70,8 @@ fn checked(t: &mut Tracer, whole: Dims, part: Dims, index: &[Val]) -> Vec<Val> {
     index.iter().zip(whole.iter()).zip(part.iter()).map(checked).collect()
 }
 
-fn suits_the_op(part: Dims, index: &[Val]) -> bool {
-    part.elements() > 1 && index.iter().all(|number| number.as_int().is_some())
+fn is_constant(index: &[Val]) -> bool {
+    index.iter().all(|number| number.as_int().is_some())
 }
 
 /// `dims` as three axes, of which the second counts `count` equal parts of `axis`.

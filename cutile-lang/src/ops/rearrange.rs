@@ -4,7 +4,7 @@ use super::parts::{extract, insert};
 use crate::{
     Axis, Broadcast, Element, LowerErrorKind, Number, Scalar, Shape, Single, Tile, Transpose,
     Value,
-    trace::{Binary, Dims, Tracer, Ty, Val},
+    trace::{Dims, Tracer, Ty, Val},
     value::apply,
 };
 use cutile_ir::{Attrs, Elem, Opcode};
@@ -159,22 +159,13 @@ pub(crate) fn repack(t: &mut Tracer, op: Opcode, from: Val, to: Ty) -> Val {
     let plain = |ty: Ty| if ty.elem() == Elem::TF32 { Ty::I32 } else { ty };
     let line = t.reshape(from, flat(from.ty.dims));
     let mut line = t.bitcast(line, plain(from.ty));
-    if op == Opcode::Pack && from.ty.elem().bits() > 8 && !t.halted() {
-        line = bytes_of(t, line);
-    } else if from.ty.elem().bits() != to.elem().bits() {
-        line = t.op(op, &[line], Attrs::default(), plain(to).shaped(flat(to.dims)));
+    if from.ty.elem().bits() != to.elem().bits() {
+        let repacked = t.op(op, &[line], Attrs::default(), plain(to).shaped(flat(to.dims)));
+        if op == Opcode::Pack {
+            t.memory.padding.follow_pack(line, repacked);
+        }
+        line = repacked;
     }
     let line = t.bitcast(line, to);
     t.reshape(line, to.dims)
-}
-
-/// A row of bytes for each element. `tileiras` 13.5 loses the operand of a `pack` that is an `extract`.
-fn bytes_of(t: &mut Tracer, line: Val) -> Val {
-    let (count, width) = (line.ty.dims[0], line.ty.elem().bits() / 8);
-    let bits = t.bitcast(line, line.ty.unsigned());
-    let column = t.reshape(bits, [count, 1].into_iter().collect());
-    let places = t.positions(bits.ty.shaped([count, width].into_iter().collect()), 1);
-    let shifts = t.by(Binary::Mul, places, 8);
-    let shifted = t.binary(Binary::Shr, column, shifts);
-    t.cast(shifted, Ty::of::<u8>())
 }

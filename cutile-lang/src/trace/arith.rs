@@ -202,11 +202,7 @@ impl Tracer {
         match a.as_int() {
             Some(known) => a.ty.int(known.abs()),
             None if a.ty.elem().is_float() => self.map(Opcode::AbsF, [a], Attrs::default()),
-            // `tileiras` takes the result of `absi` never to be negative, which that of `MIN` is.
-            None if a.ty.signed => {
-                let (negative, negated) = (self.compare_to(Predicate::Lt, a, 0), self.negate(a));
-                self.select(negative, negated, a)
-            }
+            None if a.ty.signed => self.map(Opcode::AbsI, [a], Attrs::default()),
             None => a,
         }
     }

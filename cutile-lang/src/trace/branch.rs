@@ -2,7 +2,7 @@
 
 use super::{Handle, Tracer, Ty, Val};
 use crate::LowerErrorKind;
-use cutile_ir::{Attrs, Block, Effect, Inst, Opcode, Value, Values};
+use cutile_ir::{Attrs, Block, Builder, Effect, Inst, Opcode, Value, Values};
 
 /// What a variable is where paths meet.
 #[derive(Clone, Copy)]
@@ -75,18 +75,15 @@ impl Tracer {
             Handle::Const(bits) => bits,
             _ => 0,
         };
-        if val.ty == val.ty.pointee() {
-            return self.function.append_splat(&mut block.insts, bits, val.ty.ir(), self.loc);
-        }
-        let address = self.value_in(block, Ty::I64.shaped(val.ty.dims).bits(bits));
-        self.function.append(
-            &mut block.insts,
-            Opcode::IntToPtr,
-            &[address],
-            Attrs::default(),
-            val.ty.ir(),
-            self.loc,
-        )
+        let mut b = Builder::new(&mut self.function, self.loc);
+        let value = if val.ty == val.ty.pointee() {
+            b.splat(bits, val.ty.ir())
+        } else {
+            let address = b.splat(bits, Ty::I64.shaped(val.ty.dims).ir());
+            b.bitcast(address, val.ty.lane)
+        };
+        block.insts.extend(b.finish());
+        value
     }
 
     /// What a closed block gives for the results among `slots`: its own state's, or else zeros.

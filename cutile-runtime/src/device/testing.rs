@@ -4,7 +4,7 @@ use super::{Code, Loaded};
 use crate::{Compiler, Device, Error, Tensor};
 use cutile_ir::{
     Arch, AtomicMode, Attrs, Elem, Function, Inst, Lane, Loc, Location, MemoryOrder, MemoryScope,
-    Opcode, Payload, Predicate, Subprogram, Type, analysis::Site,
+    Opcode, Payload, Predicate, Signedness::Signed, Subprogram, Type, analysis::Site,
 };
 
 /// Makes two tests of each function: one on the CPU, and one on the first GPU.
@@ -84,34 +84,31 @@ impl Bump {
             line,
         });
         let loc = f.locations.intern(Location { subprogram, line, column, caller: Loc::UNKNOWN });
-        let [x, word] = [(); 2].map(|()| f.new_value(Type::scalar(Lane::Ptr(Elem::I32))));
-        let (int, flag, mut insts) = (Type::scalar(Elem::I32), Type::scalar(Elem::I1), Vec::new());
-        let [zero, one] = [0, 1].map(|bits| f.append_splat(&mut insts, bits, int.clone(), loc));
-        let mut emit = |op, operands: &[_], attrs, types: &[&Type]| {
-            let results: cutile_ir::Values =
-                types.iter().map(|&ty| f.new_value(ty.clone())).collect();
-            insts.push(Inst { attrs, results: results.clone(), ..Inst::new(op, operands, loc) });
-            results
-        };
-        let signed = |predicate| Attrs { signed: true, predicate, ..Attrs::default() };
-        let raise = Attrs {
-            order: Some(MemoryOrder::Relaxed),
-            scope: Some(MemoryScope::System),
-            mode: Some(AtomicMode::Max),
-            ..Attrs::default()
-        };
-        let count = emit(Opcode::LoadPtr, &[x], Attrs::default(), &[&int, &Type::Token])[0];
-        let failed = emit(Opcode::CmpI, &[count, zero], signed(Some(Predicate::Lt)), &[&flag])[0];
-        let site = emit(Opcode::Select, &[failed, one, zero], Attrs::default(), &[&int])[0];
-        // The check depends on the old word, so it cannot trap before the host can see the new one.
-        let old = emit(Opcode::AtomicRmw, &[word, site], raise, &[&int, &Type::Token])[0];
-        let least = emit(Opcode::MinI, &[count, old], signed(None), &[&int])[0];
-        let fine = emit(Opcode::CmpI, &[least, zero], signed(Some(Predicate::Ge)), &[&flag])[0];
-        emit(Opcode::Assert, &[fine], Payload::Text(Self::MESSAGE.into()).into(), &[]);
-        let next = emit(Opcode::AddI, &[count, one], Attrs::default(), &[&int])[0];
-        emit(Opcode::StorePtr, &[x, next], Attrs::default(), &[&Type::Token]);
-        emit(Opcode::Return, &[], Attrs::default(), &[]);
-        (f.loc, f.body.args, f.body.insts) = (loc, [x, word].into_iter().collect(), insts);
+        f.loc = loc;
+        f.build(|b| {
+            let [x, word] = [(); 2].map(|()| b.parameter(Lane::Ptr(Elem::I32)));
+            let int = Type::scalar(Elem::I32);
+            let [zero, one] = [0, 1].map(|number| b.number(number, int.clone()));
+            let count = b.load_pointers(x);
+            let failed = b.compare(Predicate::Lt, count, zero, Signed);
+            let site = b.select(failed, one, zero);
+            let attrs = Attrs {
+                order: Some(MemoryOrder::Relaxed),
+                scope: Some(MemoryScope::System),
+                mode: Some(AtomicMode::Max),
+                ..Attrs::default()
+            };
+            let raise = Inst { attrs, ..b.inst(Opcode::AtomicRmw, &[word, site]) };
+            // The check depends on the old word, so it cannot trap before the host can see the new one.
+            let old = b.emit(raise, [int, Type::Token])[0];
+            let least = b.min(count, old, Signed);
+            let fine = b.compare(Predicate::Ge, least, zero, Signed);
+            let attrs = Payload::Text(Self::MESSAGE.into()).into();
+            b.push(Inst { attrs, ..b.inst(Opcode::Assert, &[fine]) });
+            let next = b.add(count, one);
+            b.store_pointers(x, next);
+            b.ret();
+        });
         f
     }
 }

@@ -4,7 +4,6 @@
 mod buffer;
 mod code;
 mod debug;
-mod local_views;
 mod tables;
 
 use super::format::{self, MAGIC, attr, hint, section};
@@ -45,10 +44,6 @@ fn checked(
 ) -> Result<Vec<u8>, WriteError> {
     verify_parts(functions, globals)?;
     check_encodable(functions, globals, version)?;
-    if version < Version::V13_3 {
-        let functions: Vec<_> = functions.iter().map(local_views::localize).collect();
-        return Ok(encode(&functions, globals, version));
-    }
     Ok(encode(functions, globals, version))
 }
 

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::sync::lock;
 pub use archive::{CrashDump, DumpError};
-use cutile_ir::{Block, Elem, Function, Inst, Lane, Loc, Module, Opcode, Type, bytecode};
+use cutile_ir::{Elem, Function, Lane, Module, Type, bytecode};
 use std::{collections::HashMap, path::PathBuf, sync::Mutex, time::Duration};
 
 /// Each run of triage may take a few times as long as the failure did, within these bounds.
@@ -127,12 +127,11 @@ impl Compiler {
 /// A kernel that every working `tileiras` compiles: it stores one number.
 pub fn known_good() -> Function {
     let mut function = Function { name: "known_good".into(), ..Function::default() };
-    let pointer = function.new_value(Type::scalar(Lane::Ptr(Elem::I32)));
-    let (mut insts, nowhere) = (Vec::new(), Loc::UNKNOWN);
-    let one = function.append_splat(&mut insts, 1, Type::scalar(Elem::I32), nowhere);
-    let (operands, attrs) = ([pointer, one], Default::default());
-    function.append(&mut insts, Opcode::StorePtr, &operands, attrs, Type::Token, nowhere);
-    insts.push(Inst::new(Opcode::Return, &[], nowhere));
-    function.body = Block { args: [pointer].into_iter().collect(), insts };
+    function.build(|b| {
+        let pointer = b.parameter(Lane::Ptr(Elem::I32));
+        let one = b.number(1, Type::scalar(Elem::I32));
+        b.store_pointers(pointer, one);
+        b.ret();
+    });
     function
 }

@@ -77,7 +77,7 @@ impl Sample<'_> {
             let attrs = Payload::Text(assertion.into()).into();
             k.insts.push(Inst { attrs, ..Inst::new(Opcode::Assert, &[condition], k.loc) });
             let attrs = Payload::Text(print.into()).into();
-            k.function.append(&mut k.insts, Opcode::Print, &[], attrs, Type::Token, k.loc);
+            k.build(|b| b.op(Opcode::Print, &[], attrs, Type::Token));
         }
         k.finish()
     }
@@ -133,12 +133,19 @@ impl<'a> Builder<'a> {
         self.loc
     }
 
+    fn build(&mut self, build: impl FnOnce(&mut cutile_ir::Builder<'_>) -> Value) -> Value {
+        let mut b = cutile_ir::Builder::new(&mut self.function, self.loc);
+        let value = build(&mut b);
+        self.insts.extend(b.finish());
+        value
+    }
+
     fn op(&mut self, op: Opcode, operands: &[Value], ty: Type) -> Value {
-        self.function.append(&mut self.insts, op, operands, Attrs::default(), ty, self.loc)
+        self.build(|b| b.op(op, operands, Attrs::default(), ty))
     }
 
     fn splat(&mut self, bits: u64, ty: Type) -> Value {
-        self.function.append_splat(&mut self.insts, bits, ty, self.loc)
+        self.build(|b| b.splat(bits, ty))
     }
 
     /// A new parameter, and the tile of consecutive addresses that starts there.
