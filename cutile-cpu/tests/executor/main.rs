@@ -4,6 +4,7 @@ mod arithmetic;
 mod builder;
 mod checks;
 mod control;
+mod files;
 mod memory;
 mod order;
 mod passes;

@@ -1,4 +1,5 @@
-//! Text files of before and after: `tests/legalize/NAME.tir` for each workaround.
+//! Text files of before and after: `tests/passes/NAME.tir` for each pass, and
+//! `tests/legalize/NAME.tir` for each workaround.
 //!
 //! A file holds functions, then the line `// After:`, then what each becomes. Run these tests with
 //! `CUTILE_BLESS=1` to write that second half, and read the change before you keep it.
@@ -7,15 +8,22 @@
 //!
 //! | Key | Values | Default |
 //! |---|---|---|
-//! | `arch` | the architecture | `sm_90` |
+//! | `arch` | the architecture, for a workaround | `sm_90` |
 //! | `release` | the release of `tileiras` | the first on which the fault was seen |
+//! | `facts` | for each parameter a divisor, and perhaps a range: `16, 8 in 1..1000` | none |
+//! | `arguments`, `grid` | those of the launch that decides checks | zeros, and 1 block |
+//! | `read only` | the spaces that nothing writes | none |
 //! | `run` | integer arguments, with which `cutile-cpu`'s tests run both halves; it may repeat | |
+//!
+//! A pass takes a function's own hints for the user's.
 
 use cutile_ir::{
+    analysis::LaunchChecks,
     legalize::{LegalizeError, Target, WORKAROUNDS, legalize},
+    passes::{Fact, PREPARE, Pass, SPECIALIZE, Specialization},
     *,
 };
-use std::{collections::BTreeSet, env, fs, path::PathBuf};
+use std::{collections::BTreeSet, env, fmt::Debug, fs, path::PathBuf, str::FromStr};
 
 const SEPARATOR: &str = "\n// After:\n";
 
@@ -41,6 +49,10 @@ impl File {
     fn setting(&self, key: &str) -> Option<&str> {
         let prefix = format!("// {key}: ");
         self.before.lines().find_map(|line| line.strip_prefix(&prefix))
+    }
+
+    fn list<T>(&self, key: &str, parse: fn(&str) -> T) -> Vec<T> {
+        self.setting(key).into_iter().flat_map(|values| values.split(", ")).map(parse).collect()
     }
 
     /// Puts each function through `transform`, whose error is a refusal. Gives a complaint, unless
@@ -80,6 +92,54 @@ fn assert_no_complaints(complaints: impl Iterator<Item = String>) {
     assert!(all.is_empty(), "{all}\nIf that is right, run this test with CUTILE_BLESS=1.");
 }
 
+fn number<T: FromStr<Err: Debug>>(text: &str) -> T {
+    text.parse().unwrap()
+}
+
+fn fact(text: &str) -> Fact {
+    let Some((divisor, range)) = text.split_once(" in ") else {
+        return Fact { divisor: number(text), range: None };
+    };
+    let (min, max) = range.split_once("..").unwrap();
+    Fact { divisor: number(divisor), range: Some((number(min), number(max))) }
+}
+
+/// Each pass, once.
+fn passes() -> Vec<&'static Pass> {
+    let mut passes = Vec::from_iter(PREPARE.iter().chain(SPECIALIZE));
+    passes.sort_by_key(|pass| pass.name);
+    passes.dedup_by_key(|pass| pass.name);
+    passes
+}
+
+/// Runs `pass` for the launch that `file` describes.
+fn run(pass: &Pass, file: &File, function: &mut Function) {
+    let mut arguments = file.list("arguments", number);
+    arguments.resize(function.body.args.len(), 0);
+    let grid = [file.setting("grid").map_or(1, number), 1, 1];
+    let checks = LaunchChecks::of(function);
+    let launch = Specialization {
+        facts: &file.list("facts", fact),
+        checks: &checks,
+        proven: checks.decide(&arguments, grid).0,
+        read_only: &file.list("read only", number),
+        hints: function.hints.first().copied().unwrap_or_default(),
+        fuse: true,
+    };
+    pass.run(function, Some(&launch)).unwrap_or_else(|error| panic!("{error}\n{function}"));
+}
+
+#[test]
+fn each_pass_does_what_its_file_says() {
+    assert_no_complaints(passes().into_iter().filter_map(|pass| {
+        let file = File::read("passes", pass.name);
+        file.check(|function| {
+            run(pass, &file, function);
+            Ok(())
+        })
+    }));
+}
+
 #[test]
 fn each_workaround_does_what_its_file_says() {
     assert_no_complaints(WORKAROUNDS.iter().filter_map(|workaround| {
@@ -102,5 +162,6 @@ fn each_workaround_does_what_its_file_says() {
 fn no_file_is_left_over() {
     let stem = |entry: fs::DirEntry| entry.file_name().to_string_lossy().replace(".tir", "");
     let files = |name| BTreeSet::from_iter(fs::read_dir(folder(name)).unwrap().flatten().map(stem));
+    assert_eq!(files("passes"), passes().iter().map(|it| it.name.to_owned()).collect());
     assert_eq!(files("legalize"), WORKAROUNDS.iter().map(|it| it.name.to_owned()).collect());
 }

@@ -1,0 +1,100 @@
+//! The two halves of each text file of a pass or a workaround mean the same.
+//!
+//! `cutile-ir`'s tests hold the files, and show that the second half is what the first becomes. Each
+//! line `// run: 3, 9` in one gives a function's integer parameters, in order. Each pointer gets
+//! memory of its own, and any other parameter is zero.
+
+use crate::builder::noise;
+use cutile_cpu::{FaultKind, Options, Program, Region};
+use cutile_ir::*;
+use std::{
+    fs,
+    path::Path,
+    sync::{Arc, Mutex},
+};
+
+const ELEMENTS: usize = 256;
+
+/// All that a run shows.
+#[derive(Debug, PartialEq)]
+enum Outcome {
+    Done { memory: Vec<Vec<u64>>, printed: String },
+    FailedCheck,
+}
+
+/// Memory for [`ELEMENTS`] numbers. The floats are small and whole, so sums of them are exact.
+fn filled(elem: Elem, seed: u64) -> Vec<u64> {
+    let lane = |bits: u64| match elem.is_int() {
+        true => bits,
+        false => numeric::float_bits(elem, (bits % 15) as f64 - 7.0, Rounding::NearestEven),
+    };
+    let lanes = noise(seed).take(ELEMENTS).map(lane);
+    let bytes =
+        Vec::from_iter(lanes.flat_map(|it| it.to_le_bytes().into_iter().take(elem.bytes())));
+    bytes.chunks(8).map(|word| u64::from_le_bytes(word.try_into().unwrap())).collect()
+}
+
+/// Shows the memory of the first `compared` parameters only, since a pass may add one.
+fn run(function: &Function, integers: &[i64], compared: usize) -> Outcome {
+    let mut integers = integers.iter();
+    let mut memory = Vec::new();
+    let mut regions = Vec::new();
+    let mut arguments = Vec::new();
+    for (seed, &parameter) in (0..).zip(&function.body.args) {
+        let mut words = Vec::new();
+        arguments.push(match function.ty(parameter).as_tile().unwrap().lane {
+            Lane::Ptr(elem) => {
+                words = filled(elem, seed);
+                let address = words.as_mut_ptr() as u64;
+                regions.push(Region { address, len: 8 * words.len() as u64, writable: true });
+                address
+            }
+            Lane::Num(elem) if elem.is_int() => {
+                numeric::truncate(elem, *integers.next().expect("a number for each integer") as u64)
+            }
+            Lane::Num(_) => 0,
+        });
+        memory.push(words);
+    }
+    let printed = Arc::new(Mutex::new(String::new()));
+    let sink = printed.clone();
+    let options = Options::new().on_print(move |text| sink.lock().unwrap().push_str(text));
+    let program = Program::new(function).unwrap();
+    // SAFETY: the regions are the vectors in `memory`, which hold plain integers.
+    match unsafe { program.run([1; 3], &arguments, &regions, &options) } {
+        Ok(()) => {
+            memory.truncate(compared);
+            Outcome::Done { memory, printed: printed.lock().unwrap().clone() }
+        }
+        Err(fault) if matches!(fault.kind, FaultKind::Assert { .. }) => Outcome::FailedCheck,
+        Err(fault) => panic!("{fault}\n{function}"),
+    }
+}
+
+/// Returns the number of runs that it compared.
+fn compare_halves(path: &Path) -> usize {
+    let text = fs::read_to_string(path).unwrap();
+    let (before, after) = text.split_once("\n// After:\n").unwrap();
+    let originals = parse(before).unwrap().functions;
+    let mut runs = 0;
+    for changed in parse(after).unwrap().functions {
+        let original = originals.iter().find(|original| original.name == changed.name).unwrap();
+        for line in before.lines().filter_map(|line| line.strip_prefix("// run: ")) {
+            let integers = Vec::from_iter(line.split(", ").map(|number| number.parse().unwrap()));
+            let outcome = |function| run(function, &integers, original.body.args.len());
+            assert_eq!(outcome(&changed), outcome(original), "{path:?}, @{}({line})", changed.name);
+            runs += 1;
+        }
+    }
+    runs
+}
+
+#[test]
+fn a_function_gives_the_same_before_and_after() {
+    for folder in ["passes", "legalize"] {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../cutile-ir/tests").join(folder);
+        let files = fs::read_dir(&folder).unwrap();
+        let runs: usize = files.map(|file| compare_halves(&file.unwrap().path())).sum();
+        assert!(runs > 0, "no file in {folder:?} has a line `// run:`");
+    }
+}
