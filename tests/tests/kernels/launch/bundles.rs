@@ -274,3 +274,24 @@ fn a_kernel_that_was_bundled_without_a_workaround_is_stale_once_that_applies() {
         Ok(())
     });
 }
+
+#[test]
+fn a_bundle_is_judged_by_the_workarounds_for_its_own_compiler() {
+    rig::in_a_child(true, |rig| {
+        // This release needs `local-views`, which changes a ragged kernel. The installed one does not.
+        let script = fs::read_to_string(rig.path("tileiras")).unwrap();
+        let older = "[ \"$1\" = --version ] && echo 'release 13.2, V13.2.1' && exit\nexec ";
+        fs::write(rig.path("tileiras"), script.replace("exec ", older)).unwrap();
+        let work = |device: &Device| increment::<64>(&mut device.zeros([201])?).launch(device);
+        let bundle = Bundle::compile(&["sm_100"], work)?;
+        assert_eq!(bundle.compiler_version(), "13.2.1");
+        // SAFETY: this test compiled it.
+        unsafe { bundle.install() };
+
+        fs::write(rig.path("tileiras"), script).unwrap();
+        let before = rig.compiles();
+        work(&Device::cuda(1)?)?;
+        assert_eq!((rig.compiles(), rig.launches().len()), (before, 1));
+        Ok(())
+    });
+}

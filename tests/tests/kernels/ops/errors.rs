@@ -139,3 +139,22 @@ fn what_a_version_lacks_names_the_line_and_the_version_that_has_it() -> Result<(
     assert!(message.contains(&format!("errors.rs:{}:", line("the insert"))), "{message}");
     Ok(())
 }
+
+#[tile_kernel]
+fn weighted(out: Out<i32, S![1]>, x: &Tensor<i32, 1>) {
+    let x = x.tiles::<S![4]>().load([0]);
+    out.store(x.reduce::<0>(0, |a, b| (a + b) * x.at([0]))); // the element
+}
+
+#[test]
+fn what_no_workaround_can_mend_is_refused_on_its_line() -> Result<(), Error> {
+    let device = Device::cpu();
+    let x = device.tensor([4], &[1, 2, 3, 4])?;
+    let mut out = device.zeros([1])?;
+    weighted(&mut out, &x).launch(&device)?;
+    assert_eq!(out.to_vec()?, [10]);
+    let message = weighted(&mut out, &x).compile_for("sm_90").map(drop).unwrap_err().to_string();
+    assert!(message.contains("help: take the element before the closure"), "{message}");
+    assert!(message.contains(&format!("errors.rs:{}:", line("the element"))), "{message}");
+    Ok(())
+}

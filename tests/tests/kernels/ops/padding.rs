@@ -75,3 +75,21 @@ fn a_zero_that_stands_in_for_a_lane_is_a_divisor() {
         assert!(outcome.as_ref().is_err_and(failed), "way {number}: {outcome:?}");
     }
 }
+
+#[tile_kernel]
+fn by_bytes(y: Out<u8, S![8]>, x: &Tensor<u16, 1>) {
+    y.store(200 / x.tiles::<S![4]>().load([0]).pack::<S![8]>());
+}
+
+#[test]
+fn the_bytes_of_padding_are_padding() -> Result<(), Error> {
+    let device = Device::cpu();
+    let mut y = device.zeros([4])?;
+    by_bytes(&mut y, &device.tensor([2], &[0x0201, 0x0504])?).launch(&device)?;
+    assert_eq!(y.to_vec()?, [200, 100, 50, 40]);
+    let error = by_bytes(&mut y, &device.tensor([2], &[0x0201, 0x0004])?).launch(&device);
+    assert!(
+        error.unwrap_err().to_string().contains("divide by zero, in block [0, 0, 0], lane [3]")
+    );
+    Ok(())
+}
