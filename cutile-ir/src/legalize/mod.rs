@@ -10,6 +10,7 @@
 
 mod bits;
 mod clustered_mma;
+mod early_insert;
 mod gather_index_width;
 mod handed_on;
 mod integer_abs;
@@ -46,6 +47,7 @@ pub static WORKAROUNDS: &[&Workaround] = &[
     &pack_by_shifts::WORKAROUND,
     &integer_abs::WORKAROUND,
     &scans::WORKAROUND,
+    &early_insert::WORKAROUND,
     // After the loads are split, which adds promises of staying in bounds.
     &permuted_bounds::WORKAROUND,
     &handed_on::WORKAROUND,

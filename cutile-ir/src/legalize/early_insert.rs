@@ -1,0 +1,93 @@
+//! Builds an `insert` from a `select`, if its tile may be loaded asynchronously.
+//!
+//! `tileiras` inserts a part by writing it over the whole tile in shared memory. If TMA brings the whole
+//! there, it uses that very buffer, and writes the part before it waits for the load. Whichever comes
+//! last stays, so the part is lost now and then.
+//!
+//! ```text
+//! whole = load_view_tko view, i : 64          whole = load_view_tko view, i : 64
+//! y = insert part, whole, 1 : 64        =>    copies = part, repeated to 64
+//!                                             y = select (iota / 16 == 1), copies, whole
+//! ```
+//!
+//! Other ops may leave a tile in its buffer, so any load in the tile's [web](crate::analysis::Webs) counts.
+
+use super::{EVERY_ARCH, Refusal, Release, Target, Workaround};
+use crate::{
+    Builder, Elem, Function, Inst, Opcode, Payload, Predicate, Signedness::Unsigned, Slice, Type,
+    Value, analysis::Webs,
+};
+use rustc_hash::FxHashSet;
+
+pub(super) static WORKAROUND: Workaround = Workaround {
+    name: "early-insert",
+    fault: "writes the part of an `insert` before TMA has loaded the tile that it goes into",
+    archs: EVERY_ARCH,
+    seen_in: &[Release::new(13, 5, 37)],
+    absent_from: &[],
+    apply,
+};
+
+fn apply(function: &mut Function, _: &Target) -> Result<(), Refusal> {
+    if !function.body.any(|inst| inst.op == Opcode::Insert) {
+        return Ok(());
+    }
+    let webs = Webs::of(function);
+    let mut asynchronous = FxHashSet::default();
+    function.body.walk(&mut |inst| {
+        asynchronous.extend(webs.of_op(inst).filter(|_| may_load_asynchronously(inst)));
+    });
+    function.rewrite_op(Opcode::Insert, |b, insert| {
+        let is_exposed = webs.get(insert.result()).is_some_and(|web| asynchronous.contains(&web));
+        match insert.as_slice().filter(|_| is_exposed) {
+            Some(slice) => {
+                let selected = select_part(b, slice);
+                b.define(insert.result(), selected);
+            }
+            None => b.push(insert),
+        }
+    });
+    Ok(())
+}
+
+fn may_load_asynchronously(inst: &Inst) -> bool {
+    let forbids_tma = match &inst.attrs.payload {
+        Payload::Hints(hints) => hints.iter().all(|hints| hints.allow_tma == Some(false)),
+        _ => false,
+    };
+    inst.op == Opcode::LoadView && !forbids_tma
+}
+
+/// Repeats the part in every place of the whole, and takes the copy that is in the right one.
+fn select_part(b: &mut Builder<'_>, Slice { whole, part, index }: Slice<'_>) -> Value {
+    let whole_shape = b.shape(whole);
+    let part_shape = b.shape(part);
+    let mut copies = part;
+    let mut chosen = b.splat(1, Type::tile(Elem::I1, &whole_shape));
+    for (axis, &wanted) in index.iter().enumerate() {
+        let count = whole_shape[axis] / part_shape[axis];
+        if count == 1 {
+            continue;
+        }
+        copies = repeat(b, copies, axis, count);
+
+        let positions = b.positions(Elem::I32, &whole_shape, axis);
+        let shift = b.number_like(part_shape[axis].ilog2().into(), positions);
+        let places = b.shr(positions, shift, Unsigned);
+        let wanted = b.spread(wanted, &whole_shape);
+        let is_wanted = b.compare(Predicate::Eq, places, wanted, Unsigned);
+        chosen = b.and(chosen, is_wanted);
+    }
+    b.select(chosen, copies, whole)
+}
+
+/// `count` copies of `tile`, one after another along `axis`.
+fn repeat(b: &mut Builder<'_>, tile: Value, axis: usize, count: u32) -> Value {
+    let mut shape = b.shape(tile);
+    let outer = shape[..axis].iter().product();
+    let inner = shape[axis..].iter().product();
+    let single = b.reshape(tile, &[outer, 1, inner]);
+    let copies = b.broadcast(single, &[outer, count, inner]);
+    shape[axis] *= count;
+    b.reshape(copies, &shape)
+}
