@@ -19,13 +19,20 @@ mod local_views;
 mod pack_by_shifts;
 mod permuted_bounds;
 mod scans;
+mod shallow_tf32;
 mod signed_loops;
 mod single_extract;
 mod small_accesses;
+mod staged_store;
+mod store_warps;
 mod target;
 mod tf32_async_copy;
 mod tf32_padding;
 mod tma_accumulator;
+mod tma_fit;
+mod unfit_gather;
+mod unfit_tf32;
+mod wrapping_mma;
 
 pub use target::{ParseReleaseError, Release, Target};
 
@@ -46,14 +53,22 @@ pub static WORKAROUNDS: &[&Workaround] = &[
     &single_extract::WORKAROUND,
     &pack_by_shifts::WORKAROUND,
     &integer_abs::WORKAROUND,
+    &shallow_tf32::WORKAROUND,
     &scans::WORKAROUND,
     &early_insert::WORKAROUND,
-    // After the loads are split, which adds promises of staying in bounds.
-    &permuted_bounds::WORKAROUND,
+    &staged_store::WORKAROUND,
+    &store_warps::WORKAROUND,
     &handed_on::WORKAROUND,
     &signed_loops::WORKAROUND,
+    // After that, since the bounds of its runs lie within those of their loop.
+    &wrapping_mma::WORKAROUND,
     // After all that regroup lanes or make accesses.
     &small_accesses::WORKAROUND,
+    // After that, since an address whose alignment is hidden does not suit TMA.
+    &unfit_tf32::WORKAROUND,
+    &unfit_gather::WORKAROUND,
+    // After the loads are split, which adds promises of staying in bounds.
+    &permuted_bounds::WORKAROUND,
     // Last, since any other may put an access in a new block.
     &local_views::WORKAROUND,
 ];

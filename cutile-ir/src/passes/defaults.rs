@@ -59,10 +59,19 @@ pub(crate) fn avoid_tma(
     arch: Arch,
     chosen: impl Fn(&Function, &Inst) -> bool,
 ) {
+    forbid_tma(function, arch, |function, inst| may_use_tma(inst) && chosen(function, inst));
+}
+
+/// As [`avoid_tma`], but also for an access that the user has allowed to use TMA.
+pub(crate) fn forbid_tma(
+    function: &mut Function,
+    arch: Arch,
+    chosen: impl Fn(&Function, &Inst) -> bool,
+) {
     // An access is known by its first result.
     let mut accesses = FxHashSet::default();
     function.body.walk(&mut |inst| {
-        if may_use_tma(inst) && chosen(function, inst) {
+        if allows_tma(inst) && chosen(function, inst) {
             accesses.insert(inst.result());
         }
     });
@@ -77,6 +86,12 @@ pub(crate) fn avoid_tma(
         }
     });
     interior::split_where(function, is_chosen);
+}
+
+/// Whether `inst` is a load or a store that has no hint against TMA.
+pub(crate) fn allows_tma(inst: &Inst) -> bool {
+    matches!(inst.op, Opcode::LoadView | Opcode::StoreView)
+        && access_hints(inst).allow_tma != Some(false)
 }
 
 /// Whether it is for `tileiras` to say if `inst` uses TMA.

@@ -14,7 +14,7 @@ mod narrow;
 mod tokens;
 
 pub use arguments::Fact;
-pub(crate) use defaults::{avoid_tma, choose_worker_warps};
+pub(crate) use defaults::{allows_tma, avoid_tma, choose_worker_warps, forbid_tma};
 
 use crate::{
     EntryHints, Function, VerifyError,
