@@ -49,7 +49,7 @@ pub use cutile_lang::{
 pub use cutile_macros::{KernelArg, S, tile_closure, tile_fn, tile_kernel, tile_struct};
 pub use device::{CpuOptions, Device, Event, Fault, FaultKind, Graph};
 pub use error::Error;
-pub use interop::{CudaMut, CudaRef, InteropError, dlpack};
+pub use interop::{CudaMut, CudaRef, InteropError, RefusedSlice, dlpack};
 pub use kernel::{
     AsTensor, AsTensorMut, Bundle, BundleError, Hints, Launch, LaunchError, Trial, Tuning,
 };

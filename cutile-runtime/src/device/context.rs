@@ -1,6 +1,7 @@
 //! What all the streams of one GPU share: the CUDA context, a memory pool and the fault slots.
 
 use super::{
+    calls::{Status, status},
     driver::{self, call},
     fault_words::Slots,
     loaded::Module,
@@ -8,10 +9,11 @@ use super::{
     stream::Stream,
 };
 use crate::Error;
-use cudarc::driver::{CudaContext, DriverError, sys};
+use cudarc::driver::{CudaContext, sys};
 use cutile_ir::Arch;
 use once_cell::sync::OnceCell;
 use std::{
+    ffi::CStr,
     ptr,
     sync::{
         Arc, Mutex, Weak,
@@ -53,7 +55,8 @@ pub(crate) struct Context {
     pub l2_bytes: usize,
     /// The size of its memory in bytes.
     pub(super) memory: usize,
-    /// Our own pool, so that its settings affect no other library. Some virtual GPUs have none.
+    /// Our own pool, so that its settings affect no other library. Without one, allocations
+    /// are plain ones.
     pub(super) pool: Option<Handle<sys::CUmemoryPool>>,
     pub(super) slots: Mutex<Slots>,
     pub(super) streams: Mutex<Vec<Weak<Stream>>>,
@@ -71,7 +74,7 @@ pub(crate) struct Displaced(sys::CUcontext);
 impl Drop for Displaced {
     fn drop(&mut self) {
         // SAFETY: it was current on this thread when its owner called us, and that call goes on.
-        unsafe { sys::cuCtxSetCurrent(self.0) };
+        unsafe { status!(cuCtxSetCurrent(self.0)) };
     }
 }
 
@@ -103,17 +106,31 @@ impl Context {
     }
 
     fn new(cuda: &Arc<CudaContext>) -> Result<Self, Error> {
-        let failed = |error: DriverError| driver::error("cuDeviceGetAttribute", error.0);
-        let (major, minor) = cuda.compute_capability().map_err(failed)?;
-        let count = sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT;
-        let l2 = sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE;
+        use sys::CUdevice_attribute::*;
+        let gpu = cuda.cu_device();
+        let attribute = |which| {
+            let mut value = 0;
+            // SAFETY: it writes one number.
+            let status = unsafe { status!(cuDeviceGetAttribute(&mut value, which, gpu)) };
+            driver::check("cuDeviceGetAttribute", status).map(|()| value as usize)
+        };
+        let major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+        let minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+        let mut name = [0u8; 256];
+        let mut memory = 0;
+        // SAFETY: the name fits in the length given, which leaves a zero after it.
+        unsafe {
+            let named = status!(cuDeviceGetName(name.as_mut_ptr().cast(), 255, gpu));
+            driver::check("cuDeviceGetName", named)?;
+            driver::check("cuDeviceTotalMem", status!(cuDeviceTotalMem_v2(&mut memory, gpu)))?;
+        }
         let mut context = Self {
             id: ContextId(fresh_id()),
-            name: cuda.name().map_err(|error| driver::error("cuDeviceGetName", error.0))?,
+            name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into(),
             arch: Arch((major * 10 + minor) as u16),
-            multiprocessors: cuda.attribute(count).map_err(failed)? as usize,
-            l2_bytes: cuda.attribute(l2).map_err(failed)? as usize,
-            memory: cuda.total_mem().map_err(|error| driver::error("cuDeviceTotalMem", error.0))?,
+            multiprocessors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+            l2_bytes: attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?,
+            memory,
             pool: None,
             slots: Mutex::default(),
             streams: Mutex::default(),
@@ -122,12 +139,13 @@ impl Context {
             cuda: cuda.clone(),
         };
         if cuda.has_async_alloc() {
-            context.create_pool()?;
+            // A driver may offer pools and still refuse one, as under a limit on address space.
+            context.pool = context.create_pool().ok();
         }
         Ok(context)
     }
 
-    fn create_pool(&mut self) -> Result<(), Error> {
+    fn create_pool(&self) -> Result<Handle<sys::CUmemoryPool>, Error> {
         let properties = PoolProperties {
             allocation_type: sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED as u32,
             handle_types: 0,
@@ -139,13 +157,13 @@ impl Context {
         self.bind()?;
         // SAFETY: `properties` has the layout of the driver's struct.
         unsafe { call!(self, cuMemPoolCreate(&mut pool, (&raw const properties).cast())) }?;
-        self.pool = Some(Handle(pool));
         // By default a pool returns its free memory at every synchronization, and the next
         // allocation pays for mapping it again.
         let threshold = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
         let mut keep = u64::MAX;
-        // SAFETY: this attribute is a `u64`.
-        unsafe { call!(self, cuMemPoolSetAttribute(pool, threshold, (&raw mut keep).cast())) }
+        // SAFETY: this attribute is a `u64`. Without it the pool is only slower.
+        unsafe { status!(cuMemPoolSetAttribute(pool, threshold, (&raw mut keep).cast())) };
+        Ok(Handle(pool))
     }
 
     /// Makes this the calling thread's context.
@@ -166,7 +184,7 @@ impl Context {
     pub fn displaced(&self) -> Option<Displaced> {
         let mut current = ptr::null_mut();
         // SAFETY: it writes one handle, and leaves the null if it fails.
-        unsafe { sys::cuCtxGetCurrent(&mut current) };
+        unsafe { status!(cuCtxGetCurrent(&mut current)) };
         (!current.is_null() && current != self.cuda.cu_ctx()).then(|| Displaced(current))
     }
 
@@ -180,9 +198,9 @@ impl Context {
 
     /// The result of a driver call.
     #[inline]
-    pub fn check(&self, call: &'static str, status: sys::CUresult) -> Result<(), Error> {
+    pub fn check(&self, call: &'static str, status: Status) -> Result<(), Error> {
         match status {
-            sys::CUresult::CUDA_SUCCESS => Ok(()),
+            Status::SUCCESS => Ok(()),
             _ => Err(self.error(call, status)),
         }
     }
@@ -190,7 +208,7 @@ impl Context {
     /// The error for a failed call. A kernel's fault surfaces in whichever call comes next, so
     /// then the call is beside the point.
     #[cold]
-    pub fn error(&self, call: &'static str, status: sys::CUresult) -> Error {
+    pub fn error(&self, call: &'static str, status: Status) -> Error {
         if driver::is_sticky(status) {
             lock(&self.slots).explain(status).into()
         } else {
@@ -213,7 +231,7 @@ impl Drop for Context {
                 module.unload();
             }
             if let Some(pool) = self.pool {
-                sys::cuMemPoolDestroy(pool.0);
+                status!(cuMemPoolDestroy(pool.0));
             }
             lock(&self.slots).free_pages();
         }

@@ -2,10 +2,14 @@
 //!
 //! `cudarc` panics when the library or a symbol is missing, so nothing calls it before [`gpus`].
 
+use super::calls::{Status, Symbol, status};
 use crate::Error;
-use cudarc::driver::{DriverError, sys};
 use libloading::Library;
-use std::{ffi::CStr, sync::OnceLock};
+use std::{
+    ffi::{CStr, c_char},
+    ptr,
+    sync::OnceLock,
+};
 
 /// The oldest driver that loads what `tileiras` writes, as `cuDriverGetVersion` counts.
 const OLDEST: i32 = 13_000;
@@ -39,18 +43,15 @@ pub(super) fn gpus() -> Result<usize, Unavailable> {
 
 fn probe() -> Result<usize, Unavailable> {
     const NO_GPU: Unavailable = Unavailable::Absent("NVIDIA's driver reports no GPU");
-    let library = open()?;
-    let require = |symbol: &str| {
-        // SAFETY: the symbol is only looked up, never called through this type.
-        match unsafe { library.get::<unsafe extern "C" fn()>(symbol.as_bytes()) } {
-            Ok(_) => Ok(()),
-            Err(_) => Err(Unavailable::Broken(format!("its library has no function `{symbol}`"))),
-        }
+    library()?;
+    let require = |symbol: &str| match function(symbol) {
+        Some(_) => Ok(()),
+        None => Err(Unavailable::Broken(format!("its library has no function `{symbol}`"))),
     };
-    let check = |call: &str, status: sys::CUresult| match status {
-        sys::CUresult::CUDA_SUCCESS => Ok(()),
-        sys::CUresult::CUDA_ERROR_NO_DEVICE => Err(NO_GPU),
-        sys::CUresult::CUDA_ERROR_STUB_LIBRARY => Err(Unavailable::Broken(
+    let check = |call: &str, status: Status| match status {
+        Status::SUCCESS => Ok(()),
+        Status::NO_DEVICE => Err(NO_GPU),
+        Status::STUB_LIBRARY => Err(Unavailable::Broken(
             "the library found is the toolkit's stub; take `stubs` off `LD_LIBRARY_PATH`".into(),
         )),
         _ => Err(Unavailable::Broken(format!("`{call}` failed: {}", describe(status)))),
@@ -61,9 +62,9 @@ fn probe() -> Result<usize, Unavailable> {
     let (mut version, mut count) = (0, 0);
     // SAFETY: the functions exist, and write only through the pointers given.
     unsafe {
-        check("cuInit", sys::cuInit(0))?;
-        check("cuDriverGetVersion", sys::cuDriverGetVersion(&mut version))?;
-        check("cuDeviceGetCount", sys::cuDeviceGetCount(&mut count))?;
+        check("cuInit", status!(cuInit(0)))?;
+        check("cuDriverGetVersion", status!(cuDriverGetVersion(&mut version)))?;
+        check("cuDeviceGetCount", status!(cuDeviceGetCount(&mut count)))?;
     }
     if count <= 0 {
         return Err(NO_GPU);
@@ -77,6 +78,17 @@ fn probe() -> Result<usize, Unavailable> {
         )));
     }
     Ok(count as usize)
+}
+
+/// The driver's function of this name, whose real type the caller must know.
+pub(super) fn function(name: &str) -> Option<unsafe extern "C" fn()> {
+    // SAFETY: the symbol is only looked up, never called through this type.
+    unsafe { library().ok()?.get(name.as_bytes()) }.ok().map(|symbol| *symbol)
+}
+
+fn library() -> Result<&'static Library, Unavailable> {
+    static LIBRARY: OnceLock<Result<&'static Library, Unavailable>> = OnceLock::new();
+    LIBRARY.get_or_init(open).clone()
 }
 
 fn open() -> Result<&'static Library, Unavailable> {
@@ -102,31 +114,52 @@ fn open() -> Result<&'static Library, Unavailable> {
     Err(failure)
 }
 
-/// The driver's own words for a status.
-pub(super) fn describe(status: sys::CUresult) -> String {
-    let error = DriverError(status);
-    let lossy = |text: &CStr| text.to_string_lossy().into_owned();
-    match (error.error_string().map(lossy), error.error_name().map(lossy)) {
-        (Ok(text), Ok(name)) => format!("{text} ({name})"),
-        _ => format!("error {}", status as u32),
+/// The driver's own words for a status, or else its number.
+pub(super) fn describe(status: Status) -> String {
+    type Lookup = unsafe extern "C" fn(Status, *mut *const c_char) -> Status;
+    static TEXT: Symbol = Symbol::new("cuGetErrorString");
+    static NAME: Symbol = Symbol::new("cuGetErrorName");
+    let look_up = |symbol: &Symbol| {
+        let mut text = ptr::null();
+        // SAFETY: both functions have this type, and point `text` at a static string if they succeed.
+        unsafe {
+            let known = symbol.get::<Lookup>()?(status, &mut text) == Status::SUCCESS;
+            (known && !text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy())
+        }
+    };
+    match (look_up(&TEXT), look_up(&NAME)) {
+        (Some(text), Some(name)) => format!("{text} ({name})"),
+        _ => format!("error {}", status.0),
     }
 }
 
 /// Whether a status reports a fault in a kernel, after which every call on the context fails.
-pub(super) fn is_sticky(status: sys::CUresult) -> bool {
-    matches!(status as u32, 226 | 700 | 702 | 710 | 714..=719 | 721)
+pub(super) fn is_sticky(status: Status) -> bool {
+    matches!(status.0, 226 | 700 | 702 | 710 | 714..=719 | 721)
 }
 
 /// The error for a failed call.
 #[cold]
-pub(super) fn error(call: &'static str, status: sys::CUresult) -> Error {
-    Error::Driver { call, code: status as u32, description: describe(status).into() }
+pub(super) fn error(call: &'static str, status: Status) -> Error {
+    let mut description = describe(status);
+    if status == Status::INVALID_CLUSTER_SIZE {
+        description += "\nhelp: this GPU has no room for so large a cluster: lower the hint `ctas`";
+    }
+    Error::Driver { call, code: status.0, description: description.into() }
+}
+
+/// The result of a call that needs no context.
+pub(super) fn check(call: &'static str, status: Status) -> Result<(), Error> {
+    if status == Status::SUCCESS { Ok(()) } else { Err(error(call, status)) }
 }
 
 /// Calls a driver function, and names it in the error. The context must be current.
 macro_rules! call {
     ($context:expr, $function:ident($($argument:expr),* $(,)?)) => {
-        $context.check(stringify!($function), cudarc::driver::sys::$function($($argument),*))
+        $context.check(
+            stringify!($function),
+            $crate::device::calls::status!($function($($argument),*)),
+        )
     };
 }
 pub(crate) use call;

@@ -1,8 +1,14 @@
 //! Points in a device's stream, to wait for, await and time.
 
-use super::{Device, lock, stream::Mark, waiter};
+use super::{
+    Device,
+    calls::{Status, Symbol},
+    lock,
+    stream::Mark,
+    waiter,
+};
 use crate::Error;
-use cudarc::driver::result;
+use cudarc::driver::sys::CUevent;
 use std::{
     fmt,
     pin::Pin,
@@ -86,14 +92,26 @@ impl Event {
             (Point::Gpu(start), Point::Gpu(end)) if start.context.id == end.context.id => {
                 start.synchronize()?;
                 end.synchronize()?;
-                // SAFETY: both events are alive, timed and reached, and their context is current.
-                let milliseconds = unsafe { result::event::elapsed(start.raw(), end.raw()) }
-                    .map_err(|error| end.context.error("cuEventElapsedTime", error.0))?;
+                let milliseconds = milliseconds_between(start, end)?;
                 Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).unwrap_or_default())
             }
             _ => Err(Error::UnrelatedEvents),
         }
     }
+}
+
+/// The time between two timed marks of the current context, which have been reached.
+fn milliseconds_between(start: &Mark, end: &Mark) -> Result<f32, Error> {
+    // Not every version of `cudarc`'s bindings declares it.
+    type Elapsed = unsafe extern "C" fn(*mut f32, CUevent, CUevent) -> Status;
+    static ELAPSED: Symbol = Symbol::new("cuEventElapsedTime_v2");
+    let mut milliseconds = 0.0;
+    // SAFETY: that is the function's type, and both events are alive.
+    let status = unsafe {
+        ELAPSED.get::<Elapsed>().map(|elapsed| elapsed(&mut milliseconds, start.raw(), end.raw()))
+    };
+    end.context.check("cuEventElapsedTime", status.unwrap_or(Status::NOT_FOUND))?;
+    Ok(milliseconds)
 }
 
 impl Future for Event {

@@ -1,7 +1,6 @@
 //! Why a kernel stopped.
 
-use super::driver;
-use cudarc::driver::sys;
+use super::{calls::Status, driver};
 use cutile_cpu::PrepareError;
 use cutile_ir::{Frame, Snippet, analysis::Site};
 use std::fmt;
@@ -116,11 +115,11 @@ impl Fault {
     }
 
     /// What a GPU says of any other fault.
-    pub(super) fn of_status(status: sys::CUresult) -> Self {
+    pub(super) fn of_status(status: Status) -> Self {
         let kind = match status {
-            sys::CUresult::CUDA_ERROR_ILLEGAL_ADDRESS
-            | sys::CUresult::CUDA_ERROR_MISALIGNED_ADDRESS
-            | sys::CUresult::CUDA_ERROR_INVALID_ADDRESS_SPACE => FaultKind::BadAddress,
+            Status::ILLEGAL_ADDRESS
+            | Status::MISALIGNED_ADDRESS
+            | Status::INVALID_ADDRESS_SPACE => FaultKind::BadAddress,
             _ => FaultKind::Other,
         };
         let message = driver::describe(status);

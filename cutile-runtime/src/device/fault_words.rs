@@ -3,7 +3,13 @@
 //! A failed check traps, and the driver then reports only that the context is lost. So each kernel
 //! with checks has a word of mapped host memory, where it stores the check's number first.
 
-use super::{Fault, context::Context, driver::call, lock};
+use super::{
+    Fault,
+    calls::{Status, status},
+    context::Context,
+    driver::call,
+    lock,
+};
 use crate::Error;
 use cudarc::driver::sys;
 use cutile_ir::analysis::Site;
@@ -67,7 +73,7 @@ impl Slots {
     }
 
     /// What lost the context, given the driver's status.
-    pub fn explain(&self, status: sys::CUresult) -> Fault {
+    pub fn explain(&self, status: Status) -> Fault {
         let failed = self.kernels.iter().enumerate().find_map(|(slot, kernel)| {
             let (name, sites) = kernel.as_ref()?;
             Some((name, sites.get((self.read(slot) as usize).checked_sub(1)?)?))
@@ -84,7 +90,7 @@ impl Slots {
         self.kernels.clear();
         for (page, _) in self.pages.drain(..) {
             // SAFETY: the page is ours, and by the contract unused.
-            unsafe { sys::cuMemFreeHost(page as *mut _) };
+            unsafe { status!(cuMemFreeHost(page as *mut _)) };
         }
     }
 }

@@ -6,6 +6,7 @@
 
 use super::{
     Device, Loaded, Storage, Transfer,
+    calls::status,
     context::{Context, Handle},
     driver::call,
     in_order, lock, locked,
@@ -146,7 +147,7 @@ impl Executable {
                 .and(ended)
                 .and_then(|()| call!(context, cuGraphInstantiateWithFlags(&mut handle, graph, 0)));
             if !graph.is_null() {
-                sys::cuGraphDestroy(graph);
+                status!(cuGraphDestroy(graph));
             }
             result?;
         }
@@ -164,7 +165,7 @@ impl Drop for Executable {
     fn drop(&mut self) {
         if self.context.bind().is_ok() {
             // SAFETY: the handle is ours. The driver lets replays in flight finish.
-            unsafe { sys::cuGraphExecDestroy(lock(&self.handle).0) };
+            unsafe { status!(cuGraphExecDestroy(lock(&self.handle).0)) };
         }
     }
 }

@@ -2,17 +2,19 @@
 
 use super::{
     Backend, Device, Storage,
+    calls::status,
     context::{Context, ContextId, Handle},
     cpu,
     driver::call,
     fault_words::Slots,
+    foreign_capture::Relaxed,
     graph::Step,
     in_order, lock, locked,
     stream::Stream,
 };
 use crate::Error;
 use cudarc::driver::sys;
-use cutile_ir::{Function, analysis::Site};
+use cutile_ir::{Arch, Function, analysis::Site};
 use std::{mem::MaybeUninit, ptr, sync::Arc};
 
 // The driver reads a narrow parameter from the first bytes of its `u64`.
@@ -104,6 +106,7 @@ impl Device {
             }
             (Code::Cubin { symbol, cubin }, Some(stream)) => {
                 let context = stream.context.clone();
+                let _relaxed = Relaxed::begin();
                 // SAFETY: cubins come from the compiler, or from a cache that checks them.
                 let module = unsafe { Module::load(&context, symbol, cubin) }?;
                 let mut kernel = GpuKernel { module, slot: None, context };
@@ -200,7 +203,13 @@ impl Module {
             ptr::copy_nonoverlapping(image.as_ptr(), aligned.as_mut_ptr().cast(), image.len());
             call!(context, cuModuleLoadData(&mut module, aligned.as_ptr().cast()))?;
             call!(context, cuModuleGetFunction(&mut function, module, symbol.as_ptr().cast()))
-                .inspect_err(|_| _ = sys::cuModuleUnload(module))?;
+                .inspect_err(|_| _ = status!(cuModuleUnload(module)))?;
+            // A cluster of more than 8 blocks needs this. If the GPU refuses, so does that launch.
+            let large_clusters =
+                sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED;
+            if context.arch >= Arch(90) {
+                status!(cuFuncSetAttribute(function, large_clusters, 1));
+            }
         }
         Ok(Self { module: Handle(module), function: Handle(function) })
     }
@@ -247,6 +256,6 @@ impl Module {
     /// Its context is current, and the function is neither running nor used again.
     pub(super) unsafe fn unload(&self) {
         // SAFETY: the caller's.
-        unsafe { sys::cuModuleUnload(self.module.0) };
+        unsafe { status!(cuModuleUnload(self.module.0)) };
     }
 }

@@ -1,5 +1,6 @@
 //! Devices: where tensors live and kernels run.
 
+pub(crate) mod calls;
 mod capture;
 mod context;
 mod cpu;
@@ -8,9 +9,11 @@ mod driver;
 mod event;
 mod fault;
 mod fault_words;
+mod foreign_capture;
 mod graph;
 mod loaded;
 mod order;
+mod queue;
 mod storage;
 mod stream;
 mod strided;

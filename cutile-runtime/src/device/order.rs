@@ -4,9 +4,14 @@
 //! Memory that one stream uses alone costs two atomic loads a use. When another stream arrives, it
 //! waits for all that the first has queued by then. That would serialize a pipeline that passes
 //! buffers back and forth, so memory that keeps changing hands gets a mark after each use instead.
+//!
+//! Streams are told apart by their [queues](super::queue).
 
 use super::{
-    Storage, lock, locked,
+    Storage,
+    foreign_capture::Captured,
+    lock, locked,
+    queue::Queue,
     stream::{Mark, Stream},
 };
 use crate::Error;
@@ -40,7 +45,7 @@ struct History {
 }
 
 struct Use {
-    stream: Arc<Stream>,
+    queue: Queue,
     wrote: bool,
     /// Where it ends. Without one, it lasts to the end of the stream.
     mark: Option<Arc<Mark>>,
@@ -48,15 +53,33 @@ struct Use {
     awaited_by: Vec<u64>,
 }
 
+impl Use {
+    /// Whether it is known to have finished.
+    fn is_over(&mut self) -> bool {
+        if !self.queue.is_another_threads() {
+            return self.queue.stream.is_idle();
+        }
+        // That queue cannot be asked, but a mark can, now or the next time.
+        if self.mark.is_none() {
+            self.mark = self.queue.mark().ok().map(Arc::new);
+        }
+        self.mark.as_ref().is_some_and(|mark| mark.is_reached().unwrap_or(false))
+    }
+}
+
 impl Order {
     /// For memory that `stream` has just allocated, or host memory.
     pub(super) fn new(stream: Option<&Arc<Stream>>) -> Self {
         let uses = stream.map_or_else(SmallVec::new, |stream| {
-            let stream = stream.clone();
-            smallvec![Use { stream, wrote: true, mark: None, awaited_by: Vec::new() }]
+            smallvec![Use {
+                queue: Queue::of(stream),
+                wrote: true,
+                mark: None,
+                awaited_by: Vec::new()
+            }]
         });
         Self {
-            sole: AtomicU64::new(stream.map_or(0, |stream| stream.id)),
+            sole: AtomicU64::new(stream.map_or(0, |stream| stream.queue_id())),
             history: Mutex::new(History { uses, ..History::default() }),
         }
     }
@@ -64,16 +87,17 @@ impl Order {
     /// Makes `stream` wait for the uses that conflict with the one that it is about to queue.
     #[inline]
     pub fn before(&self, stream: &Stream, write: bool) -> Result<(), Error> {
-        if self.sole.load(SeqCst) == stream.id { Ok(()) } else { self.wait(stream, write) }
+        if self.sole.load(SeqCst) == stream.queue_id() { Ok(()) } else { self.wait(stream, write) }
     }
 
     fn wait(&self, stream: &Stream, write: bool) -> Result<(), Error> {
+        let id = stream.queue_id();
         let mut history = lock(&self.history);
         self.sole.store(0, SeqCst);
         let mut waited = false;
         for used in &mut history.uses {
-            let conflicts = used.stream.id != stream.id && (write || used.wrote);
-            let awaited = used.awaited_by.contains(&stream.id);
+            let conflicts = used.queue.id != id && (write || used.wrote);
+            let awaited = used.awaited_by.contains(&id);
             // Another library queues its work after we note it, so an earlier wait for an unmarked
             // use may have come too soon for a write.
             if !conflicts || (awaited && !(write && used.mark.is_none())) {
@@ -81,12 +105,16 @@ impl Order {
             }
             match &used.mark {
                 Some(mark) => stream.wait(mark)?,
-                None => stream.wait(&used.stream.mark()?)?,
+                None => used.queue.hold_back(stream)?,
+            }
+            // Between two streams of one capture, the wait orders only the graph's own work.
+            if used.queue.stream.captured() == Captured::Yes {
+                continue;
             }
             if used.awaited_by.len() == LONG {
                 used.awaited_by.remove(0);
             }
-            used.awaited_by.push(stream.id);
+            used.awaited_by.push(id);
             waited = true;
         }
         if waited {
@@ -107,36 +135,39 @@ impl Order {
         write: bool,
         mark: impl FnOnce() -> Option<Arc<Mark>>,
     ) {
-        if self.sole.load(SeqCst) != stream.id {
+        if self.sole.load(SeqCst) != stream.queue_id() {
             self.note(stream, write, mark);
         }
     }
 
     #[inline(never)]
     fn note(&self, stream: &Arc<Stream>, write: bool, mark: impl FnOnce() -> Option<Arc<Mark>>) {
+        let id = stream.queue_id();
         let mut history = lock(&self.history);
-        history.uses.retain(|used| match used.stream.id == stream.id {
+        history.uses.retain(|used| match used.queue.id == id {
             true => used.wrote && !write,
-            false => !(write && used.awaited_by.contains(&stream.id)),
+            false => !(write && used.awaited_by.contains(&id)),
         });
         if history.uses.len() >= LONG {
-            history.uses.retain(|used| !used.stream.is_idle());
+            history.uses.retain(|used| !used.is_over());
         }
-        let alone = history.uses.iter().all(|used| used.stream.id == stream.id);
+        let alone = history.uses.iter().all(|used| used.queue.id == id);
         history.quiet = if alone { history.quiet.saturating_add(1) } else { 0 };
         let settled = history.quiet >= QUIET_USES;
         if settled {
             *history = History::default();
         }
         let mark = if history.handovers >= HANDOVERS_FOR_MARKS { mark() } else { None };
+        // A captured use runs at each replay, so it has no one end.
+        let mark = mark.filter(|mark| !mark.is_captured);
         let wrote = write || settled;
-        history.uses.push(Use { stream: stream.clone(), wrote, mark, awaited_by: Vec::new() });
-        self.sole.store(if settled { stream.id } else { 0 }, SeqCst);
+        history.uses.push(Use { queue: Queue::of(stream), wrote, mark, awaited_by: Vec::new() });
+        self.sole.store(if settled { id } else { 0 }, SeqCst);
     }
 
     /// The stream of the latest use.
     pub(super) fn last_stream(&self) -> Option<Arc<Stream>> {
-        lock(&self.history).uses.last().map(|used| used.stream.clone())
+        lock(&self.history).uses.last().map(|used| used.queue.stream.clone())
     }
 }
 

@@ -3,8 +3,10 @@
 
 use super::{
     Device,
+    calls::{Status, status},
     context::{Context, Handle},
     driver::call,
+    foreign_capture::Relaxed,
     lock,
     order::Order,
     stream::Stream,
@@ -70,10 +72,12 @@ impl Storage {
         let Some(stream) = device.stream() else { return Self::new(device, bytes) };
         let (context, mut host) = (stream.context.clone(), ptr::null_mut());
         context.bind()?;
+        let _relaxed = Relaxed::begin();
         // SAFETY: the context is current.
-        match unsafe { sys::cuMemHostAlloc(&mut host, bytes.max(1), sys::CU_MEMHOSTALLOC_PORTABLE) }
-        {
-            sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY => {
+        match unsafe {
+            status!(cuMemHostAlloc(&mut host, bytes.max(1), sys::CU_MEMHOSTALLOC_PORTABLE))
+        } {
+            Status::OUT_OF_MEMORY => {
                 return Err(Device::cpu().out_of_memory(bytes));
             }
             status => context.check("cuMemHostAlloc", status)?,
@@ -167,7 +171,7 @@ impl Drop for PageLocked {
         let _exclusive = lock(&self.context.exclusive);
         if self.context.bind().is_ok() {
             // SAFETY: the memory is ours, and its user has waited for the copies.
-            unsafe { sys::cuMemFreeHost(self.host.0) };
+            unsafe { status!(cuMemFreeHost(self.host.0)) };
         }
     }
 }
@@ -190,19 +194,20 @@ fn allocate_gpu(stream: &Stream, bytes: usize) -> Result<Option<u64>, Error> {
         return Ok(None);
     }
     context.bind()?;
+    let _relaxed = Relaxed::begin();
     let attempt = || {
         let mut address = 0;
         // SAFETY: the context is current, and the pool and the stream are its own.
         let status = unsafe {
             match context.pool {
                 Some(pool) => {
-                    sys::cuMemAllocFromPoolAsync(&mut address, bytes, pool.0, stream.raw())
+                    status!(cuMemAllocFromPoolAsync(&mut address, bytes, pool.0, stream.raw()))
                 }
-                None => sys::cuMemAlloc_v2(&mut address, bytes),
+                None => status!(cuMemAlloc_v2(&mut address, bytes)),
             }
         };
         match status {
-            sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY => Ok(None),
+            Status::OUT_OF_MEMORY => Ok(None),
             _ => context.check("cuMemAlloc", status).map(|()| Some(address)),
         }
     };
@@ -229,6 +234,7 @@ impl Allocation {
         let owner = mem::ManuallyDrop::new(owner);
         let context = &stream.context;
         context.bind()?;
+        let _relaxed = Relaxed::begin();
         self.order.before(&stream, true)?;
         let end = matches!(*owner, Owner::Immediate(_)).then(|| stream.mark()).transpose()?;
         match (mem::ManuallyDrop::into_inner(owner), end) {

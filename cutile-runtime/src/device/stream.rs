@@ -1,9 +1,12 @@
 //! An in-order queue of work on a GPU, and marks that other queues can wait for.
 
 use super::{
+    calls::{Status, status},
     context::{Context, Handle, fresh_id},
     driver::{self, call},
+    foreign_capture::{Captured, Relaxed},
     lock,
+    queue::PER_THREAD,
 };
 use crate::Error;
 use cudarc::driver::{CudaContext, CudaStream, sys};
@@ -15,6 +18,8 @@ use std::{
 /// A CUDA stream.
 pub(crate) struct Stream {
     pub id: u64,
+    /// Whether each thread has a [queue](super::queue) of its own behind it.
+    pub(super) is_per_thread: bool,
     pub cuda: Arc<CudaStream>,
     pub context: Arc<Context>,
 }
@@ -32,19 +37,27 @@ impl Stream {
         if let Some((_, stream)) = open.iter().find(|(opened, _)| *opened == ordinal) {
             return Ok(stream.clone());
         }
-        let cuda = CudaContext::new(ordinal)
-            .map_err(|error| driver::error("cuDevicePrimaryCtxRetain", error.0))?;
-        let stream = Self::new(&Context::of(&cuda)?)?;
+        let stream = Self::new(&Context::of(&primary_context(ordinal)?)?)?;
         open.push((ordinal, stream.clone()));
         Ok(stream)
     }
 
     /// A new stream.
     pub(super) fn new(context: &Arc<Context>) -> Result<Arc<Self>, Error> {
+        // `cudarc` has to make the stream, which its users may keep. It cannot take a status that it
+        // does not know, so a trial meets any lasting failure first.
+        let mut trial = ptr::null_mut();
+        let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        context.bind()?;
+        // SAFETY: the context is current, and the stream is ours alone.
+        unsafe {
+            call!(context, cuStreamCreate(&mut trial, flags))?;
+            status!(cuStreamDestroy_v2(trial));
+        }
         let exclusive = lock(&context.exclusive);
         let cuda = context.cuda.new_stream();
         drop(exclusive);
-        let cuda = cuda.map_err(|error| context.error("cuStreamCreate", error.0))?;
+        let cuda = cuda.map_err(|error| context.error("cuStreamCreate", error.into()))?;
         Ok(Self::register(context, cuda))
     }
 
@@ -59,7 +72,9 @@ impl Stream {
         streams.retain(|stream| stream.strong_count() > 0);
         let mut live = streams.iter().filter_map(Weak::upgrade);
         live.find(|stream| Arc::ptr_eq(&stream.cuda, &cuda)).unwrap_or_else(|| {
-            let stream = Arc::new(Self { id: fresh_id(), cuda, context: context.clone() });
+            let is_per_thread = cuda.cu_stream().addr() == PER_THREAD;
+            let stream =
+                Arc::new(Self { id: fresh_id(), is_per_thread, cuda, context: context.clone() });
             streams.push(Arc::downgrade(&stream));
             stream
         })
@@ -83,10 +98,18 @@ impl Stream {
         unsafe { call!(self.context, cuStreamSynchronize(self.raw())) }
     }
 
-    /// Whether everything queued so far has finished. The context must be current.
+    /// Whether everything queued so far is known to have finished. The context must be current.
     pub(super) fn is_idle(&self) -> bool {
+        let _relaxed = Relaxed::begin();
+        // SAFETY: the stream is alive, and in no capture, which the query would ruin.
+        self.captured() == Captured::No
+            && unsafe { status!(cuStreamQuery(self.raw())) } == Status::SUCCESS
+    }
+
+    /// Whether another library is capturing it. The context must be current.
+    pub(super) fn captured(&self) -> Captured {
         // SAFETY: the stream is alive.
-        unsafe { sys::cuStreamQuery(self.raw()) == sys::CUresult::CUDA_SUCCESS }
+        unsafe { Captured::of(self.raw()) }
     }
 
     /// Marks the end of what is queued so far.
@@ -100,31 +123,76 @@ impl Stream {
     }
 
     fn mark_with(&self, flags: sys::CUevent_flags) -> Result<Mark, Error> {
-        let mut event = ptr::null_mut();
-        self.context.bind()?;
-        // SAFETY: the context is current.
-        unsafe { call!(self.context, cuEventCreate(&mut event, flags as u32)) }?;
-        let mark = Mark { event: Handle(event), context: self.context.clone() };
-        // SAFETY: the event and the stream are alive and of one context.
-        unsafe { call!(self.context, cuEventRecord(event, self.raw())) }?;
-        Ok(mark)
+        // SAFETY: the stream is alive, and of this context.
+        unsafe { Mark::record(&self.context, self.raw(), flags) }
     }
 
     /// Holds back later work until `mark` is reached, which may be on another GPU.
     pub fn wait(&self, mark: &Mark) -> Result<(), Error> {
         self.context.bind()?;
+        if !mark.is_captured && self.captured() == Captured::Yes {
+            // A graph cannot depend on work outside it. If the host waits, that work is over
+            // before any replay.
+            let _relaxed = Relaxed::begin();
+            return mark.synchronize().and_then(|()| self.context.bind());
+        }
         // SAFETY: the event and the stream are alive. The event may be destroyed afterwards.
         unsafe { call!(self.context, cuStreamWaitEvent(self.raw(), mark.raw(), 0)) }
     }
 }
 
+/// The primary context of a GPU.
+fn primary_context(ordinal: usize) -> Result<Arc<CudaContext>, Error> {
+    let mut gpu = 0;
+    let mut context = ptr::null_mut();
+    // Creating the context is what may fail, and with a status that `cudarc` does not know. After
+    // this, `cudarc` only counts one more user of it.
+    // SAFETY: each writes one handle.
+    unsafe {
+        driver::check("cuDeviceGet", status!(cuDeviceGet(&mut gpu, ordinal as i32)))?;
+        let retained = status!(cuDevicePrimaryCtxRetain(&mut context, gpu));
+        driver::check("cuDevicePrimaryCtxRetain", retained)?;
+    }
+    let cuda = CudaContext::new(ordinal);
+    // SAFETY: this gives up the use that was counted above.
+    unsafe { status!(cuDevicePrimaryCtxRelease_v2(gpu)) };
+    cuda.map_err(|error| driver::error("cuDevicePrimaryCtxRetain", error.into()))
+}
+
 /// A point in a stream: a CUDA event that is recorded once.
 pub(crate) struct Mark {
     event: Handle<sys::CUevent>,
+    /// Whether it is a point in another library's capture, outside which it means nothing.
+    pub(super) is_captured: bool,
     pub context: Arc<Context>,
 }
 
 impl Mark {
+    /// # Safety
+    /// `stream` is alive, and of `context`.
+    unsafe fn record(
+        context: &Arc<Context>,
+        stream: sys::CUstream,
+        flags: sys::CUevent_flags,
+    ) -> Result<Self, Error> {
+        let mut event = ptr::null_mut();
+        context.bind()?;
+        // SAFETY: the caller's, and the context is current.
+        unsafe {
+            call!(context, cuEventCreate(&mut event, flags as u32))?;
+            let is_captured = Captured::of(stream) == Captured::Yes;
+            let mark = Self { event: Handle(event), is_captured, context: context.clone() };
+            call!(context, cuEventRecord(event, stream)).map(|()| mark)
+        }
+    }
+
+    /// Marks the end of the default stream, and so of every stream that synchronizes with it.
+    pub(super) fn of_default_stream(context: &Arc<Context>) -> Result<Self, Error> {
+        let flags = sys::CUevent_flags::CU_EVENT_DISABLE_TIMING;
+        // SAFETY: null names the default stream in every context.
+        unsafe { Self::record(context, ptr::null_mut(), flags) }
+    }
+
     pub fn raw(&self) -> sys::CUevent {
         self.event.0
     }
@@ -132,9 +200,10 @@ impl Mark {
     /// Whether the GPU has got there.
     pub fn is_reached(&self) -> Result<bool, Error> {
         self.context.bind()?;
+        let _relaxed = Relaxed::begin();
         // SAFETY: the event is alive.
-        match unsafe { sys::cuEventQuery(self.raw()) } {
-            sys::CUresult::CUDA_ERROR_NOT_READY => Ok(false),
+        match unsafe { status!(cuEventQuery(self.raw())) } {
+            Status::NOT_READY => Ok(false),
             status => self.context.check("cuEventQuery", status).map(|()| true),
         }
     }
@@ -151,7 +220,7 @@ impl Drop for Mark {
     fn drop(&mut self) {
         if self.context.bind().is_ok() {
             // SAFETY: the event is ours. The driver defers this while a stream still needs it.
-            unsafe { sys::cuEventDestroy_v2(self.raw()) };
+            unsafe { status!(cuEventDestroy_v2(self.raw())) };
         }
     }
 }

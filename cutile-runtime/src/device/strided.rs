@@ -4,6 +4,7 @@
 
 use super::{
     context::Context,
+    foreign_capture::Relaxed,
     loaded::Module,
     stream::Stream,
     transfer::{Source, Transfer},
@@ -18,10 +19,11 @@ const THREADS: u32 = 256;
 const BLOCKS_PER_MULTIPROCESSOR: u64 = 32;
 
 pub(super) fn module(context: &Context) -> Result<&Module, Error> {
-    // SAFETY: the text is valid PTX.
-    context
-        .strided
-        .get_or_try_init(|| unsafe { Module::load(context, "cutile_strided", PTX.as_bytes()) })
+    context.strided.get_or_try_init(|| {
+        let _relaxed = Relaxed::begin();
+        // SAFETY: the text is valid PTX.
+        unsafe { Module::load(context, "cutile_strided", PTX.as_bytes()) }
+    })
 }
 
 /// # Safety

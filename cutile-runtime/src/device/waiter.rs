@@ -3,8 +3,7 @@
 //! The driver's own callbacks do not fit. They may not call CUDA, as a dropped task or a foreign
 //! deleter would, and they never run after a kernel has faulted.
 
-use super::{lock, stream::Mark};
-use cudarc::driver::sys;
+use super::{foreign_capture::Relaxed, lock, stream::Mark};
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{
@@ -43,9 +42,8 @@ pub(super) fn after(mark: Arc<Mark>, job: impl FnOnce() + Send + 'static) {
 }
 
 fn serve(jobs: &Receiver<Job>) {
-    let mut mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
-    // SAFETY: this only keeps our queries from breaking a capture that another library runs.
-    unsafe { sys::cuThreadExchangeStreamCaptureMode(&mut mode) };
+    // A job may call the driver while another library captures a stream.
+    let _relaxed = Relaxed::begin();
     let mut pending = Vec::new();
     let mut pause = SHORTEST_PAUSE;
     loop {

@@ -1,7 +1,7 @@
 //! Streams and buffers to and from `cudarc`, and through it cuBLAS, cuDNN and NCCL.
 
 use crate::{
-    Device, Element, Error, InteropError, ShapeError, Tensor,
+    Device, Element, Error, InteropError, RefusedSlice, ShapeError, Tensor,
     device::{Owner, Storage, Stream, call},
     tensor::Layout,
 };
@@ -10,15 +10,13 @@ use cudarc::driver::{
 };
 use std::{ffi::c_void, fmt, marker::PhantomData, sync::Arc};
 
-/// The handle `CU_STREAM_PER_THREAD`.
-const PER_THREAD: usize = 2;
-
 impl Device {
     /// A device that queues its work on a stream of yours, in that stream's context.
+    ///
+    /// On CUDA's per-thread stream, work goes to the stream of the thread that queues it, and
+    /// [`synchronize`](Self::synchronize) and [`event`](Self::event) are of the calling thread's.
+    /// Work that shares a tensor keeps its order across threads.
     pub fn from_cuda_stream(stream: &Arc<CudaStream>) -> Result<Self, Error> {
-        if stream.cu_stream().addr() == PER_THREAD {
-            return Err(InteropError::PerThreadStream.into());
-        }
         Stream::adopt(stream).map(Self::on)
     }
 
@@ -48,14 +46,25 @@ impl Device {
 impl<T: Element> Tensor<T, 1> {
     /// Takes over a buffer, without a copy. The tensor's [`device`](Self::device) is the buffer's
     /// stream, and [`into_shape`](Self::into_shape) gives it any shape.
-    pub fn from_cuda_slice(mut slice: CudaSlice<T>) -> Result<Self, Error> {
+    ///
+    /// A buffer that is refused comes back in the error.
+    pub fn from_cuda_slice(mut slice: CudaSlice<T>) -> Result<Self, RefusedSlice<T>> {
         let stream = slice.stream().clone();
-        let device = Device::from_cuda_stream(&stream)?;
-        let layout = Layout::contiguous([slice.len()], size_of::<T>())?;
-        // This orders the stream after the buffer's uses on others.
-        let address = slice.device_ptr_mut(&stream).0;
+        let mut examine = || {
+            let device = Device::from_cuda_stream(&stream)?;
+            let layout = Layout::contiguous([slice.len()], size_of::<T>())?;
+            // This orders the stream after the buffer's uses on others.
+            let address = slice.device_ptr_mut(&stream).0;
+            Ok((device, address, Self::foreign_bytes(address, &layout)?, layout))
+        };
+        let (device, address, bytes, layout) = match examine() {
+            Ok(parts) => parts,
+            Err(error) => return Err(RefusedSlice { slice: Box::new(slice), error }),
+        };
+        let owner = Owner::OnStream(Box::new(slice));
         // SAFETY: the slice owns the memory, and frees it in the order of this stream.
-        unsafe { Self::foreign(&device, address, layout, || Owner::OnStream(Box::new(slice))) }
+        let storage = unsafe { Storage::from_parts(&device, address, bytes, owner) };
+        Ok(Self::from_parts(storage, layout))
     }
 }
 

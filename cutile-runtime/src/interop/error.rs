@@ -1,5 +1,9 @@
 //! Why something cannot be shared with another library.
 
+use crate::Error;
+use cudarc::driver::CudaSlice;
+use std::fmt;
+
 /// Why a stream or a tensor cannot pass to or from another library.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -7,10 +11,6 @@ pub enum InteropError {
     /// Something of CUDA was asked of the CPU device, or of one of its tensors.
     #[error("the CPU device has no CUDA stream or CUDA memory")]
     NotCuda,
-
-    /// A stream is `CU_STREAM_PER_THREAD`.
-    #[error("CUDA's per-thread stream is another stream on each thread: pass an ordinary one")]
-    PerThreadStream,
 
     /// Foreign memory has an address that no tensor can have.
     #[error("the address {address:#x} is null, or not aligned to its elements of {size} bytes")]
@@ -88,3 +88,43 @@ pub enum InteropError {
     #[error("the DLPack tensor pads each value to a byte, and only packed values are supported")]
     Padded,
 }
+
+/// A buffer that [`Tensor::from_cuda_slice`](crate::Tensor::from_cuda_slice) could not take over.
+///
+/// `?` turns it into its [`Error`], and drops the buffer.
+pub struct RefusedSlice<T> {
+    pub(super) slice: Box<CudaSlice<T>>,
+    pub(super) error: Error,
+}
+
+impl<T> RefusedSlice<T> {
+    /// Why it was refused.
+    pub fn error(&self) -> &Error {
+        &self.error
+    }
+
+    /// The buffer, as it was given.
+    pub fn into_slice(self) -> CudaSlice<T> {
+        *self.slice
+    }
+}
+
+impl<T> From<RefusedSlice<T>> for Error {
+    fn from(refused: RefusedSlice<T>) -> Self {
+        refused.error
+    }
+}
+
+impl<T> fmt::Display for RefusedSlice<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.error, f)
+    }
+}
+
+impl<T> fmt::Debug for RefusedSlice<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&self.error, f)
+    }
+}
+
+impl<T> std::error::Error for RefusedSlice<T> {}

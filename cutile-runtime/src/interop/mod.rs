@@ -9,7 +9,7 @@ mod ndarray;
 mod tests;
 
 pub use cuda::{CudaMut, CudaRef};
-pub use error::InteropError;
+pub use error::{InteropError, RefusedSlice};
 
 use crate::{
     Device, Element, Error, Tensor,
@@ -45,7 +45,16 @@ impl<T: Element, const R: usize> Tensor<T, R> {
         layout: Layout<R>,
         owner: impl FnOnce() -> Owner,
     ) -> Result<Self, Error> {
-        let (size, bytes) = (size_of::<T>(), layout.span() * size_of::<T>());
+        let bytes = Self::foreign_bytes(address, &layout)?;
+        // SAFETY: the caller's.
+        let storage = unsafe { Storage::from_parts(device, address, bytes, owner()) };
+        Ok(Self::from_parts(storage, layout))
+    }
+
+    /// The bytes that `layout` spans, if a tensor can have it at `address`.
+    fn foreign_bytes(address: u64, layout: &Layout<R>) -> Result<usize, Error> {
+        let size = size_of::<T>();
+        let bytes = layout.span() * size;
         let null = address == 0 && bytes > 0;
         if null
             || !address.is_multiple_of(size as u64)
@@ -53,8 +62,6 @@ impl<T: Element, const R: usize> Tensor<T, R> {
         {
             return Err(InteropError::Address { address, size }.into());
         }
-        // SAFETY: the caller's.
-        let storage = unsafe { Storage::from_parts(device, address, bytes, owner()) };
-        Ok(Self::from_parts(storage, layout))
+        Ok(bytes)
     }
 }

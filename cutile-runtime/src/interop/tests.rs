@@ -151,8 +151,7 @@ fn the_cpu_has_nothing_for_cudarc() -> Result<(), Error> {
 fn a_kernel_runs_on_a_cudarc_buffer_and_stream() -> Result<(), Box<dyn std::error::Error>> {
     let ours = Device::cuda(0)?;
     let context = CudaContext::new(0)?;
-    assert!(refusal(Device::from_cuda_stream(&context.per_thread_stream())).contains("per-thread"));
-    for stream in [context.new_stream()?, context.default_stream()] {
+    for stream in [context.new_stream()?, context.default_stream(), context.per_thread_stream()] {
         let mut x = Tensor::from_cuda_slice(stream.clone_htod(&[1, 2, 3])?)?;
         let (bump, address) = (Bump::load(&ours)?, x.address());
         bump.launch(&Device::from_cuda_stream(&stream)?, &mut x)?;

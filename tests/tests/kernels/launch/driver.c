@@ -1,36 +1,64 @@
 /* A stand-in for libcuda with two GPUs, an sm_90 and an sm_100. Kernels do nothing, but each block
    takes a microsecond of its clock. It refuses a cubin or a function of the other GPU, as the real
-   one does. If MOCK_LOG names a file, each launch adds a line to it. */
+   one does. If MOCK_LOG names a file, each launch adds a line to it. Tests may call the
+   functions whose names start with `mock`. */
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { INVALID_HANDLE = 400, NO_BINARY_FOR_GPU = 209 };
+enum { INVALID_HANDLE = 400, NO_BINARY_FOR_GPU = 209, INVALID_CLUSTER_SIZE = 912 };
 typedef struct { int sm; } Gpu;
-typedef struct { Gpu *gpu; char *name; } Function;
+typedef struct { Gpu *gpu; char *name; int large_clusters; } Function;
 static Gpu gpus[2] = {{90}, {100}};
 static __thread Gpu *current;
 static double milliseconds;
 static FILE *log_file;
+
+/* Makes every later call of one function fail. */
+static char failing[64];
+static int failure;
+void mockFail(const char *function, int status) { strcpy(failing, function); failure = status; }
+#define MAY_FAIL if (!strcmp(failing, __func__)) return failure
+
+/* One stream at a time can be captured, in the global mode. A call that the real driver forbids
+   during a capture ruins it. */
+enum { UNSUPPORTED = 900, INVALIDATED = 901, ISOLATION = 905, CAPTURED_EVENT = 907, RELAXED = 2 };
+static void *captured;
+static int ruined;
+static __thread int capture_mode;
+static int is_captured(void *stream) { return captured && stream == captured; }
+static int ruin(int status) { ruined = 1; return status; }
+#define NOT_IN_A_CAPTURE if (captured && capture_mode != RELAXED) return ruin(UNSUPPORTED)
+int cuStreamBeginCapture_v2(void *stream) { captured = stream; ruined = 0; return 0; }
+int cuStreamEndCapture(void *stream) { captured = NULL; return ruined ? INVALIDATED : 0; }
+int cuStreamIsCapturing(void *stream, int *state) { *state = is_captured(stream); return 0; }
+int cuThreadExchangeStreamCaptureMode(int *mode) {
+    int before = capture_mode;
+    capture_mode = *mode;
+    *mode = before;
+    return 0;
+}
 
 int cuInit(unsigned flags) {
     if (!log_file && getenv("MOCK_LOG")) log_file = fopen(getenv("MOCK_LOG"), "a");
     return 0;
 }
 int cuDriverGetVersion(int *version) { *version = 13000; return 0; }
-int cuGetErrorName(int status, const char **text) { *text = "MOCK"; return 0; }
+int cuGetErrorName(int status, const char **text) { *text = "MOCK"; return status > 999; }
 int cuGetErrorString(int status, const char **text) { *text = "refused by the mock"; return 0; }
 int cuDeviceGetCount(int *count) { *count = 2; return 0; }
 int cuDeviceGet(int *device, int ordinal) { *device = ordinal; return 0; }
 int cuDeviceGetName(char *name, int len, int device) { snprintf(name, len, "Mock %d", device); return 0; }
 int cuDeviceTotalMem_v2(size_t *bytes, int device) { *bytes = 1ul << 32; return 0; }
 int cuDeviceGetAttribute(int *value, int attribute, int device) {
+    /* It offers memory pools only to refuse them. */
+    if (attribute == 115) return *value = !strcmp(failing, "cuMemPoolCreate"), 0;
     /* Multiprocessors, the size of the L2 cache, and the major version. */
     *value = attribute == 16 ? 4 : attribute == 38 ? 4096 : attribute == 75 ? gpus[device].sm / 10 : 0;
     return 0;
 }
-int cuDevicePrimaryCtxRetain(Gpu **context, int device) { *context = &gpus[device]; return 0; }
+int cuDevicePrimaryCtxRetain(Gpu **context, int device) { MAY_FAIL; *context = &gpus[device]; return 0; }
 int cuCtxCreate_v4(Gpu **context, void *parameters, unsigned flags, int device) {
     current = *context = malloc(sizeof(Gpu));
     *current = gpus[device];
@@ -38,21 +66,34 @@ int cuCtxCreate_v4(Gpu **context, void *parameters, unsigned flags, int device) 
 }
 int cuCtxGetCurrent(Gpu **context) { *context = current; return 0; }
 int cuCtxSetCurrent(Gpu *context) { current = context; return 0; }
-int cuStreamCreate(void **stream, unsigned flags) { *stream = malloc(1); return 0; }
+int cuStreamCreate(void **stream, unsigned flags) { MAY_FAIL; *stream = malloc(1); return 0; }
 
-int cuMemAlloc_v2(void **address, size_t bytes) { *address = aligned_alloc(256, bytes); return 0; }
+int cuMemPoolCreate(void) { return failure; }
+int cuMemAlloc_v2(void **address, size_t bytes) { MAY_FAIL; *address = aligned_alloc(256, bytes); return 0; }
 int cuMemFree_v2(void *address) { free(address); return 0; }
-int cuMemHostAlloc(void **address, size_t bytes, unsigned flags) { *address = malloc(bytes); return 0; }
+int cuMemHostAlloc(void **address, size_t bytes, unsigned flags) { NOT_IN_A_CAPTURE; *address = malloc(bytes); return 0; }
 int cuMemHostGetDevicePointer_v2(void **address, void *host, unsigned flags) { *address = host; return 0; }
 #define COPY(name) int name(void *to, void *from, size_t bytes) { memmove(to, from, bytes); return 0; }
 COPY(cuMemcpyHtoDAsync_v2) COPY(cuMemcpyDtoHAsync_v2) COPY(cuMemcpyDtoDAsync_v2)
 #define FILL(name, T) int name(T *to, T value, size_t len) { while (len) to[--len] = value; return 0; }
 FILL(cuMemsetD8Async, uint8_t) FILL(cuMemsetD16Async, uint16_t) FILL(cuMemsetD32Async, uint32_t)
 
-int cuEventCreate(double **event, unsigned flags) { *event = malloc(sizeof(double)); return 0; }
-int cuEventRecord(double *event) { *event = milliseconds; return 0; }
-int cuEventDestroy_v2(double *event) { free(event); return 0; }
-int cuEventElapsedTime_v2(float *time, double *start, double *end) { *time = *end - *start; return 0; }
+typedef struct { double time; void *stream; int is_captured; } Event;
+int cuEventCreate(Event **event, unsigned flags) { *event = malloc(sizeof(Event)); return 0; }
+int cuEventRecord(Event *event, void *stream) { *event = (Event){milliseconds, stream, is_captured(stream)}; return 0; }
+int cuEventDestroy_v2(Event *event) { free(event); return 0; }
+int cuEventElapsedTime_v2(float *time, Event *start, Event *end) { *time = end->time - start->time; return 0; }
+
+/* The stream of the last event that was waited for, since the last call of this, or else -1. */
+static intptr_t awaited = -1;
+intptr_t mockAwaited(void) { intptr_t last = awaited; awaited = -1; return last; }
+int cuEventSynchronize(Event *event) { NOT_IN_A_CAPTURE; awaited = (intptr_t)event->stream; return 0; }
+int cuStreamWaitEvent(void *stream, Event *event) {
+    if (is_captured(stream) && !event->is_captured) return ruin(ISOLATION);
+    if (event->is_captured && !captured) return CAPTURED_EVENT;
+    awaited = (intptr_t)event->stream;
+    return 0;
+}
 
 int cuModuleLoadData(Gpu **module, const unsigned char *image) {
     /* A cubin has its architecture in the second byte of the ELF header's flags. */
@@ -65,7 +106,16 @@ int cuModuleGetFunction(Function **function, Gpu *module, const char *name) {
     **function = (Function){module, strdup(name)};
     return 0;
 }
+int cuFuncSetAttribute(Function *function, int attribute, int value) {
+    if (attribute == 14) function->large_clusters = value;
+    return 0;
+}
+/* Has every kernel from now on ask for a cluster of this size. */
+static int cluster;
+void mockCluster(int blocks) { cluster = blocks; }
 int cuLaunchKernel(Function *function, unsigned x, unsigned y, unsigned z) {
+    MAY_FAIL;
+    if (cluster > (function->large_clusters ? 16 : 8)) return INVALID_CLUSTER_SIZE;
     if (function->gpu != current) return INVALID_HANDLE;
     milliseconds += 1e-3 * x * y * z;
     if (log_file) {
@@ -76,6 +126,6 @@ int cuLaunchKernel(Function *function, unsigned x, unsigned y, unsigned z) {
 }
 
 #define SUCCEEDS(name) int name(void) { return 0; }
-SUCCEEDS(cuCtxSynchronize) SUCCEEDS(cuStreamSynchronize) SUCCEEDS(cuStreamQuery) SUCCEEDS(cuStreamWaitEvent)
-SUCCEEDS(cuStreamDestroy_v2) SUCCEEDS(cuEventSynchronize) SUCCEEDS(cuEventQuery) SUCCEEDS(cuModuleUnload)
-SUCCEEDS(cuCtxDestroy_v2)
+SUCCEEDS(cuCtxSynchronize) SUCCEEDS(cuStreamSynchronize) SUCCEEDS(cuStreamQuery)
+SUCCEEDS(cuStreamDestroy_v2) SUCCEEDS(cuEventQuery) SUCCEEDS(cuModuleUnload)
+SUCCEEDS(cuCtxDestroy_v2) SUCCEEDS(cuDevicePrimaryCtxRelease_v2)

@@ -3,6 +3,7 @@
 mod arguments;
 mod bundles;
 mod caches;
+mod driver;
 mod fallback;
 mod faults;
 mod interop;

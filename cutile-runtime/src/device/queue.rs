@@ -1,0 +1,65 @@
+//! The queue that a stream's work really goes to.
+//!
+//! For most streams that is the stream itself. But CUDA's per-thread stream, which candle uses, is
+//! one handle for another queue on each thread, and no thread can name another's. What reaches them
+//! all is the default stream: an event on it comes after the work so far on every thread's queue.
+
+use super::{
+    context::fresh_id,
+    foreign_capture::Captured,
+    stream::{Mark, Stream},
+};
+use crate::Error;
+use std::sync::Arc;
+
+/// The handles `CU_STREAM_LEGACY`, which null means too, and `CU_STREAM_PER_THREAD`.
+const DEFAULT: usize = 1;
+pub(super) const PER_THREAD: usize = 2;
+
+impl Stream {
+    /// Names the queue that the calling thread's work on this stream goes to.
+    #[inline]
+    pub(super) fn queue_id(&self) -> u64 {
+        if self.is_per_thread { this_threads_queue() } else { self.id }
+    }
+}
+
+#[cold]
+fn this_threads_queue() -> u64 {
+    thread_local!(static ID: u64 = fresh_id());
+    ID.with(|id| *id)
+}
+
+/// One in-order queue, which any thread can ask about. Its context must be current.
+pub(super) struct Queue {
+    pub id: u64,
+    pub stream: Arc<Stream>,
+}
+
+impl Queue {
+    /// The one that the calling thread's work on `stream` goes to.
+    pub fn of(stream: &Arc<Stream>) -> Self {
+        Self { id: stream.queue_id(), stream: stream.clone() }
+    }
+
+    pub fn is_another_threads(&self) -> bool {
+        self.id != self.stream.queue_id()
+    }
+
+    /// Marks a point that is no earlier than the end of what is queued so far.
+    pub fn mark(&self) -> Result<Mark, Error> {
+        match self.is_another_threads() {
+            true => Mark::of_default_stream(&self.stream.context),
+            false => self.stream.mark(),
+        }
+    }
+
+    /// Holds back later work on `stream` until what is queued here so far has finished.
+    pub fn hold_back(&self, stream: &Stream) -> Result<(), Error> {
+        // The driver orders a stream that synchronizes with the default one, and forbids a mark.
+        let is_ordered = self.stream.raw().addr() <= DEFAULT
+            && self.stream.captured() == Captured::Indirectly
+            && stream.captured() == Captured::Yes;
+        if is_ordered { Ok(()) } else { stream.wait(&self.mark()?) }
+    }
+}
