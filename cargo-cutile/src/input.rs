@@ -1,10 +1,7 @@
 //! Files and values that the user names.
 
 use anyhow::{Context, Result, ensure};
-use cutile_runtime::{
-    __private::tools::{self, CrashDump},
-    Compiler, Settings,
-};
+use cutile_runtime::{__private::tools, Compiler, Settings};
 use std::{fs::File, io::Read, path::Path, time::Duration};
 
 /// No input file is read beyond this.
@@ -20,10 +17,6 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
         Ok(bytes)
     };
     read().with_context(|| format!("cannot read {}", path.display()))
-}
-
-pub fn dump(path: &Path) -> Result<CrashDump> {
-    crate::dump::unpack(&read(path)?).with_context(|| path.display().to_string())
 }
 
 pub fn compiler() -> Result<Compiler> {

@@ -6,7 +6,7 @@ use std::{
     io::{self, Write},
     process::ExitCode,
     sync::{Mutex, PoisonError},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 /// Text from a dump or a cubin may be anyone's, so it is not allowed to control the terminal.
@@ -56,11 +56,14 @@ pub fn progress(message: impl Display) -> ProgressBar {
 /// How far a long job is: a bar on a terminal, and elsewhere a line now and then.
 pub struct Progress {
     bar: ProgressBar,
-    last_line: Mutex<Instant>,
+    /// How long after the start the next line is due.
+    next_line: Mutex<Duration>,
 }
 
 impl Progress {
-    const LINE_INTERVAL: Duration = Duration::from_secs(15);
+    /// The pauses between lines double, from the first of these to the second.
+    const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+    const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 
     /// For a job of this many steps.
     pub fn new(steps: u64) -> Self {
@@ -68,17 +71,23 @@ impl Progress {
         let bar = ProgressBar::new(steps)
             .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
             .with_finish(ProgressFinish::AndClear);
-        Self { bar, last_line: Mutex::new(Instant::now()) }
+        Self { bar, next_line: Mutex::new(Self::SHORTEST_PAUSE) }
+    }
+
+    /// For a job of unknown length, whose first step is `message`.
+    pub fn open_ended(message: impl Display) -> Self {
+        Self { bar: progress(message), next_line: Mutex::new(Self::SHORTEST_PAUSE) }
     }
 
     /// Counts one step, after which things stand as `message` says.
     pub fn advance(&self, message: impl Display) {
         self.bar.inc(1);
         self.bar.set_message(printable(&message));
-        let mut last_line = self.last_line.lock().unwrap_or_else(PoisonError::into_inner);
-        if self.bar.is_hidden() && last_line.elapsed() >= Self::LINE_INTERVAL {
-            *last_line = Instant::now();
-            note(format_args!("after {} s, {message}", self.bar.elapsed().as_secs()));
+        let mut next_line = self.next_line.lock().unwrap_or_else(PoisonError::into_inner);
+        let elapsed = self.bar.elapsed();
+        if self.bar.is_hidden() && elapsed >= *next_line {
+            *next_line = elapsed + (elapsed + Self::SHORTEST_PAUSE).min(Self::LONGEST_PAUSE);
+            note(format_args!("after {} s, {message}", elapsed.as_secs()));
         }
     }
 

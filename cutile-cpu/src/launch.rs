@@ -7,16 +7,16 @@ use crate::{
     machine::Machine,
     memory::{Footprint, Memory},
     plan::{self, Plan},
+    pool,
     shuffle::{self, Permutation},
     tile::{Tile, Tiles},
 };
 use cutile_ir::{Function, numeric::truncate};
-use rayon_core::{ThreadPool, ThreadPoolBuilder};
 use std::{
     cell::Cell,
     fmt,
     sync::{
-        LazyLock, Mutex, PoisonError,
+        Mutex, PoisonError,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
     time::Instant,
@@ -26,13 +26,6 @@ use std::{
 const WORK_PER_THREAD: u64 = 50_000;
 /// A thread frees its buffers after a launch if they hold more than this many bytes.
 const KEPT_BYTES: usize = 32 << 20;
-
-/// The threads that help the caller's. Where none can be started, the caller works alone.
-static POOL: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
-    let helpers = std::thread::available_parallelism().ok()?.get() - 1;
-    let builder = ThreadPoolBuilder::new().thread_name(|index| format!("cutile-cpu-{index}"));
-    (helpers > 0).then(|| builder.num_threads(helpers).build().ok())?
-});
 
 #[derive(Default)]
 struct Buffers {
@@ -117,7 +110,7 @@ impl Program {
             failed: AtomicU64::new(u64::MAX),
             fault: Mutex::new(None),
         };
-        match (helpers > 0).then(|| POOL.as_ref()).flatten() {
+        match (helpers > 0).then(pool::current).flatten() {
             Some(pool) => pool.in_place_scope(|scope| {
                 (0..helpers).for_each(|_| scope.spawn(|_| launch.work()));
                 launch.work();
@@ -142,9 +135,8 @@ impl Program {
         let worthwhile = self.cost.load(Relaxed).saturating_mul(blocks) / WORK_PER_THREAD;
         let allowed = if options.threads == 0 { u64::MAX } else { options.threads as u64 };
         match worthwhile.min(blocks).min(allowed) {
-            threads @ 2.. if !in_turn => {
-                POOL.as_ref().map_or(0, |pool| (threads - 1).min(pool.current_num_threads() as u64))
-            }
+            threads @ 2.. if !in_turn => pool::current()
+                .map_or(0, |pool| (threads - 1).min(pool.current_num_threads() as u64)),
             _ => 0,
         }
     }

@@ -16,6 +16,7 @@ mod memory;
 mod mma;
 mod options;
 mod plan;
+mod pool;
 mod print;
 mod shape;
 mod shuffle;

@@ -29,6 +29,7 @@ mod device;
 mod error;
 mod interop;
 mod kernel;
+mod output_file;
 mod settings;
 mod signposts;
 mod stderr;

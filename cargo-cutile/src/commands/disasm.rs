@@ -15,19 +15,14 @@ pub struct Args {
     /// Show each op's source location
     #[arg(short = 'g', long)]
     locations: bool,
+    /// Of several crash dumps in a zip or a folder, take the one whose name has this text
+    #[arg(long, value_name = "TEXT")]
+    pick: Option<String>,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let named = || args.file.display().to_string();
-    let bytes = input::read(&args.file)?;
-    let bytes = if bytes.starts_with(b"PK") {
-        dump::unpack(&bytes).with_context(named)?.bytecode
-    } else if bytes.starts_with(b"\x7fELF") {
-        let entry = Entry::decode(&bytes).context("only a cubin of the cache has its bytecode");
-        entry.with_context(named)?.key.bytecode
-    } else {
-        bytes
-    };
+    let bytes = bytecode_of(&args)?;
     let (module, version) = bytecode::read(&bytes).with_context(named)?;
     output::line(format_args!("// Tile IR bytecode {version}"))?;
     output::line(if args.locations { format!("{module:#}") } else { format!("{module}") })?;
@@ -37,4 +32,20 @@ pub fn run(args: Args) -> Result<ExitCode> {
         output::note(format_args!("warning: {}", problem.lines().next().unwrap_or_default()));
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn bytecode_of(Args { file, pick, .. }: &Args) -> Result<Vec<u8>> {
+    if file.is_dir() {
+        return Ok(dump::open(file, pick.as_deref())?.bytecode);
+    }
+    let named = || file.display().to_string();
+    let bytes = input::read(file)?;
+    if bytes.starts_with(b"PK") {
+        Ok(dump::unpack(&bytes, pick.as_deref()).with_context(named)?.bytecode)
+    } else if bytes.starts_with(b"\x7fELF") {
+        let entry = Entry::decode(&bytes).context("only a cubin of the cache has its bytecode");
+        Ok(entry.with_context(named)?.key.bytecode)
+    } else {
+        Ok(bytes)
+    }
 }

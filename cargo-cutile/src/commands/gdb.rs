@@ -1,6 +1,6 @@
 use crate::output;
 use anyhow::{Context, Result, anyhow, bail};
-use cutile_runtime::__private::tools::{BREAK_HOOK, BREAK_VARIABLE};
+use cutile_runtime::__private::tools::{BREAK_HOOK, BREAK_TAG, BREAK_VARIABLE};
 use std::{
     env,
     ffi::OsString,
@@ -14,7 +14,8 @@ const SCRIPT: &str = include_str!("break.gdb");
 
 /// Start cuda-gdb on a program, with kernels built for debugging
 ///
-/// The program needs no rebuild, but must not be stripped of its symbols.
+/// The program needs no rebuild, and may be stripped. If it ends without having loaded a kernel that
+/// --break names, the debugger says so.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   cargo cutile gdb --break my_crate::kernels::gemm -- target/debug/my_crate
@@ -55,7 +56,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
         "aarch64" => "$x0",
         other => bail!("cuda-gdb does not run on {other}"),
     };
-    let script = SCRIPT.replace("@HOOK@", BREAK_HOOK).replace("@FIRST_ARGUMENT@", first_argument);
+    let reports: String = args.breakpoints.iter().enumerate().map(report_if_unmatched).collect();
+    let script = SCRIPT
+        .replace("@HOOK@", BREAK_HOOK)
+        .replace("@TAG@", &format!("{BREAK_TAG:#x}"))
+        .replace("@FIRST_ARGUMENT@", first_argument)
+        .replace("@REPORTS@", &reports);
     if args.print_script {
         output::line(script)?;
         return Ok(ExitCode::SUCCESS);
@@ -79,6 +85,18 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     let error = command.arg("--args").args(&args.program).exec();
     Err(anyhow!(error).context(format!("cannot run {}", debugger.display())))
+}
+
+/// The debugger commands that say so if the path of this number has matched no kernel.
+fn report_if_unmatched((number, path): (usize, &String)) -> String {
+    let path = path.replace('\\', r"\\");
+    let lines = [
+        format!("if $_isvoid($cutile_matched_{number})"),
+        format!(r"  echo warning: `--break {path}` matched no kernel that was loaded on a GPU\n"),
+        r"  echo help: `cargo cutile symbols` lists the paths of the kernels that were\n".into(),
+        "end".into(),
+    ];
+    lines.map(|line| format!("    {line}\n")).concat()
 }
 
 fn find_cuda_gdb() -> Option<PathBuf> {

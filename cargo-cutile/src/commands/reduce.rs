@@ -1,7 +1,8 @@
 use super::replay::DumpArgs;
 use crate::{
     failure::{self, gist},
-    input, output,
+    input,
+    output::{self, Progress},
 };
 use anyhow::{Context, Result, bail, ensure};
 use cutile_ir::{Module, bytecode};
@@ -19,7 +20,8 @@ use std::{path::PathBuf, process::ExitCode};
 pub struct Args {
     #[command(flatten)]
     dump: DumpArgs,
-    /// Where to write the smaller dump, which must not exist [default: DUMP-reduced.zip]
+    /// Where to write the smaller dump, which must not be a file that exists [default:
+    /// DUMP-reduced.zip]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Print JSON
@@ -28,17 +30,20 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (dump, compiler) = (input::dump(&args.dump.path)?, input::compiler()?);
-    let destination = args.output.unwrap_or_else(|| {
+    let dump = args.dump.read()?;
+    let compiler = input::compiler()?;
+    let destination = args.output.clone().unwrap_or_else(|| {
         let mut name = args.dump.path.file_stem().unwrap_or_default().to_owned();
         name.push("-reduced.zip");
         args.dump.path.with_file_name(name)
     });
     ensure!(
-        !destination.exists(),
+        !destination.is_file() && !destination.is_dir(),
         "{} exists: remove it, or choose another with -o",
         destination.display()
     );
+    // A FIFO or a device cannot be written over, so it gets only the last dump.
+    let is_stream = destination.exists();
     input::check_compiler_takes(&compiler, &dump.bytecode, &dump.flags)?;
     let (module, version) = bytecode::read(&dump.bytecode).context("the dump's bytecode")?;
     let module = cutile_ir::anonymize(&module);
@@ -50,7 +55,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Ok((bytes, Run { output: tools::without_machine(&compiler, &run.output)?, ..run }))
     };
 
-    let progress = output::progress("reproducing the failure");
+    let progress = Progress::open_ended("reproducing the failure");
     let (bytes, first) = compile(&module)?;
     let Err(ending) = first.result else {
         bail!("there is no failure to keep: tileiras {compiler_version} compiles this dump");
@@ -73,7 +78,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
     );
 
     let before = count_ops(&module);
-    let save = |bytecode: Vec<u8>, printed: &str| -> Result<()> {
+    let write = |zip: &[u8]| {
+        tools::write_file(&destination, zip)
+            .with_context(|| format!("cannot write {}", destination.display()))
+    };
+    let mut smallest = Vec::new();
+    let mut save = |bytecode: Vec<u8>, printed: &str| -> Result<()> {
         let smaller = CrashDump {
             bytecode,
             flags: dump.flags.clone(),
@@ -85,8 +95,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
             confirmed: Some(true),
             output: printed.to_owned(),
         };
-        tools::write_whole(&std::path::absolute(&destination)?, &smaller.to_zip()?)
-            .with_context(|| format!("cannot write {}", destination.display()))
+        smallest = smaller.to_zip()?;
+        if is_stream { Ok(()) } else { write(&smallest) }
     };
     save(bytes, &first.output)?;
 
@@ -97,7 +107,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
             return false;
         }
         runs += 1;
-        progress.set_message(format!("{after} of {before} ops left, after {runs} compilations"));
         let kept = compile(candidate).and_then(|(bytes, run)| match is_same(&run) {
             true => save(bytes, &run.output).map(|()| true),
             false => Ok(false),
@@ -106,9 +115,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
         if kept {
             after = count_ops(candidate);
         }
+        progress.advance(format_args!("{after} of {before} ops left, in {runs} compilations"));
         kept
     });
     drop(progress);
+    if is_stream {
+        write(&smallest)?;
+    }
     let path = destination.display().to_string();
     trouble.with_context(|| format!("stopped at {after} ops, which are in {path}"))?;
     if args.json {

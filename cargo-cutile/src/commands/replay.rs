@@ -1,4 +1,4 @@
-use crate::{failure::is_that_of, input, output};
+use crate::{dump, failure::is_that_of, input, output};
 use anyhow::Result;
 use cutile_runtime::{
     __private::tools::{self, CrashDump, Ending, Run},
@@ -24,9 +24,12 @@ pub struct Args {
 
 #[derive(clap::Args)]
 pub struct DumpArgs {
-    /// The crash dump, a zip file
+    /// The crash dump, or a zip or a folder that has it inside
     #[arg(value_name = "DUMP")]
     pub path: PathBuf,
+    /// Of several dumps, take the one whose name has this text
+    #[arg(long, value_name = "TEXT")]
+    pick: Option<String>,
     /// Seconds for each compilation [default: the limit that the dump ran into, or else
     /// CUDA_TILE_COMPILER_TIMEOUT_SEC]
     #[arg(long, value_name = "SECONDS", value_parser = input::seconds)]
@@ -34,6 +37,10 @@ pub struct DumpArgs {
 }
 
 impl DumpArgs {
+    pub fn read(&self) -> Result<CrashDump> {
+        dump::open(&self.path, self.pick.as_deref())
+    }
+
     pub fn limit(&self, dump: &CrashDump, compiler: &Compiler) -> Duration {
         let usual = compiler.settings().compiler_timeout;
         self.timeout.unwrap_or(match dump.ending {
@@ -44,7 +51,8 @@ impl DumpArgs {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (dump, compiler) = (input::dump(&args.dump.path)?, input::compiler()?);
+    let dump = args.dump.read()?;
+    let compiler = input::compiler()?;
     input::check_compiler_takes(&compiler, &dump.bytecode, &dump.flags)?;
     let version = compiler.version()?;
     let progress = output::progress(format_args!("compiling with tileiras {version}"));

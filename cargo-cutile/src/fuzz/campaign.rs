@@ -182,7 +182,7 @@ impl Campaign {
         let comments: String = about.lines().map(|line| format!("// {line}\n")).collect();
         let write = || {
             fs::create_dir_all(&self.folder)?;
-            tools::write_whole(&path::absolute(&path)?, format!("{comments}{case}").as_bytes())
+            tools::write_file(&path, format!("{comments}{case}").as_bytes())
         };
         write().with_context(|| format!("cannot write {}", path.display()))?;
         Ok(path)

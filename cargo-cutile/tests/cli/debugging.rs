@@ -153,3 +153,29 @@ fn explain_says_that_a_kernel_is_a_fallback() {
     home.compile(&function, 90).unwrap();
     home.run(&["explain", "scale"]).expect(0, &["fallback:      compiled without its hints"]);
 }
+
+#[test]
+fn gdb_finds_the_kernels_of_a_stripped_program_and_names_a_path_that_matched_none() {
+    if std::env::var_os(tools::BREAK_VARIABLE).is_some() {
+        // This is the program under the debugger.
+        let function = Sample::default().build();
+        tools::compile(&Compiler::shared().unwrap(), &function, Arch(90), None).unwrap();
+        return;
+    }
+    if Command::new("gdb").arg("--version").output().is_err() {
+        return writeln!(std::io::stderr(), "skipped: gdb is not installed").unwrap();
+    }
+    let home = Home::new();
+    let mut strip = Command::new("strip");
+    strip.arg(std::env::current_exe().unwrap()).arg("-o").arg(home.path("stripped"));
+    assert!(strip.status().unwrap().success());
+    let test = std::thread::current();
+    let mut args = vec!["gdb", "--debugger", "gdb", "--batch", "--ex", "run"];
+    args.extend(["--break", "app::kernels::typo", "--break", "app::kernels::scale"]);
+    args.extend(["--", "./stripped", "--exact", test.name().unwrap()]);
+    // Stripping took the stand-ins' names too, so the breakpoint waits for a cubin that has it.
+    let set = "Breakpoint 2 (_ZN3app7kernels5scaleI3f32Li128EEEv3a16) pending";
+    let text = home.run(&args).expect(0, &[set, "exited normally"]).stdout;
+    let warnings = Vec::from_iter(text.lines().filter(|line| line.contains("matched no kernel")));
+    assert!(warnings.len() == 1 && warnings[0].contains("`--break app::kernels::typo`"), "{text}");
+}

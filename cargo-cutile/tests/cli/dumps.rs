@@ -142,6 +142,72 @@ fn a_dump_that_was_packed_again_is_still_read() {
     home.run(&["disasm", "packed.zip"]).expect(0, &["mulf"]);
 }
 
+fn zip_of(members: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    for (name, bytes) in members {
+        zip.start_file(*name, zip::write::SimpleFileOptions::default()).unwrap();
+        zip.write_all(bytes).unwrap();
+    }
+    zip.finish().unwrap().into_inner()
+}
+
+#[test]
+fn a_dump_is_found_inside_zips_and_folders() {
+    let home = Home::new();
+    let dump: &[u8] =
+        include_bytes!("../../../cutile-runtime/src/compile/tests/fixtures/crash-dump-v1.zip");
+    home.write("dump.zip", dump);
+    let expected = home.run(&["disasm", "dump.zip"]).expect(0, &["mulf"]).stdout;
+
+    let mut archive = zip::ZipArchive::new(std::io::Cursor::new(dump)).unwrap();
+    archive.extract(home.path("unpacked")).unwrap();
+    let info = fs::read(home.path("unpacked/debug_info.txt")).unwrap();
+    let code = fs::read(home.path("unpacked/kernel.tileirbc")).unwrap();
+    let in_folder = zip_of(&[("a/b/debug_info.txt", &info), ("a/b/kernel.tileirbc", &code)]);
+    home.write("in-folder.zip", &in_folder);
+    home.write("artifact.zip", zip_of(&[("crash-1.zip", dump), ("__MACOSX/._crash-1.zip", b"?")]));
+    home.write("both.zip", zip_of(&[("dumps/again.zip", &in_folder), ("notes.txt", b"")]));
+    home.write("downloads/dumps/crash-1.zip", dump);
+    for path in ["unpacked", "in-folder.zip", "artifact.zip", "both.zip", "downloads"] {
+        assert_eq!(home.run(&["disasm", path]).expect(0, &[]).stdout, expected, "{path}");
+    }
+
+    home.write("two.zip", zip_of(&[("crash-1.zip", dump), ("crash-2.zip", &dump[..100])]));
+    home.run(&["replay", "two.zip"]).expect(2, &["--pick", "crash-1.zip\n  crash-2.zip"]);
+    home.run(&["replay", "two.zip", "--pick", "1"]).expect(0, &["the failure is gone"]);
+    home.run(&["disasm", "two.zip", "--pick", "2"]).expect(2, &["crash-2.zip: not a readable"]);
+    home.run(&["reduce", "two.zip", "--pick", "3"]).expect(2, &["no dump has `3`"]);
+    let deep = (0..8).fold(dump.to_vec(), |inner, _| zip_of(&[("inner.zip", &inner)]));
+    home.write("deep.zip", deep);
+    home.run(&["replay", "deep.zip"]).expect(2, &["there is no debug_info.txt in it"]);
+}
+
+#[test]
+fn a_slow_reduction_shows_progress_in_a_log_and_writes_through_a_fifo_or_a_link() {
+    let mut home = Home::new();
+    break_on_tanh(&mut home);
+    let error = home.compile(&long_kernel(&home), 90).unwrap_err();
+    fs::rename(error.failure().unwrap().dump_path().unwrap(), home.path("big.zip")).unwrap();
+    let slow_at_first = format!(
+        r#"[ -e "$0.ran" ] || case $1 in kernel*) touch "$0.ran"; sleep 1 ;; esac; exec '{}' "$@""#,
+        home.tileiras.display()
+    );
+    home.tileiras = home.script("slow", &slow_at_first);
+
+    let fifo = home.path("fifo");
+    rustix::fs::mkfifoat(rustix::fs::CWD, &fifo, 0o600.into()).unwrap();
+    let reader = std::thread::spawn(|| fs::read(fifo).unwrap());
+    let log = home.run(&["reduce", "big.zip", "-o", "fifo"]).expect(0, &["reduced"]).stderr;
+    assert!(log.starts_with("after ") && log.contains("ops left, in 1 compilations"), "{log}");
+    home.write("small.zip", reader.join().unwrap());
+    assert!(home.run(&["disasm", "small.zip"]).expect(0, &["tanh"]).stdout.lines().count() <= 13);
+
+    std::os::unix::fs::symlink("smaller.zip", home.path("link")).unwrap();
+    home.run(&["reduce", "small.zip", "-o", "link"]).expect(0, &[]);
+    assert!(home.path("link").is_symlink());
+    home.run(&["disasm", "smaller.zip"]).expect(0, &["tanh"]);
+}
+
 #[test]
 fn disasm_reads_bytecode_and_cache_entries_and_locates_damage() {
     let home = Home::new();

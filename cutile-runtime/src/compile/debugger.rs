@@ -3,41 +3,47 @@
 //! cuda-gdb stops on a kernel's symbol but not on its Rust path, and which symbols there will be
 //! is known only as the program runs. So each one that matches is passed to a function on which the
 //! debugger has a breakpoint, before its cubin is loaded.
+//!
+//! A function of ours would have no name in a stripped program, so this is one of the C library's:
+//! `a64l`, which only reads a few characters, and which hardly any program calls.
 
 use crate::{settings::Environment, symbol::demangle};
-use std::ffi::{CString, c_char};
+use std::{
+    ffi::{CString, c_char, c_long},
+    hint::black_box,
+};
 
 /// The variable that lists the wanted paths, one on each line.
 pub const BREAK_VARIABLE: &str = "CUTILE_GDB_BREAK";
 
-/// The name has our version in it so that one program can link two versions of this crate.
-macro_rules! hook_name {
-    () => {
-        concat!(
-            "cutile_announce_kernel_",
-            env!("CARGO_PKG_VERSION_MAJOR"),
-            "_",
-            env!("CARGO_PKG_VERSION_MINOR")
-        )
-    };
+/// The function whose one argument is the address of an announcement.
+pub const BREAK_HOOK: &str = "a64l";
+
+/// The first word of an announcement, which tells it from any other argument of the hook.
+pub const BREAK_TAG: u64 = u64::from_le_bytes(*b"cutile1\0");
+
+unsafe extern "C" {
+    fn a64l(text: *const c_char) -> c_long;
 }
 
-/// The symbol of the function whose one argument is a wanted kernel's symbol, as a C string.
-pub const BREAK_HOOK: &str = hook_name!();
-
-// SAFETY: nothing else defines a symbol of this name.
-#[unsafe(export_name = hook_name!())]
-#[inline(never)]
-extern "C" fn hook(symbol: *const c_char) {
-    std::hint::black_box(symbol);
+/// The three words that the debugger reads.
+#[repr(C)]
+struct Announcement {
+    tag: u64,
+    /// Which of the wanted paths matched, counted from 0.
+    path: usize,
+    symbol: *const c_char,
 }
 
 pub(super) fn announce(symbol: &str, env: &Environment) {
     let Some(wanted) = env.get(BREAK_VARIABLE) else { return };
-    if wanted.to_string_lossy().lines().any(|path| names(path, symbol))
-        && let Ok(symbol) = CString::new(symbol)
-    {
-        std::hint::black_box(hook as extern "C" fn(_))(symbol.as_ptr());
+    let Ok(text) = CString::new(symbol) else { return };
+    let wanted = wanted.to_string_lossy();
+    for (path, _) in wanted.lines().enumerate().filter(|(_, path)| names(path, symbol)) {
+        let announcement = Announcement { tag: BREAK_TAG, path, symbol: text.as_ptr() };
+        let hook = black_box(a64l as unsafe extern "C" fn(_) -> _);
+        // SAFETY: the tag is a C string.
+        unsafe { hook((&raw const announcement).cast()) };
     }
 }
 

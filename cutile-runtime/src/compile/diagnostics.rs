@@ -31,8 +31,9 @@ impl Position {
 
     /// Whether this is where `frame` is.
     pub fn is_at(&self, frame: &Frame) -> bool {
+        // The compiler may have been given the whole path, or only its end.
         (self.line, self.column) == (frame.line, frame.column)
-            && (self.file == frame.file || frame.path().as_os_str() == self.file.as_str())
+            && (self.file == frame.file || frame.path().ends_with(&self.file))
     }
 }
 

@@ -10,6 +10,7 @@ mod diagnostics;
 mod error;
 mod fallback;
 mod invoke;
+mod paths;
 mod process;
 mod search;
 mod slots;
@@ -19,6 +20,7 @@ pub(crate) mod tests;
 mod toolchain;
 pub mod tools;
 mod warnings;
+mod witness;
 
 use crate::{
     DebugInfo, SettingError, Settings, settings::Environment, symbol::demangle, sync::lock,
@@ -31,10 +33,10 @@ use error::Ending;
 pub use error::{CompileError, CompileFailure, Triage};
 use fallback::CautiousForm;
 use once_cell::sync::Lazy;
+use paths::Paths;
 use slots::Slots;
 use std::{
-    borrow::Cow,
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::{Arc, Mutex},
     time::Instant,
 };
@@ -59,6 +61,7 @@ pub struct Compiler {
     slots: Arc<Slots>,
     console: Arc<Console>,
     warns_of_code: bool,
+    paths: Paths,
 }
 
 /// One kernel to compile.
@@ -123,14 +126,28 @@ impl Compiler {
             slots: SLOTS.clone(),
             console: CONSOLE.clone(),
             warns_of_code: true,
+            paths: Paths::Whole,
         }
+    }
+
+    fn duplicate(&self) -> Self {
+        let like = Self::in_environment(self.settings.clone(), self.env.clone());
+        let toolchain = Mutex::new(lock(&self.toolchain).clone());
+        Self { toolchain, console: self.console.clone(), paths: self.paths, ..like }
     }
 
     /// One like it, for code that is known to be slow.
     pub(crate) fn without_warnings(&self) -> Self {
-        let like = Self::in_environment(self.settings.clone(), self.env.clone());
-        let toolchain = Mutex::new(lock(&self.toolchain).clone());
-        Self { toolchain, console: self.console.clone(), warns_of_code: false, ..like }
+        Self { warns_of_code: false, ..self.duplicate() }
+    }
+
+    /// One like it, for code that will leave this machine. Code for a debugger keeps its paths.
+    pub(crate) fn for_shipping(&self) -> Self {
+        let paths = match self.settings.debug {
+            DebugInfo::Full => Paths::Whole,
+            DebugInfo::Line | DebugInfo::None => Paths::Relative,
+        };
+        Self { paths, ..self.duplicate() }
     }
 
     /// Its settings.
@@ -158,6 +175,11 @@ impl Compiler {
             let name = display_name(&function.name);
             self.console.print(&format!("// Tile IR of {name}\n{function}"));
         }
+    }
+
+    /// Tells a debugger, if one asked for it, of a kernel that is about to be loaded.
+    pub(crate) fn announce(&self, symbol: &str) {
+        debugger::announce(symbol, &self.env);
     }
 
     /// Compiles one kernel, or finds it in the disk cache. `debug` overrides the settings.
@@ -189,7 +211,7 @@ impl Compiler {
                 built.form.map(|form| format!(", as a fallback {form}")).unwrap_or_default(),
             ));
         }
-        debugger::announce(&built.entry.symbol, &self.env);
+        self.announce(&built.entry.symbol);
         Ok(built.finish(arch))
     }
 
@@ -223,7 +245,7 @@ impl Compiler {
             reason: error.to_string(),
         };
         // Writing verifies the function, which the check of support relies on.
-        let written = bytecode::write_function(&with_whole_paths(function), version);
+        let written = bytecode::write_function(&self.paths.apply(function), version);
         let bytes = written.map_err(|error| match error {
             bytecode::WriteError::Invalid(error) => invalid(error.to_string()),
             bytecode::WriteError::Unsupported(error) => unsupported(error),
@@ -301,19 +323,6 @@ impl Compiler {
         self.console.warn_once("cache", &text);
         None
     }
-}
-
-/// `tileiras` leaves the directory out of an inlined helper's lines, so a debugger in another
-/// working directory would not find its source.
-fn with_whole_paths(function: &Function) -> Cow<'_, Function> {
-    let mut function = Cow::Borrowed(function);
-    if function.locations.subprograms.len() > 1 {
-        for subprogram in &mut function.to_mut().locations.subprograms {
-            let path = Path::new(&subprogram.directory).join(&subprogram.file);
-            subprogram.file = path.to_string_lossy().into_owned();
-        }
-    }
-    function
 }
 
 /// A kernel's Rust path with its generic arguments, or else its symbol.

@@ -1,6 +1,6 @@
 //! Runs a child under a time limit, so that neither it nor its own children outlive the run.
 
-use super::Ending;
+use super::{Ending, witness};
 use crate::sync::lock;
 use rustix::process::{Pid, Signal, kill_process_group};
 use std::{
@@ -8,7 +8,11 @@ use std::{
     os::unix::process::{CommandExt, ExitStatusExt},
     path::Path,
     process::{Child, Command, Stdio},
-    sync::{Arc, Mutex, mpsc},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+        mpsc,
+    },
     thread,
     time::{Duration, Instant},
 };
@@ -31,28 +35,61 @@ pub(super) fn run(
     limit: Duration,
     scratch: Option<&Path>,
 ) -> io::Result<Finished> {
+    /// Whether this process has been seen to lose the status of a child.
+    static NEEDS_WITNESS: AtomicBool = AtomicBool::new(false);
+    if !NEEDS_WITNESS.load(Relaxed) {
+        match run_once(&mut command, limit, scratch, false) {
+            Err(error) if error.raw_os_error() == Some(libc::ECHILD) => {
+                NEEDS_WITNESS.store(true, Relaxed);
+            }
+            result => return result,
+        }
+    }
+    run_once(&mut command, limit, scratch, true)
+}
+
+/// If `witnessed`, the child's status comes from a [`witness`].
+fn run_once(
+    command: &mut Command,
+    limit: Duration,
+    scratch: Option<&Path>,
+    witnessed: bool,
+) -> io::Result<Finished> {
     let guard = Guard::start(scratch);
     let (reader, writer) = io::pipe()?;
-    command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+    let mut shell;
+    let command = if !witnessed {
+        command.stdout(writer.try_clone()?).stderr(writer)
+    } else if guard.is_some() {
+        shell = witness::around(command, writer);
+        &mut shell
+    } else {
+        return Err(io::Error::other(
+            "this process ignores SIGCHLD or reaps every child, and there is no /bin/sh to wait in \
+             its place: restore the default handling of SIGCHLD",
+        ));
+    };
+    command.stdin(Stdio::null());
     command.process_group(guard.as_ref().map_or(0, |guard| guard.0.id() as i32));
     let collector = Collector::start(reader)?;
     let started = Instant::now();
-    let mut child = spawn(&mut command)?;
-    drop(command); // it holds our end of the pipe
+    let child = spawn(command);
+    command.stdout(Stdio::null()).stderr(Stdio::null()); // it held our end of the pipe
+    let child = child?;
     let group = Pid::from_child(guard.as_ref().map_or(&child, |guard| &guard.0));
 
-    let waiter = Task::start(move || child.wait());
+    let waiter = Task::start(move || if witnessed { witness::wait(child) } else { wait(child) });
     let in_time = waiter.as_ref().is_ok_and(|waiter| waiter.ends_within(limit));
     // This fails only if the group is already empty.
     let _ = kill_process_group(group, Signal::KILL);
-    let status = waiter?.thread.join().map_err(|_| io::Error::other("waiting for it failed"))?;
-    let ending = if in_time {
-        let status = status?;
-        status.code().map_or(Ending::Signaled(status.signal().unwrap_or(0)), Ending::Exited)
-    } else {
-        Ending::TimedOut(limit)
-    };
+    let ending = waiter?.thread.join().map_err(|_| io::Error::other("waiting for it failed"))?;
+    let ending = if in_time { ending? } else { Ending::TimedOut(limit) };
     Ok(Finished { ending, elapsed: started.elapsed(), output: collector.finish() })
+}
+
+fn wait(mut child: Child) -> io::Result<Ending> {
+    let status = child.wait()?;
+    Ok(status.code().map_or(Ending::Signaled(status.signal().unwrap_or(0)), Ending::Exited))
 }
 
 /// A program that has just been written is busy until every fork of its writer has called `exec`.

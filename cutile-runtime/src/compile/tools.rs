@@ -4,17 +4,20 @@ use super::{CompileError, Compiler, invoke};
 pub use super::{
     cache::{Cache, Entry, Key},
     crash::{CrashDump, DumpError, known_good},
-    debugger::{BREAK_HOOK, BREAK_VARIABLE},
+    debugger::{BREAK_HOOK, BREAK_TAG, BREAK_VARIABLE},
     diagnostics::Position,
     error::Ending,
     fallback::{Attempt, CautiousForm, Failure},
     invoke::{Run, arch_of, are_ours, flags},
-    storage::{StoredFile, write_whole},
+    storage::StoredFile,
     toolchain::{Files, PINNED_VERSION, Probe, Toolchain},
     warnings::{heavy_spill, remedy},
 };
-pub use crate::symbol::{Demangled, GenericArg, demangle, mangle};
 use crate::{Compiled, DebugInfo, Settings};
+pub use crate::{
+    output_file::write as write_file,
+    symbol::{Demangled, GenericArg, demangle, mangle},
+};
 use cutile_ir::{Arch, Function, bytecode};
 use std::{sync::Arc, time::Duration};
 

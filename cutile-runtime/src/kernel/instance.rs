@@ -233,6 +233,7 @@ impl Instance {
             if compiler.settings().dump.timing {
                 stderr::say(&format!("timing of {} for {arch}: {how}", self.full_name()));
             }
+            compiler.announce(&function.name);
             ready(Code::Cubin { symbol: &function.name, cubin: &cubin }, sites)
         };
         let debugging = key.debug || compiler.settings().debug == DebugInfo::Full;

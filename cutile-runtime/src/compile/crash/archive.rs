@@ -51,6 +51,9 @@ pub struct CrashDump {
 }
 
 impl CrashDump {
+    /// The member that every format of dump has, and by which one is recognized.
+    pub const DESCRIPTION: &str = INFO;
+
     /// The zip file.
     pub fn to_zip(&self) -> io::Result<Vec<u8>> {
         let text = disassemble(&self.bytecode).map_err(io::Error::other)?;

@@ -17,13 +17,12 @@ use super::{
     rehearsal::{Job, Rehearsal},
     target::Gpu,
 };
-use crate::{CompileError, Compiler, Device, Error, stderr};
+use crate::{CompileError, Compiler, Device, Error, output_file, stderr};
 use cutile_ir::Arch;
 use std::{
     cmp::Reverse,
     fmt, fs,
-    io::{self, Read, Write},
-    os::unix::fs::PermissionsExt,
+    io::Read,
     path::Path,
     sync::{Arc, PoisonError, RwLock},
 };
@@ -82,7 +81,7 @@ impl Bundle {
         if archs.is_empty() {
             return Err(BundleError::NoArch.into());
         }
-        let compiler = Compiler::shared()?;
+        let compiler = Compiler::shared()?.for_shipping();
         let (compiler_version, mut jobs) = (compiler.version()?, Vec::new());
         for arch in archs {
             let mut of_arch = Rehearsal::of(&Device::cpu(), Some(arch), &mut work)?;
@@ -95,7 +94,7 @@ impl Bundle {
         }
         let for_general = compiler.without_warnings();
         let compile = |&(arch, Job { instance, ref key, optional, ref choices }): &(Arch, Job)| {
-            let compiler = if optional && choices.is_empty() { &for_general } else { &*compiler };
+            let compiler = if optional && choices.is_empty() { &for_general } else { &compiler };
             let target = Gpu::new(arch, compiler.settings())?.with_compiler(&compiler_version);
             let function = instance.legalized(key, &target)?.function;
             let cubin = key.compile(compiler, &function, arch)?.cubin().into();
@@ -147,19 +146,14 @@ impl Bundle {
         Self::from_bytes(&bytes)
     }
 
-    /// Writes it to a file. If that fails, a file that was there stays as it was.
+    /// Writes it to a file, or through a symbolic link, a FIFO or a device.
+    ///
+    /// A file that was there keeps its permissions, and stays as it was if writing fails. The
+    /// exception is one that cannot be replaced, as in a read-only folder, which is overwritten.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         let path = path.as_ref();
-        let write = || {
-            let mut file = tempfile::Builder::new()
-                .permissions(fs::Permissions::from_mode(0o666))
-                .tempfile_in(path.parent().unwrap_or(path))?;
-            file.write_all(&self.to_bytes())?;
-            file.as_file().sync_all()?;
-            file.persist(path).map(drop).map_err(io::Error::from)
-        };
         let failed = |cause| BundleError::Io { operation: "write", path: path.into(), cause };
-        Ok(write().map_err(failed)?)
+        Ok(output_file::write(path, &self.to_bytes()).map_err(failed)?)
     }
 
     /// The Rust path and the architecture of each kernel in it, in order, without repeats.

@@ -5,7 +5,18 @@ use super::{
     rig::{self, Rig, on_both_drivers},
 };
 use cutile_runtime::{Arch, Bundle, debug_info::Cubin, prelude::*};
-use std::{collections::BTreeSet, fs};
+use std::{
+    collections::BTreeSet,
+    fs,
+    io::Read,
+    os::{
+        fd::AsRawFd,
+        unix::fs::{FileTypeExt, PermissionsExt, symlink},
+    },
+    path::Path,
+    process::Command,
+    thread,
+};
 
 /// `increment::<64>` on 64 elements, for `sm_90` with `CUTILE_DEBUG=none`.
 const FIXTURE: &[u8] = include_bytes!("increment-v1.bundle");
@@ -218,6 +229,72 @@ fn a_file_that_is_not_a_whole_bundle_is_refused() {
     let path = folder.path().join("absent/kernels.bundle");
     refused(Bundle::read(&path), &["cannot read the bundle", "absent/kernels.bundle"]);
     refused(Bundle::from_bytes(FIXTURE).unwrap().write(&path), &["cannot write the bundle"]);
+}
+
+#[test]
+fn a_bundle_is_written_through_links_fifos_and_devices() -> Result<(), Error> {
+    let bundle = Bundle::from_bytes(FIXTURE)?;
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name);
+
+    // Two links, to a file that is not there at first.
+    fs::create_dir(path("releases")).unwrap();
+    symlink("1.bundle", path("releases/latest")).unwrap();
+    symlink("releases/latest", path("link")).unwrap();
+    let file = path("releases/1.bundle");
+    bundle.write(path("link"))?;
+    assert!(fs::read(&file).unwrap() == FIXTURE);
+    fs::write(&file, "old").unwrap();
+    fs::set_permissions(&file, fs::Permissions::from_mode(0o640)).unwrap();
+    bundle.write(path("link"))?;
+    assert!(fs::read(&file).unwrap() == FIXTURE);
+    assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o640);
+    assert!(path("link").is_symlink() && path("releases/latest").is_symlink());
+
+    symlink("loop", path("loop")).unwrap();
+    refused(bundle.write(path("loop")), &["cannot write the bundle", "symbolic links"]);
+    refused(bundle.write(path("releases")), &["cannot write the bundle", "directory"]);
+
+    // This is what `/dev/stdout` leads to when the output goes to a file.
+    let mut open = tempfile::tempfile_in(&folder).unwrap();
+    bundle.write(format!("/proc/self/fd/{}", open.as_raw_fd()))?;
+    let mut written = Vec::new();
+    open.read_to_end(&mut written).unwrap();
+    assert!(written == FIXTURE);
+
+    let fifo = path("fifo");
+    assert!(Command::new("mkfifo").arg(&fifo).status().unwrap().success());
+    let reader = thread::spawn(|| fs::read(fifo).unwrap());
+    bundle.write(path("fifo"))?;
+    assert!(fs::metadata(path("fifo")).unwrap().file_type().is_fifo());
+    assert!(reader.join().unwrap() == FIXTURE);
+
+    // A device that is always full. Only the superuser can make one.
+    Command::new("mknod").arg(path("full")).args(["c", "1", "7"]).output().unwrap();
+    if fs::File::open(path("full")).is_ok() {
+        refused(bundle.write(path("full")), &["cannot write the bundle", "No space left"]);
+        assert!(fs::metadata(path("full")).unwrap().file_type().is_char_device());
+    }
+    Ok(())
+}
+
+#[test]
+fn a_bundle_names_its_source_files_and_no_folder_of_this_machine() -> Result<(), Error> {
+    // These have checks, and helpers from other files.
+    let bundle = Bundle::compile(&["sm_90", "sm_100"], |device| {
+        pick(&mut device.zeros([4])?, &iota(device, [8])?, 1).launch(device)?;
+        let x = device.zeros::<f32, 2>([4, 64])?;
+        cutile_kernels::softmax(device, &mut x.contiguous()?, &x)
+    })?;
+    let bytes = bundle.to_bytes();
+    let text = String::from_utf8_lossy(&bytes);
+    assert!(text.contains("tests/kernels/launch") && text.contains("softmax.rs"));
+    let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
+    let scratch = std::env::temp_dir().join("");
+    for folder in [workspace, &scratch] {
+        assert!(!text.contains(folder.to_str().unwrap()), "{folder:?}");
+    }
+    Ok(())
 }
 
 #[test]

@@ -45,7 +45,7 @@ int cuInit(unsigned flags) {
     return 0;
 }
 int cuDriverGetVersion(int *version) { *version = 13000; return 0; }
-int cuGetErrorName(int status, const char **text) { *text = "MOCK"; return status > 999; }
+int cuGetErrorName(unsigned status, const char **text) { *text = "MOCK"; return status > 999; }
 int cuGetErrorString(int status, const char **text) { *text = "refused by the mock"; return 0; }
 int cuDeviceGetCount(int *count) { *count = 2; return 0; }
 int cuDeviceGet(int *device, int ordinal) { *device = ordinal; return 0; }

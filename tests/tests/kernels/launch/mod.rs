@@ -8,6 +8,7 @@ mod fallback;
 mod faults;
 mod interop;
 mod load;
+mod process;
 pub mod rig;
 mod soundness;
 mod tuning;
