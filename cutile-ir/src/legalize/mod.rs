@@ -19,6 +19,7 @@ mod local_views;
 mod pack_by_shifts;
 mod permuted_bounds;
 mod scans;
+mod select_part;
 mod shallow_tf32;
 mod signed_loops;
 mod single_extract;
@@ -28,6 +29,7 @@ mod store_warps;
 mod target;
 mod tf32_async_copy;
 mod tf32_padding;
+mod tiny_insert;
 mod tma_accumulator;
 mod tma_fit;
 mod unfit_gather;
@@ -56,6 +58,7 @@ pub static WORKAROUNDS: &[&Workaround] = &[
     &shallow_tf32::WORKAROUND,
     &scans::WORKAROUND,
     &early_insert::WORKAROUND,
+    &tiny_insert::WORKAROUND,
     &staged_store::WORKAROUND,
     &store_warps::WORKAROUND,
     &handed_on::WORKAROUND,
