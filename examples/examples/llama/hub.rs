@@ -1,4 +1,7 @@
 //! Downloads a model from Hugging Face, into the cache that its own clients use.
+//!
+//! The `hf-hub` crate cannot take this file's place. Its version 1.0 does not expand `~`, can wait
+//! for ever on a silent server, and stores the body of a refused download as the file.
 
 use crate::{
     checkpoint::{INDEX, WHOLE, is_plain_name, shard_names},
@@ -11,13 +14,20 @@ use std::{
     os::unix::fs::{PermissionsExt, symlink},
     path::{Path, PathBuf},
     sync::Arc,
+    thread,
     time::Duration,
 };
 use ureq::{
     Agent, Body,
-    http::Response,
+    http::{Response, Uri},
     tls::{RootCerts, TlsConfig},
 };
+
+/// How often a busy server is asked again, and the longest pause that it can ask for.
+const RETRIES: u32 = 5;
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+
+const MAX_REDIRECTS: usize = 10;
 
 /// A server, and the cache of what came from it.
 pub struct Hub {
@@ -36,8 +46,13 @@ pub fn is_model_name(name: &str) -> bool {
 impl Hub {
     /// Follows the environment variables of `huggingface_hub`, whose values `variable` gives.
     pub fn new(variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
-        let variable = |name| variable(name).filter(|value| !value.is_empty());
-        let path = |name| variable(name).map(PathBuf::from);
+        let variable = |name: &str| variable(name).filter(|value| !value.is_empty());
+        // No shell has seen a path that comes from a `.env` file or a container's settings.
+        let expand = |text: String| {
+            let text = shellexpand::tilde_with_context(&text, || variable("HOME"));
+            PathBuf::from(&*shellexpand::env_with_context_no_errors(&text, variable))
+        };
+        let path = |name| variable(name).map(expand);
         let home = path("HF_HOME").or_else(|| {
             Some(
                 path("XDG_CACHE_HOME")
@@ -118,7 +133,7 @@ impl Hub {
             return Ok(commit);
         }
         let url = format!("{}/{name}/resolve/main/config.json", self.endpoint);
-        let response = self.request(&url, false)?.context("there is no such model")?;
+        let response = self.describe(&url)?.context("there is no such model")?;
         let commit = header(&response, "x-repo-commit").context("the server named no commit")?;
         create_folder(&root.join("refs"))?;
         fs::write(&reference, &commit)
@@ -128,7 +143,7 @@ impl Hub {
 
     /// Stores a file under its hash in `blobs`, and links to it. Gives `false` if there is none.
     fn download(&self, url: &str, root: &Path, folder: &Path, file: &str) -> Result<bool> {
-        let Some(about) = self.request(url, false)? else { return Ok(false) };
+        let Some(about) = self.describe(url)? else { return Ok(false) };
         let hash = (header(&about, "x-linked-etag").or_else(|| header(&about, "etag")))
             .context("the server gave no ETag")?;
         let blobs = root.join("blobs");
@@ -160,17 +175,57 @@ impl Hub {
         }
     }
 
-    /// Asks for a file, or only for what the hub says of it before any redirect. `None` is a 404.
+    /// What the hub says of a file. It redirects within itself for a model that was renamed, which
+    /// is followed, and to other servers for the contents, which is not.
+    fn describe(&self, url: &str) -> Result<Option<Response<Body>>> {
+        let mut url = url.to_owned();
+        for _ in 0..=MAX_REDIRECTS {
+            let Some(response) = self.request(&url, false)? else { return Ok(None) };
+            match self.moved_to(&response) {
+                Some(next) => url = next,
+                None => return Ok(Some(response)),
+            }
+        }
+        bail!("the server redirected more than {MAX_REDIRECTS} times")
+    }
+
+    /// The address on the hub that `response` leads to, unless it already describes the file.
+    fn moved_to(&self, response: &Response<Body>) -> Option<String> {
+        if !response.status().is_redirection() || header(response, "x-linked-etag").is_some() {
+            return None;
+        }
+        let endpoint: Uri = self.endpoint.parse().ok()?;
+        let origin = format!("{}://{}", endpoint.scheme()?, endpoint.authority()?);
+        let location = response.headers().get("location")?.to_str().ok()?;
+        let path = location.strip_prefix(&origin).unwrap_or(location);
+        (path.starts_with('/') && !path.starts_with("//")).then(|| format!("{origin}{path}"))
+    }
+
+    /// Asks for a file, or only for the headers that come before any redirect. `None` is a 404.
     fn request(&self, url: &str, with_body: bool) -> Result<Option<Response<Body>>> {
         ensure!(!self.offline, "it is not in {}, and HF_HUB_OFFLINE is set", self.cache.display());
-        let mut request = match with_body {
-            true => self.agent.get(url),
-            false => self.agent.head(url).config().max_redirects(0).build(),
+        let send = || {
+            let mut request = match with_body {
+                true => self.agent.get(url),
+                false => self.agent.head(url).config().max_redirects(0).build(),
+            };
+            if let Some(token) = &self.token {
+                request = request.header("authorization", format!("Bearer {token}"));
+            }
+            request.call()
         };
-        if let Some(token) = &self.token {
-            request = request.header("authorization", format!("Bearer {token}"));
+        let mut response = send()?;
+        for retry in 0..RETRIES {
+            let status = response.status().as_u16();
+            if !matches!(status, 408 | 429 | 500 | 502..=504) {
+                break;
+            }
+            let seconds = seconds_to_wait(&response).unwrap_or(1 << retry);
+            let pause = Duration::from_secs(seconds).min(LONGEST_PAUSE);
+            eprintln!("the server answered {status}: asking again in {pause:?}");
+            thread::sleep(pause);
+            response = send()?;
         }
-        let response = request.call()?;
         match response.status().as_u16() {
             200..=399 => Ok(Some(response)),
             404 => Ok(None),
@@ -187,6 +242,13 @@ fn header(response: &Response<Body>, name: &str) -> Option<String> {
     let value =
         response.headers().get(name)?.to_str().ok()?.trim_start_matches("W/").trim_matches('"');
     is_plain_name(value).then(|| value.to_owned())
+}
+
+/// The pause that a busy server asks for, as `Retry-After: 7` or `RateLimit: "api";r=0;t=7`.
+fn seconds_to_wait(response: &Response<Body>) -> Option<u64> {
+    let text = |name| response.headers().get(name)?.to_str().ok();
+    let reset = || text("ratelimit")?.split(';').find_map(|part| part.trim().strip_prefix("t="));
+    text("retry-after").or_else(reset)?.parse().ok()
 }
 
 fn create_folder(path: &Path) -> Result<()> {

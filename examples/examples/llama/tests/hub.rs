@@ -17,7 +17,16 @@ use std::{
 
 /// Serves the model `owner/model`, and gives the address. The first `breaks` downloads of its
 /// weights end early.
-fn serve(changes: Value, mut breaks: usize) -> String {
+fn serve(changes: Value, breaks: usize) -> String {
+    serve_unless(changes, breaks, |_| None)
+}
+
+/// As [`serve`], but `interrupt` may answer the first line of a request with a status and a header.
+fn serve_unless(
+    changes: Value,
+    mut breaks: usize,
+    mut interrupt: impl FnMut(&str) -> Option<(u16, String)> + Send + 'static,
+) -> String {
     let folder = Sample::new(changes).write();
     let files = ["config.json", "model.safetensors"]
         .map(|name| (name, fs::read(folder.path().join(name)).unwrap()));
@@ -28,6 +37,11 @@ fn serve(changes: Value, mut breaks: usize) -> String {
         for mut stream in listener.incoming().flatten() {
             let lines = BufReader::new(&stream).lines().map_while(Result::ok);
             let request = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
+            if let Some((status, header)) = interrupt(&request[0]) {
+                let rest = "connection: close\r\ncontent-length: 0\r\n\r\n";
+                write!(stream, "HTTP/1.1 {status} -\r\n{header}\r\n{rest}").unwrap();
+                continue;
+            }
             let (is_get, path) =
                 (request[0].starts_with("GET"), request[0].split(' ').nth(1).unwrap());
             let file = files
@@ -87,4 +101,56 @@ fn an_unknown_or_unsupported_model_is_refused_before_any_weights() {
         fs::read_dir(home.path().join("hub/models--owner--model/blobs")).unwrap().count(),
         1
     );
+}
+
+#[test]
+fn a_path_may_start_with_a_tilde_or_a_variable() {
+    let address = serve(json!({}), 0);
+    for (variable, value, cache) in [
+        ("HF_HOME", "~/hf", "hf/hub"),
+        ("HF_HUB_CACHE", "$HOME/models", "models"),
+        ("XDG_CACHE_HOME", "~", "huggingface/hub"),
+    ] {
+        let home = tempfile::tempdir().unwrap();
+        let variables = [
+            ("HF_ENDPOINT", &*address),
+            ("HOME", home.path().to_str().unwrap()),
+            (variable, value),
+        ];
+        let hub =
+            Hub::new(|name| Some(variables.iter().find(|(known, _)| *known == name)?.1.into()));
+        let expected = home.path().join(cache).join("models--owner--model/snapshots/abc");
+        assert_eq!(hub.unwrap().fetch("owner/model").unwrap(), expected);
+    }
+}
+
+#[test]
+fn a_renamed_model_is_followed_and_a_circle_is_not() {
+    let address = serve_unless(json!({}), 0, |request| {
+        let path = request.split(' ').nth(1)?;
+        let moved = path.starts_with("/old/") || path.starts_with("/circle/");
+        moved.then(|| (307, format!("location: {}", path.replace("/old/", "/owner/"))))
+    });
+    let home = tempfile::tempdir().unwrap();
+    let hub = hub(&address, home.path(), "");
+    load::<f32>(&Device::cpu(), hub.fetch("old/model").unwrap()).unwrap();
+    assert_refused(hub.fetch("circle/model"), &["redirected more than 10 times"]);
+}
+
+#[test]
+fn a_busy_server_is_asked_again_but_not_for_ever() {
+    let mut requests = 0;
+    let address = serve_unless(json!({}), 0, move |request| {
+        requests += 1;
+        match requests % 3 {
+            _ if request.contains("/busy/") => Some((429, "retry-after: 0".into())),
+            1 => Some((429, r#"ratelimit: "resolvers";r=0;t=0"#.into())),
+            2 => Some((503, "retry-after: 0".into())),
+            _ => None,
+        }
+    });
+    let home = tempfile::tempdir().unwrap();
+    let hub = hub(&address, home.path(), "");
+    load::<f32>(&Device::cpu(), hub.fetch("owner/model").unwrap()).unwrap();
+    assert_refused(hub.fetch("busy/model"), &["the server answered 429"]);
 }
