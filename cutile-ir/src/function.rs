@@ -157,6 +157,18 @@ impl Function {
     pub fn ty(&self, value: Value) -> &Type {
         &self.types[value.index()]
     }
+
+    /// The extents of a tile. A scalar, or a value of another kind, has none.
+    pub fn shape(&self, tile: Value) -> &[u32] {
+        self.ty(tile).as_tile().map_or(&[], |tile| &tile.shape)
+    }
+
+    /// Whether `inst` is a `reshape` that does more than add or drop axes of one element.
+    pub(crate) fn splits_or_merges_axes(&self, inst: &Inst) -> bool {
+        let long_axes = |tile| self.shape(tile).iter().filter(|&&extent| extent > 1);
+        let from = inst.unary().filter(|_| inst.op == Opcode::Reshape);
+        from.is_some_and(|from| !long_axes(from).eq(long_axes(inst.result())))
+    }
 }
 
 /// A module's variable in global memory.

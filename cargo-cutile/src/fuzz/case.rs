@@ -165,6 +165,7 @@ impl Case {
 
     /// The case in a file's text.
     pub fn parse(text: &str) -> Result<Self> {
+        let text = text.trim_start_matches('\u{feff}');
         let launch = text.lines().find_map(|line| line.trim_start().strip_prefix(LAUNCH_PREFIX));
         let launch = launch.with_context(|| format!("no line starts with `{LAUNCH_PREFIX}`"))?;
         let launch: Launch = serde_json::from_str(launch).context("its launch")?;

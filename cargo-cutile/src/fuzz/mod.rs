@@ -14,6 +14,8 @@ mod gpu;
 mod memory;
 mod shrink;
 mod tester;
+#[cfg(test)]
+mod tests;
 pub mod worker;
 
 pub use case::Case;

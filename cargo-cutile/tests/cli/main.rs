@@ -3,6 +3,7 @@
 mod debugging;
 mod dumps;
 mod front_end;
+mod fuzz;
 mod home;
 mod machine;
 #[path = "../../../cutile-runtime/src/compile/tests/sample.rs"]

@@ -1,6 +1,6 @@
 //! Puts an op between two carried values of a loop, where one is handed on to the other.
 //!
-//! To pipeline a loop, `tileiras` asks which op computes each value for the next iteration. Where that
+//! To reorder the work of a loop, `tileiras` asks which op computes each value for the next iteration. Where that
 //! is no op but another carried value, as in `(a, b) = (b, a + b)`, it gives the value of the wrong
 //! iteration. A `select` that it cannot decide is such an op, and costs one instruction a lane.
 //!
@@ -23,7 +23,7 @@ use smallvec::{SmallVec, smallvec};
 
 pub(super) static WORKAROUND: Workaround = Workaround {
     name: "handed-on",
-    fault: "mixes up iterations in a loop that loads, and hands one carried value on to another",
+    fault: "mixes up iterations in a loop that hands one carried value on to another",
     archs: EVERY_ARCH,
     seen_in: &[Release::new(13, 5, 37)],
     absent_from: &[],
@@ -47,9 +47,8 @@ fn apply(function: &mut Function, _: &Target) -> Result<(), Refusal> {
     Ok(())
 }
 
-/// Only loads are fetched ahead.
 fn is_at_risk(repeated: LoopParts<'_>) -> bool {
-    repeated.carried.len() > 1 && repeated.body.any(|inst| inst.op.info().effect == Effect::Read)
+    repeated.carried.len() > 1
 }
 
 /// For each value in a loop's body, the carried values that it might turn out to be.

@@ -9,8 +9,8 @@
 //! and after in `tests/legalize/`, and a row in `docs/tile-ir.md`.
 
 mod bits;
-mod clustered_mma;
 mod early_insert;
+mod clusters;
 mod gather_index_width;
 mod handed_on;
 mod integer_abs;
@@ -46,7 +46,7 @@ use std::ops::RangeInclusive;
 
 /// Every workaround, in the order in which they run. Each sees the code that earlier ones built.
 pub static WORKAROUNDS: &[&Workaround] = &[
-    &clustered_mma::WORKAROUND,
+    &clusters::WORKAROUND,
     &tma_accumulator::WORKAROUND,
     &tf32_async_copy::WORKAROUND,
     // After those two, which split loads so that whole tiles need no padding.

@@ -17,7 +17,11 @@
 //! result               a    a+b  a+b+c    a+b+c+d
 //! ```
 
-use super::{EVERY_ARCH, Refusal, Release, Target, Workaround, lanewise::apply_to_lanes};
+use super::{
+    EVERY_ARCH, Refusal, Release, Target, Workaround,
+    bits::{from_bits, to_bits},
+    lanewise::apply_to_lanes,
+};
 use crate::{
     Block, Builder, Elem, Function, Inst, Opcode, Predicate, Rule,
     Signedness::Signed,
@@ -59,20 +63,18 @@ fn apply(function: &mut Function, _: &Target) -> Result<(), Refusal> {
 
 fn keeps_plain_layout(function: &Function, inst: &Inst) -> bool {
     use Opcode::*;
-    let shape = |value: Value| function.ty(value).as_tile().map_or(&[][..], |tile| &tile.shape);
-    let long_axes = |value| shape(value).iter().filter(|&&extent| extent > 1);
     let is_plain_op = match inst.op {
         Constant | Iota | Broadcast | Select | CmpF | CmpI | PowI | Assume | Assert | Reduce => true,
         If | For | Loop | Yield | Continue | Break => true,
         // It has no scan of `i1`.
         Scan => inst.uses().all(|tile| function.ty(tile).elem() != Some(Elem::I1)),
-        Reshape => inst.unary().is_some_and(|from| long_axes(from).eq(long_axes(inst.result()))),
+        Reshape => !function.splits_or_merges_axes(inst),
         LoadView | StoreView => inst.view_access().is_some_and(|access| {
             matches!(function.ty(access.view), Type::View(view) if view.kind == ViewKind::Partition)
         }),
         op => op.info().rule != Rule::Special,
     };
-    is_plain_op && inst.results.iter().all(|&result| shape(result).len() <= 2)
+    is_plain_op && inst.results.iter().all(|&result| function.shape(result).len() <= 2)
 }
 
 /// The results of `scan`.
@@ -185,15 +187,12 @@ impl Lines<'_> {
 
     /// The lane of each pair where `chosen` holds. It goes by way of its bits, so that it is unchanged.
     fn pick(&self, b: &mut Builder<'_>, tile: Value, chosen: Value, pairs: u32) -> Value {
-        let elem = b.elem(tile);
-        let is_as_wide = |int: &&Elem| int.is_int() && int.bits() == elem.bits();
-        let int = Elem::ALL.iter().find(is_as_wide).copied().unwrap_or(elem);
         let paired = b.reshape(tile, &b.shape(chosen));
-        let bits = b.bitcast(paired, int);
+        let bits = to_bits(b, paired);
         let zero = b.number_like(0, bits);
         let alone = b.select(chosen, bits, zero);
         let picked = b.reduce(alone, 1, 0, |b, x, y| b.or(x, y));
-        let picked = b.bitcast(picked, elem);
+        let picked = from_bits(b, picked, b.lane(tile));
         b.reshape(picked, &self.shape(pairs))
     }
 }

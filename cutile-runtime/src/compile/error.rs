@@ -226,8 +226,6 @@ pub struct CompileFailure {
     pub(super) output: String,
     /// The output with source snippets, or the kernel's own snippet if it names no location.
     pub(super) rendered: String,
-    /// What gets past a known fault that this may be.
-    pub(super) remedy: Option<&'static str>,
     pub(super) triage: Triage,
     pub(super) dump: DumpStatus,
     /// The cautious forms of the kernel that failed too.
@@ -287,8 +285,6 @@ impl fmt::Display for CompileFailure {
         if self.triage.known_good_compiles == Some(false) {
             write!(f, "\n{}\nhelp: these must all be present and of one version; ", self.files)?;
             write!(f, "`{SETUP_COMMAND}` installs {PINNED_VERSION}")?;
-        } else if let Some(remedy) = self.remedy {
-            write!(f, "\nhelp: {remedy}")?;
         } else if self.triage.compiles_unoptimized == Some(true) {
             write!(
                 f,

@@ -9,6 +9,7 @@ mod limits;
 mod loops;
 mod main_job;
 mod messages;
+mod miscompiled;
 mod ops;
 mod oracle;
 mod passes;

@@ -2,7 +2,6 @@
 
 mod archive;
 mod destination;
-mod known;
 mod scrub;
 
 use super::{
@@ -52,7 +51,6 @@ impl Compiler {
             flags: key.flags.clone(),
             compiler: toolchain.files.tileiras.clone(),
             rendered: diagnostics::render(&run.output, function),
-            remedy: known::remedy(function).filter(|_| !matches!(ending, Ending::TimedOut(_))),
             output: run.output,
             version,
             files,

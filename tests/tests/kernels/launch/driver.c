@@ -1,13 +1,14 @@
 /* A stand-in for libcuda with two GPUs, an sm_90 and an sm_100. Kernels do nothing, but each block
    takes a microsecond of its clock. It refuses a cubin or a function of the other GPU, as the real
    one does. If MOCK_LOG names a file, each launch adds a line to it. Tests may call the
-   functions whose names start with `mock`. */
+   functions whose names start with `mock`. MOCK_FAILURE makes each launch "fault", "crash" or "hang". */
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-enum { INVALID_HANDLE = 400, NO_BINARY_FOR_GPU = 209, INVALID_CLUSTER_SIZE = 912 };
+enum { INVALID_HANDLE = 400, NO_BINARY_FOR_GPU = 209, ILLEGAL_ADDRESS = 700, INVALID_CLUSTER_SIZE = 912 };
 typedef struct { int sm; } Gpu;
 typedef struct { Gpu *gpu; char *name; int large_clusters; } Function;
 static Gpu gpus[2] = {{90}, {100}};
@@ -75,6 +76,7 @@ int cuMemHostAlloc(void **address, size_t bytes, unsigned flags) { NOT_IN_A_CAPT
 int cuMemHostGetDevicePointer_v2(void **address, void *host, unsigned flags) { *address = host; return 0; }
 #define COPY(name) int name(void *to, void *from, size_t bytes) { memmove(to, from, bytes); return 0; }
 COPY(cuMemcpyHtoDAsync_v2) COPY(cuMemcpyDtoHAsync_v2) COPY(cuMemcpyDtoDAsync_v2)
+COPY(cuMemcpyHtoD_v2) COPY(cuMemcpyDtoH_v2)
 #define FILL(name, T) int name(T *to, T value, size_t len) { while (len) to[--len] = value; return 0; }
 FILL(cuMemsetD8Async, uint8_t) FILL(cuMemsetD16Async, uint16_t) FILL(cuMemsetD32Async, uint32_t)
 
@@ -117,6 +119,10 @@ int cuLaunchKernel(Function *function, unsigned x, unsigned y, unsigned z) {
     MAY_FAIL;
     if (cluster > (function->large_clusters ? 16 : 8)) return INVALID_CLUSTER_SIZE;
     if (function->gpu != current) return INVALID_HANDLE;
+    const char *failure = getenv("MOCK_FAILURE") ?: "";
+    if (!strcmp(failure, "fault")) return ILLEGAL_ADDRESS;
+    if (!strcmp(failure, "crash")) _exit(1);
+    if (!strcmp(failure, "hang")) pause();
     milliseconds += 1e-3 * x * y * z;
     if (log_file) {
         fprintf(log_file, "sm_%d %s\n", current->sm, function->name);

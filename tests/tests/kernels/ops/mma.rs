@@ -208,11 +208,14 @@ checks! {
         assert_eq!(values(&c), reference([256; 3], &a, &values(&b), &vec![0.0; 256 * 256]));
     }
 
-    fn scanned_after_a_trip_through_memory(device) {
+    fn scanned_at_once_or_after_a_trip_through_memory(device) {
         let (a, mut c) = (matrix::<bf16, 2>(device, [64, 64], 1)?, device.zeros([64, 64])?);
         run!(device, scanned::<true>(&mut c, &a));
         let mut expected = reference([64; 3], &values(&a), &values(&a), &[0.0; 64 * 64]);
         (64..64 * 64).for_each(|at| expected[at] += expected[at - 64]);
+        assert_eq!(values(&c), expected);
+        device.fill(&mut c, 0.0)?;
+        run!(device, scanned::<false>(&mut c, &a));
         assert_eq!(values(&c), expected);
     }
 
@@ -253,16 +256,6 @@ checks! {
         block_scaled::<f4e2m1, f8e8m0, 4>(device)?;
         block_scaled::<f4e2m1, f8e4m3, 8>(device)?;
     }
-}
-
-#[test]
-fn a_scan_that_tileiras_cannot_join_to_a_product_gets_a_remedy() {
-    crate::launch::rig::in_a_child(false, |_| {
-        let (a, mut c) = (Device::cpu().zeros([64, 64])?, Device::cpu().zeros([64, 64])?);
-        let message = scanned::<false>(&mut c, &a).compile_for("sm_90").unwrap_err().to_string();
-        assert!(message.contains("help: `tileiras` 13.5 fails on some scans"), "{message}");
-        Ok(())
-    });
 }
 
 #[tile_kernel]

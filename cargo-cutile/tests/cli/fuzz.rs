@@ -1,0 +1,118 @@
+//! `cargo cutile fuzz`, with no GPU, with a stand-in for one, and with a real one.
+
+use crate::home::Home;
+use cutile_ir::legalize::{WORKAROUNDS, Workaround};
+use std::{fs, path::Path, process::Command};
+
+const NO_GPU: [&str; 3] = ["fuzz", "--arch", "sm_90"];
+
+/// Each saved failure of `tileiras`, after the workaround that its name starts with.
+fn faults() -> Vec<(&'static Workaround, String)> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/faults");
+    let fault = |entry: std::io::Result<fs::DirEntry>| {
+        let path = entry.unwrap().path();
+        let name = path.file_name().unwrap().to_str().unwrap();
+        let named = WORKAROUNDS.iter().filter(|workaround| name.starts_with(workaround.name));
+        let workaround = named.max_by_key(|workaround| workaround.name.len());
+        (
+            *workaround.unwrap_or_else(|| panic!("{name} names no workaround")),
+            path.display().to_string(),
+        )
+    };
+    fs::read_dir(folder).unwrap().map(fault).collect()
+}
+
+fn fault(name: &str) -> String {
+    format!("{}/tests/faults/{name}.tir", env!("CARGO_MANIFEST_DIR"))
+}
+
+#[test]
+fn our_passes_keep_the_meaning_of_generated_kernels_and_tileiras_compiles_a_sample() {
+    let options = ["--seed", "1", "--count", "600", "--compile-every", "20", "--json"];
+    let report = Home::new().run(&[&NO_GPU[..], &options].concat()).json(0);
+    assert_eq!([&report["programs"], &report["compiled"], &report["launched"]], [600, 30, 0]);
+}
+
+#[test]
+fn every_saved_fault_compiles() {
+    let faults = faults();
+    let files = faults.iter().map(|(_, file)| file.as_str());
+    let args: Vec<&str> = NO_GPU.into_iter().chain(["--json"]).chain(files).collect();
+    assert_eq!(Home::new().run(&args).json(0)["compiled"], faults.len());
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn every_saved_fault_is_right_on_the_gpu_but_not_without_its_workaround() {
+    let home = Home::new();
+    for (workaround, file) in faults() {
+        let args = ["fuzz", "--shrink", "0", &file];
+        home.run(&args).expect(0, &["1 on the GPU"]);
+        home.run_with(&[("CUTILE_SKIP_WORKAROUNDS", workaround.name)], &args).expect(1, &[]);
+    }
+}
+
+#[test]
+fn a_failure_is_shrunk_and_saved_in_a_file_that_shows_it_again() {
+    let home = Home::new();
+    let skip = [("CUTILE_SKIP_WORKAROUNDS", "scans")];
+    let generated = fault("scans-as-generated");
+    let options = ["--json", "--shrink", "1000", "-o", "found", &generated];
+    let report = home.run_with(&skip, &[&NO_GPU[..], &options].concat()).json(1);
+
+    let kind = &report["kinds"][0];
+    assert_eq!(kind["kind"], "tileiras died of SIGSEGV (signal 11): cat, scan");
+    let ops = |key: &str| kind["findings"][0][key].as_u64().unwrap();
+    assert!(ops("ops_before") > 150 && ops("ops_after") < 20, "{kind}");
+
+    let again = [&NO_GPU[..], &["--shrink", "0", "found/scans-as-generated-shrunk.tir"]].concat();
+    home.run_with(&skip, &again).expect(1, &["1 × tileiras died of SIGSEGV", "1 did not compile"]);
+    home.run(&again).expect(0, &["0 did not compile"]);
+}
+
+#[test]
+fn a_campaign_goes_on_after_wrong_values_lost_contexts_crashes_and_hangs() {
+    let home = Home::new();
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/tests/kernels/launch/driver.c");
+    let library = home.write("driver/libcuda.so", "");
+    let built =
+        Command::new("cc").args(["-shared", "-fPIC", "-w", source, "-o"]).arg(&library).status();
+    assert!(built.unwrap().success());
+    let folder = library.parent().unwrap().to_str().unwrap();
+
+    let file = fault("handed-on");
+    for (failure, count, kind) in [
+        ("", 2, "wrong values"),
+        ("fault", 6, "CUDA_ERROR_ILLEGAL_ADDRESS"),
+        ("crash", 6, "the driver crashed"),
+        ("hang", 2, "a hang"),
+    ] {
+        let args = [vec!["fuzz", "--shrink", "0", "-j", "2"], vec![&file; count]].concat();
+        let variables = [("LD_LIBRARY_PATH", folder), ("MOCK_FAILURE", failure)];
+        let expected = [&format!("{count} × {kind}: for")[..], &format!("{count} on the GPU")];
+        home.run_with(&variables, &args).expect(1, &expected);
+    }
+}
+
+#[test]
+fn a_file_that_is_no_case_is_an_error_that_says_why() {
+    let home = Home::new();
+    let good = fs::read_to_string(fault("handed-on")).unwrap();
+    let run = |text: &str| {
+        home.write("case.tir", text);
+        home.run(&[&NO_GPU[..], &["case.tir"]].concat())
+    };
+    run(&format!("\u{feff}{}", good.replace('\n', "\r\n"))).expect(0, &["1 programs"]);
+    for (old, new, problem) in [
+        ("// launch:", "//", "no line starts with `// launch: `"),
+        ("\"grid\":[1,1,1]", "\"grid\":[0,1,1]", "its grid must have 1 to"),
+        ("\"offset\":0", "\"offset\":99999999999", "a tensor may span"),
+        ("\"elem\":\"f32\"", "\"elem\":\"f64\"", "is no such tensor"),
+        ("\"arguments\":[", "\"arguments\":[7,", "arguments for"),
+        ("continue", "go_on", "go_on"),
+        ("mulf", "atan2", "it has no one right answer"),
+    ] {
+        assert!(good.contains(old), "{old}");
+        run(&good.replace(old, new)).expect(2, &["case.tir", problem]);
+    }
+}
