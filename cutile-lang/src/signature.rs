@@ -12,8 +12,9 @@ use std::{marker::PhantomData, panic, sync::Arc};
 
 /// The most bytes of arguments that the driver passes to a kernel.
 const MAX_ARGUMENT_BYTES: u64 = 32_764;
-/// The size of an address. A kernel with checks takes one more, at which it reports a failed one.
 const ADDRESS_BYTES: u64 = 8;
+/// A kernel with checks takes an address and an `i32` more, with which it reports a failed one.
+const REPORTING_BYTES: u64 = ADDRESS_BYTES + 4;
 
 /// How a kernel uses a tensor parameter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -110,12 +111,12 @@ impl Signature {
             Lane::Num(elem) => elem.bytes() as u64,
         };
         self.bytes = self.bytes.next_multiple_of(size) + size;
-        if self.bytes.next_multiple_of(ADDRESS_BYTES) + ADDRESS_BYTES > MAX_ARGUMENT_BYTES {
+        if self.bytes.next_multiple_of(ADDRESS_BYTES) + REPORTING_BYTES > MAX_ARGUMENT_BYTES {
             t.fail(LowerErrorKind::Limit {
                 what: "bytes of arguments",
                 limit: MAX_ARGUMENT_BYTES,
                 remedy: "pass a large array as a tensor. Each number is aligned to its size, and \
-                         the last 8 aligned bytes are kept for reporting a failed check",
+                         the last 12 bytes are kept for reporting a failed check",
             });
         }
     }

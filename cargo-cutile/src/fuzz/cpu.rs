@@ -3,7 +3,7 @@
 use super::case::Launch;
 use anyhow::Result;
 use cutile_cpu::{Options, Program, Region};
-use cutile_ir::Function;
+use cutile_ir::{Function, passes::record};
 
 /// The memory and the arguments of one launch. Either device runs it.
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
@@ -36,16 +36,17 @@ impl Job {
         Self { grid: launch.grid, words: launch.words(), buffers: buffers.collect() }
     }
 
-    /// This job for a form of its kernel that may have one more parameter: the address of an `i32`.
+    /// This job for a form of its kernel that has more parameters: the address of a few words that
+    /// are zero, and perhaps a zero. A check that fails on a GPU is then a fault.
     pub fn for_kernel(&self, function: &Function) -> Self {
         let mut job = self.clone();
         if function.body.args.len() > job.words.len() {
             job.buffers.push(Buffer {
                 parameter: job.words.len(),
                 writable: true,
-                bytes: vec![0; 4],
+                bytes: vec![0; size_of::<u64>() * record::WORDS],
             });
-            job.words.push(0);
+            job.words.resize(function.body.args.len(), 0);
         }
         job
     }

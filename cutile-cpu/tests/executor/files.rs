@@ -5,8 +5,8 @@
 //! memory of its own, and any other parameter is zero.
 
 use crate::builder::noise;
-use cutile_cpu::{FaultKind, Options, Program, Region};
-use cutile_ir::*;
+use cutile_cpu::{Fault, FaultKind, Options, Program, Region};
+use cutile_ir::{passes::record, *};
 use std::{
     fs,
     path::Path,
@@ -17,9 +17,11 @@ const ELEMENTS: usize = 256;
 
 /// All that a run shows.
 #[derive(Debug, PartialEq)]
-enum Outcome {
-    Done { memory: Vec<Vec<u64>>, printed: String },
-    FailedCheck,
+struct Outcome {
+    memory: Vec<Vec<u64>>,
+    printed: String,
+    /// The message of the check that failed.
+    failed: Option<String>,
 }
 
 /// Memory for [`ELEMENTS`] numbers. The floats are small and whole, so sums of them are exact.
@@ -34,13 +36,13 @@ fn filled(elem: Elem, seed: u64) -> Vec<u64> {
     bytes.chunks(8).map(|word| u64::from_le_bytes(word.try_into().unwrap())).collect()
 }
 
-/// Shows the memory of the first `compared` parameters only, since a pass may add one.
+/// Parameters past the first `compared` are those that `passes::RECOVER` adds.
 fn run(function: &Function, integers: &[i64], compared: usize) -> Outcome {
     let mut integers = integers.iter();
     let mut memory = Vec::new();
     let mut regions = Vec::new();
     let mut arguments = Vec::new();
-    for (seed, &parameter) in (0..).zip(&function.body.args) {
+    for (seed, &parameter) in (0..).zip(&function.body.args[..compared]) {
         let mut words = Vec::new();
         arguments.push(match function.ty(parameter).as_tile().unwrap().lane {
             Lane::Ptr(elem) => {
@@ -56,19 +58,39 @@ fn run(function: &Function, integers: &[i64], compared: usize) -> Outcome {
         });
         memory.push(words);
     }
+    let mut fault_record = vec![0; record::WORDS];
+    if function.body.args.len() > compared {
+        let address = fault_record.as_mut_ptr() as u64;
+        fault_record[record::ADDRESS] = address;
+        regions.push(Region { address, len: 8 * record::WORDS as u64, writable: true });
+        arguments.extend([address, 0]);
+    }
     let printed = Arc::new(Mutex::new(String::new()));
     let sink = printed.clone();
     let options = Options::new().on_print(move |text| sink.lock().unwrap().push_str(text));
     let program = Program::new(function).unwrap();
-    // SAFETY: the regions are the vectors in `memory`, which hold plain integers.
-    match unsafe { program.run([1; 3], &arguments, &regions, &options) } {
-        Ok(()) => {
-            memory.truncate(compared);
-            Outcome::Done { memory, printed: printed.lock().unwrap().clone() }
-        }
-        Err(fault) if matches!(fault.kind, FaultKind::Assert { .. }) => Outcome::FailedCheck,
+    // SAFETY: the regions are the vectors above, which hold plain integers.
+    let failed = match unsafe { program.run([1; 3], &arguments, &regions, &options) } {
+        Ok(()) => record::block_of(fault_record[record::BLOCK]).map(|block| {
+            assert_eq!(block, [0; 3]);
+            messages(function).remove(fault_record[record::CHECK] as usize - 1)
+        }),
+        Err(Fault { kind: FaultKind::Assert { message, .. }, .. }) => Some(message),
         Err(fault) => panic!("{fault}\n{function}"),
-    }
+    };
+    let printed = printed.lock().unwrap().clone();
+    Outcome { memory, printed, failed }
+}
+
+/// What each check says, in source order.
+fn messages(function: &Function) -> Vec<String> {
+    let mut messages = Vec::new();
+    function.body.walk(&mut |inst| {
+        if let (Opcode::Assert, Payload::Text(text)) = (inst.op, &inst.attrs.payload) {
+            messages.push(text.to_string());
+        }
+    });
+    messages
 }
 
 /// Returns the number of runs that it compared.
@@ -82,7 +104,11 @@ fn compare_halves(path: &Path) -> usize {
         for line in before.lines().filter_map(|line| line.strip_prefix("// run: ")) {
             let integers = Vec::from_iter(line.split(", ").map(|number| number.parse().unwrap()));
             let outcome = |function| run(function, &integers, original.body.args.len());
-            assert_eq!(outcome(&changed), outcome(original), "{path:?}, @{}({line})", changed.name);
+            let [after, before] = [&changed, original].map(outcome);
+            // A check that has moved in front of a loop fails before the loop's stores.
+            let may_fail_early = path.ends_with("hoist-checks.tir") && before.failed.is_some();
+            let agree = if may_fail_early { after.failed.is_some() } else { after == before };
+            assert!(agree, "{path:?}, @{}({line}): {after:?}, not {before:?}", changed.name);
             runs += 1;
         }
     }

@@ -7,10 +7,11 @@ mod arguments;
 mod checks;
 mod dead_code;
 mod defaults;
-mod faults;
 mod fuse;
 mod interior;
 mod narrow;
+pub mod record;
+mod recover;
 mod tokens;
 
 pub use arguments::Fact;
@@ -55,9 +56,13 @@ pub const SPECIALIZE: &[Pass] = &[
     Pass::for_one_launch("default-hints", defaults::choose),
     Pass::for_any_launch("interior-tiles", interior::split),
     Pass::for_any_launch("narrow", narrow::to_32_bits),
-    Pass::for_any_launch("report-faults", faults::report),
     DEAD_CODE,
 ];
+
+/// For a GPU, between [`specialize`] and legalization. A kernel with checks gets two more parameters:
+/// the address of a [`record`], and a number to add to each check's position among its sites, which
+/// counts from 1. The CPU executor reports a failed `assert` by itself.
+pub const RECOVER: Pass = Pass::for_any_launch("recover", recover::checks);
 
 impl Pass {
     const fn for_any_launch(name: &'static str, rewrite: fn(&mut Function)) -> Self {
@@ -135,8 +140,6 @@ pub struct Specialization<'a> {
 }
 
 /// Makes `function` the code for one kind of launch, and returns the checks that are left in it.
-/// If there are any, it has one more parameter: the address of an `i32`, where a check stores its
-/// position in the list, plus one, before it stops the kernel.
 pub fn specialize(
     function: &mut Function,
     launch: &Specialization<'_>,

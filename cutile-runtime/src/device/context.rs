@@ -1,18 +1,20 @@
-//! What all the streams of one GPU share: the CUDA context, a memory pool and the fault slots.
+//! What all the streams of one GPU share: the CUDA context, a memory pool and the fault records.
 
 use super::{
     calls::{Status, status},
     driver::{self, call},
-    fault_words::Slots,
+    fault_records::Records,
     loaded::Module,
     lock,
     stream::Stream,
+    watch::Watch,
 };
 use crate::Error;
 use cudarc::driver::{CudaContext, sys};
 use cutile_ir::Arch;
 use once_cell::sync::OnceCell;
 use std::{
+    collections::HashMap,
     ffi::CStr,
     ptr,
     sync::{
@@ -58,7 +60,9 @@ pub(crate) struct Context {
     /// Our own pool, so that its settings affect no other library. Without one, allocations
     /// are plain ones.
     pub(super) pool: Option<Handle<sys::CUmemoryPool>>,
-    pub(super) slots: Mutex<Slots>,
+    pub(super) records: Mutex<Records>,
+    /// Those of other libraries' streams, by [queue](Stream::watch), since our handles on them come and go.
+    pub(super) adopted_watches: Mutex<HashMap<(usize, u64), Arc<Watch>>>,
     pub(super) streams: Mutex<Vec<Weak<Stream>>>,
     /// The kernel behind strided copies and fills.
     pub(super) strided: OnceCell<Module>,
@@ -132,7 +136,8 @@ impl Context {
             l2_bytes: attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?,
             memory,
             pool: None,
-            slots: Mutex::default(),
+            records: Mutex::default(),
+            adopted_watches: Mutex::default(),
             streams: Mutex::default(),
             strided: OnceCell::new(),
             exclusive: Mutex::new(()),
@@ -210,7 +215,7 @@ impl Context {
     #[cold]
     pub fn error(&self, call: &'static str, status: Status) -> Error {
         if driver::is_sticky(status) {
-            lock(&self.slots).explain(status).into()
+            lock(&self.records).explain(status).into()
         } else {
             driver::error(call, status)
         }
@@ -233,7 +238,7 @@ impl Drop for Context {
             if let Some(pool) = self.pool {
                 status!(cuMemPoolDestroy(pool.0));
             }
-            lock(&self.slots).free_pages();
+            lock(&self.records).free_pages();
         }
     }
 }

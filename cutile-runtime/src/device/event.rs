@@ -1,7 +1,7 @@
 //! Points in a device's stream, to wait for, await and time.
 
 use super::{
-    Device,
+    Device, Launches, Stream,
     calls::{Status, Symbol},
     lock,
     stream::Mark,
@@ -41,7 +41,8 @@ pub struct Event {
 #[derive(Clone)]
 enum Point {
     Cpu(Instant),
-    Gpu(Arc<Mark>),
+    /// With the launches before it, whose failed checks a wait reports.
+    Gpu(Arc<Mark>, Launches),
 }
 
 impl Device {
@@ -49,7 +50,10 @@ impl Device {
     pub fn event(&self) -> Result<Event, Error> {
         self.refuse_capture("recording an event")?;
         let point = match self.stream() {
-            Some(stream) => Point::Gpu(Arc::new(stream.timed_mark()?)),
+            Some(stream) => {
+                let (mark, launches) = stream.mark_launches(Stream::timed_mark)?;
+                Point::Gpu(mark, launches)
+            }
             None => Point::Cpu(Instant::now()),
         };
         Ok(Event { point, waker: None })
@@ -61,26 +65,28 @@ impl Device {
     pub fn wait_for(&self, event: &Event) -> Result<(), Error> {
         self.refuse_capture("waiting for an event")?;
         match (self.stream(), &event.point) {
-            (Some(stream), Point::Gpu(mark)) => stream.wait(mark),
+            (Some(stream), Point::Gpu(mark, _)) => stream.wait(mark),
             _ => event.synchronize(),
         }
     }
 }
 
 impl Event {
-    /// Whether the work before it has finished.
+    /// Whether the work before it has finished. Once it has, this reports a failed check as a wait does.
     pub fn is_done(&self) -> Result<bool, Error> {
         match &self.point {
             Point::Cpu(_) => Ok(true),
-            Point::Gpu(mark) => mark.is_reached(),
+            Point::Gpu(mark, launches) if mark.is_reached()? => launches.report().map(|()| true),
+            Point::Gpu(..) => Ok(false),
         }
     }
 
-    /// Blocks until the work before it has finished.
+    /// Blocks until the work before it has finished, and reports a check that failed in that, as
+    /// [`Device::synchronize`] does.
     pub fn synchronize(&self) -> Result<(), Error> {
         match &self.point {
             Point::Cpu(_) => Ok(()),
-            Point::Gpu(mark) => mark.synchronize(),
+            Point::Gpu(mark, launches) => mark.synchronize().and_then(|()| launches.report()),
         }
     }
 
@@ -89,10 +95,10 @@ impl Event {
     pub fn elapsed_since(&self, start: &Self) -> Result<Duration, Error> {
         match (&start.point, &self.point) {
             (Point::Cpu(start), Point::Cpu(end)) => Ok(end.saturating_duration_since(*start)),
-            (Point::Gpu(start), Point::Gpu(end)) if start.context.id == end.context.id => {
+            (Point::Gpu(from, _), Point::Gpu(to, _)) if from.context.id == to.context.id => {
                 start.synchronize()?;
-                end.synchronize()?;
-                let milliseconds = milliseconds_between(start, end)?;
+                self.synchronize()?;
+                let milliseconds = milliseconds_between(from, to)?;
                 Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).unwrap_or_default())
             }
             _ => Err(Error::UnrelatedEvents),
@@ -119,9 +125,9 @@ impl Future for Event {
 
     fn poll(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.get_mut();
-        let Point::Gpu(mark) = &this.point else { return Poll::Ready(Ok(())) };
+        let Point::Gpu(mark, launches) = &this.point else { return Poll::Ready(Ok(())) };
         if mark.is_reached()? {
-            return Poll::Ready(Ok(()));
+            return Poll::Ready(launches.report());
         }
         let slot = this.waker.get_or_insert_default().clone();
         let watched = lock(&slot).replace(task.waker().clone()).is_some();
@@ -143,6 +149,8 @@ impl Clone for Event {
 
 impl fmt::Debug for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Event").field("done", &self.is_done()).finish()
+        // Printing it is no wait, and must not use up a fault.
+        let done = if let Point::Gpu(mark, _) = &self.point { mark.is_reached() } else { Ok(true) };
+        f.debug_struct("Event").field("done", &done).finish()
     }
 }

@@ -28,9 +28,10 @@ pub struct Fault {
     kernel: Option<String>,
     message: String,
     frames: Vec<Frame>,
-    /// The whole account, unless a GPU's context was lost. The CPU executor's adds the block, the
-    /// lane and any second place.
-    report: Option<String>,
+    block: Option<[u32; 3]>,
+    /// The whole account. The CPU executor's adds the lane and any second place.
+    report: String,
+    context_lost: bool,
 }
 
 /// What sort of thing a [`Fault`] is. A GPU tells only `FailedCheck`, `BadAddress` and `Other`.
@@ -86,13 +87,21 @@ impl FaultKind {
 }
 
 impl Fault {
+    /// A fault that leaves its device usable, and whose report is its message.
+    fn new(kind: FaultKind, kernel: Option<&str>, message: String, frames: Vec<Frame>) -> Self {
+        let kernel = kernel.map(str::to_owned);
+        let report = format!("{message}{}", Snippet(&frames));
+        Self { kind, kernel, message, frames, block: None, report, context_lost: false }
+    }
+
     pub(super) fn on_cpu(kernel: &str, fault: cutile_cpu::Fault) -> Self {
+        let report = fault.to_string();
+        let kind = FaultKind::of(&fault.kind);
+        let block = Some(fault.block);
         Self {
-            kind: FaultKind::of(&fault.kind),
-            kernel: Some(kernel.into()),
-            message: fault.kind.to_string(),
-            report: Some(fault.to_string()),
-            frames: fault.frames,
+            block,
+            report,
+            ..Self::new(kind, Some(kernel), fault.kind.to_string(), fault.frames)
         }
     }
 
@@ -104,14 +113,18 @@ impl Fault {
             }
             _ => Vec::new(),
         };
-        let (kind, message) = (FaultKind::Unsupported, report.lines().take(1).collect());
-        Self { kind, kernel: Some(kernel.into()), message, frames, report: Some(report) }
+        let message = report.lines().take(1).collect();
+        Self { report, ..Self::new(FaultKind::Unsupported, Some(kernel), message, frames) }
+    }
+
+    fn of_site(kernel: &str, site: &Site) -> Self {
+        Self::new(FaultKind::FailedCheck, Some(kernel), site.message.clone(), site.frames.clone())
     }
 
     /// A check that failed on a GPU.
-    pub(super) fn of_check(kernel: &str, site: &Site) -> Self {
-        let (kind, Site { message, frames }) = (FaultKind::FailedCheck, site.clone());
-        Self { kind, kernel: Some(kernel.into()), message, frames, report: None }
+    pub(super) fn of_check(kernel: &str, site: &Site, block: [u32; 3]) -> Self {
+        let report = format!("{}, in block {block:?}{}", site.message, Snippet(&site.frames));
+        Self { block: Some(block), report, ..Self::of_site(kernel, site) }
     }
 
     /// What a GPU says of any other fault.
@@ -122,16 +135,18 @@ impl Fault {
             | Status::INVALID_ADDRESS_SPACE => FaultKind::BadAddress,
             _ => FaultKind::Other,
         };
-        let message = driver::describe(status);
-        Self { kind, kernel: None, message, frames: Vec::new(), report: None }
+        Self::new(kind, None, driver::describe(status), Vec::new()).with_context_lost()
+    }
+
+    pub(super) fn with_context_lost(self) -> Self {
+        Self { context_lost: true, ..self }
     }
 
     /// A check that the host found would fail.
     pub(crate) fn before_launch(kernel: &str, site: &Site) -> Self {
-        let (message, place) = (&site.message, Snippet(&site.frames));
-        let report =
-            format!("{message}{place}\nnote: its arguments show this, so it was not launched");
-        Self { report: Some(report), ..Self::of_check(kernel, site) }
+        let mut fault = Self::of_site(kernel, site);
+        fault.report += "\nnote: its arguments show this, so it was not launched";
+        fault
     }
 
     /// What sort of fault it is.
@@ -154,9 +169,16 @@ impl Fault {
         self.frames.first().map(|frame| (frame.file.as_str(), frame.line, frame.column))
     }
 
-    /// Whether the GPU is unusable for the rest of this process. The CPU device never is.
+    /// The index in the grid of the block that failed, or of one of them. A GPU tells it only for a
+    /// failed check. There is none for a launch that was refused before it ran.
+    pub fn block(&self) -> Option<[usize; 3]> {
+        self.block.map(|index| index.map(|along| along as usize))
+    }
+
+    /// Whether the GPU is unusable for the rest of this process. Only `unsafe` code can cause that, or
+    /// a check that fails under cuda-gdb.
     pub fn is_context_lost(&self) -> bool {
-        self.report.is_none()
+        self.context_lost
     }
 }
 
@@ -166,10 +188,10 @@ impl fmt::Display for Fault {
             Some(kernel) => write!(f, "kernel `{kernel}` failed")?,
             None => write!(f, "a kernel failed")?,
         }
-        if let Some(report) = &self.report {
-            return write!(f, ": {report}");
+        write!(f, ": {}", self.report)?;
+        if !self.context_lost {
+            return Ok(());
         }
-        write!(f, ": {}{}", self.message, Snippet(&self.frames))?;
         f.write_str("\nnote: the GPU context is lost, with its tensors, until the process ends")?;
         if self.frames.is_empty() {
             f.write_str("\nhelp: run with `CUTILE_DEVICE=cpu` to find the kernel and the line")?;

@@ -50,7 +50,12 @@ impl Graph {
         let tensors = distinct(borrowed(&tensors).collect());
         let tensors = tensors.iter().map(|&(storage, write)| (storage.clone(), write)).collect();
         let executable = match device.stream() {
-            Some(stream) if !steps.is_empty() => Some(Executable::new(&stream.context, &steps)?),
+            Some(stream) if !steps.is_empty() => {
+                let has_checks = steps.iter().any(Step::needs_record);
+                let pointer =
+                    has_checks.then(|| Storage::new(device, size_of::<u64>())).transpose()?;
+                Some(Executable::new(&stream.context, &steps, pointer)?)
+            }
             _ => None,
         };
         Ok(Self { executable, device: device.detached(), recording: Recording { steps, tensors } })
@@ -72,13 +77,11 @@ impl Graph {
             return Ok(());
         }
         match (device.stream(), &self.executable) {
-            (Some(stream), Some(executable)) => {
-                in_order(stream, tensors, || executable.launch(stream))
-            }
+            (Some(stream), Some(executable)) => executable.launch(stream, tensors),
             (Some(_), None) => Ok(()),
             (None, _) => {
                 // SAFETY: each step was sound when recorded, and its tensors are alive and locked.
-                let run = |step: &Step| unsafe { step.run(device) };
+                let run = |step: &Step| unsafe { step.run(device, 0) };
                 locked(tensors, || steps.iter().try_for_each(run))
             }
         }
@@ -97,14 +100,18 @@ fn borrowed(tensors: &[(Storage, bool)]) -> impl Iterator<Item = (&Storage, bool
 }
 
 impl Step {
+    fn needs_record(&self) -> bool {
+        matches!(self, Self::Launch { kernel, .. } if kernel.needs_record())
+    }
+
     /// # Safety
     /// `device` is of the context that recorded it. That is current, or the tensors are locked.
-    unsafe fn run(&self, device: &Device) -> Result<(), Error> {
+    unsafe fn run(&self, device: &Device, record: u64) -> Result<(), Error> {
         // SAFETY: the caller's, and that of whoever recorded the step.
         unsafe {
             match (self, device.stream()) {
                 (Self::Launch { kernel, grid, args, tensors }, _) => {
-                    kernel.run(device, *grid, args, borrowed(tensors))
+                    kernel.run(device, *grid, args, record, borrowed(tensors))
                 }
                 (Self::Transfer(transfer), Some(stream)) => transfer.queue(stream),
                 (Self::Transfer(transfer), None) => {
@@ -120,11 +127,19 @@ impl Step {
 struct Executable {
     /// The driver does not let two threads use one at a time.
     handle: Mutex<Handle<sys::CUgraphExec>>,
+    /// If its kernels have checks: the word that they take for a fault record, and the address in it.
+    /// Their arguments are fixed, so this is how each replay reports to the stream that it is on.
+    record_pointer: Option<(Storage, Mutex<u64>)>,
     context: Arc<Context>,
 }
 
 impl Executable {
-    fn new(context: &Arc<Context>, steps: &[Step]) -> Result<Self, Error> {
+    fn new(
+        context: &Arc<Context>,
+        steps: &[Step],
+        record_pointer: Option<Storage>,
+    ) -> Result<Self, Error> {
+        let record = record_pointer.as_ref().map_or(0, Storage::address);
         let stream = Stream::new(context)?;
         let device = Device::on(stream.clone());
         for step in steps {
@@ -141,7 +156,7 @@ impl Executable {
         // nothing, and the executable does not depend on `graph`.
         unsafe {
             call!(context, cuStreamBeginCapture_v2(stream.raw(), mode))?;
-            let queued = steps.iter().try_for_each(|step| step.run(&device));
+            let queued = steps.iter().try_for_each(|step| step.run(&device, record));
             let ended = call!(context, cuStreamEndCapture(stream.raw(), &mut graph));
             let result = queued
                 .and(ended)
@@ -151,10 +166,38 @@ impl Executable {
             }
             result?;
         }
-        Ok(Self { handle: Mutex::new(Handle(handle)), context: context.clone() })
+        let record_pointer = record_pointer.map(|word| (word, Mutex::new(0)));
+        Ok(Self { handle: Mutex::new(Handle(handle)), record_pointer, context: context.clone() })
     }
 
-    fn launch(&self, stream: &Stream) -> Result<(), Error> {
+    fn launch<'a>(
+        &'a self,
+        stream: &Arc<Stream>,
+        tensors: impl Iterator<Item = (&'a Storage, bool)> + Clone,
+    ) -> Result<(), Error> {
+        let Some((word, address)) = &self.record_pointer else {
+            return in_order(stream, tensors, || self.replay(stream));
+        };
+        // The lock keeps other threads' replays from coming between the word and this one.
+        let mut address = lock(address);
+        let mut replay = |record: u64| {
+            if *address != record {
+                *address = 0;
+                // The driver fills four bytes at a time by itself.
+                for (offset, half) in [0, 4].into_iter().zip(record.to_le_bytes().chunks(4)) {
+                    let fill = Transfer::fill(&[1], (word.address() + offset, &[1]), half);
+                    // SAFETY: the word is ours, and is ordered as a tensor that this writes.
+                    unsafe { fill.queue(stream) }?;
+                }
+                *address = record;
+            }
+            self.replay(stream)
+        };
+        let with_word = tensors.clone().chain([(word, true)]);
+        in_order(stream, with_word, || stream.with_record(tensors, &mut replay))
+    }
+
+    fn replay(&self, stream: &Stream) -> Result<(), Error> {
         let handle = lock(&self.handle);
         // SAFETY: the stream is of our context, and the graph keeps what its steps use alive.
         unsafe { call!(self.context, cuGraphLaunch(handle.0, stream.raw())) }

@@ -6,7 +6,6 @@ use super::{
     context::{Context, ContextId, Handle},
     cpu,
     driver::call,
-    fault_words::Slots,
     foreign_capture::Relaxed,
     graph::Step,
     in_order, lock, locked,
@@ -39,20 +38,16 @@ pub(super) enum Kernel {
 
 pub(super) struct GpuKernel {
     module: Module,
-    /// The number and the address of its fault word, if it has checks.
-    slot: Option<(usize, u64)>,
+    /// If it has checks, the number before theirs among the context's.
+    first_check: Option<u64>,
     context: Arc<Context>,
 }
 
 impl Loaded {
-    /// Where the kernel stores the number of a failed check, counted from 1, before it traps.
-    /// It is 0 for a kernel with no checks, and on the CPU, where each run puts in its own.
+    /// Whether it is a GPU's kernel with checks, which needs the address of a fault record.
     #[inline]
-    pub fn fault_address(&self) -> u64 {
-        match &*self.0 {
-            Kernel::Cpu(_) => 0,
-            Kernel::Gpu(kernel) => kernel.slot.map_or(0, |(_, address)| address),
-        }
+    pub(super) fn needs_record(&self) -> bool {
+        matches!(&*self.0, Kernel::Gpu(kernel) if kernel.first_check.is_some())
     }
 
     fn context_id(&self) -> ContextId {
@@ -62,7 +57,8 @@ impl Loaded {
         }
     }
 
-    /// Launches the kernel, with no regard for other streams or threads.
+    /// Launches the kernel, with no regard for other streams or threads. `record` is the address of
+    /// a fault record, if it [needs one](Self::needs_record).
     ///
     /// # Safety
     /// As for [`Device::enqueue`]. A GPU's context is current, and host storages are locked.
@@ -72,13 +68,21 @@ impl Loaded {
         device: &Device,
         grid: [u32; 3],
         args: &[u64],
+        record: u64,
         tensors: impl Iterator<Item = (&'a Storage, bool)>,
     ) -> Result<(), Error> {
         // SAFETY: the caller's. The cubin carries its real thread count.
         unsafe {
             match (&*self.0, &device.backend) {
                 (Kernel::Gpu(kernel), Backend::Gpu(stream)) => {
-                    kernel.module.launch(stream, grid, 1, args)
+                    let for_checks = kernel.first_check.map(|first| [record, first]);
+                    kernel.module.launch(
+                        stream,
+                        grid,
+                        1,
+                        args,
+                        for_checks.as_ref().map_or(&[], |two| two),
+                    )
                 }
                 (Kernel::Cpu(kernel), Backend::Cpu(options)) => {
                     kernel.run(options, grid, args, tensors)
@@ -101,19 +105,15 @@ impl Device {
         sites: Vec<Site>,
     ) -> Result<Loaded, Error> {
         let kernel = match (code, self.stream()) {
-            (Code::Ir(function), None) => {
-                Kernel::Cpu(cpu::Kernel::new(name, function, !sites.is_empty())?.into())
-            }
+            (Code::Ir(function), None) => Kernel::Cpu(cpu::Kernel::new(name, function)?.into()),
             (Code::Cubin { symbol, cubin }, Some(stream)) => {
                 let context = stream.context.clone();
                 let _relaxed = Relaxed::begin();
                 // SAFETY: cubins come from the compiler, or from a cache that checks them.
                 let module = unsafe { Module::load(&context, symbol, cubin) }?;
-                let mut kernel = GpuKernel { module, slot: None, context };
-                if !sites.is_empty() {
-                    kernel.slot = Some(Slots::reserve(&kernel.context, name.into(), sites)?);
-                }
-                Kernel::Gpu(kernel)
+                let first_check =
+                    (!sites.is_empty()).then(|| lock(&context.records).register(name, sites));
+                Kernel::Gpu(GpuKernel { module, first_check, context })
             }
             _ => return Err(self.wrong_kind_of_code()),
         };
@@ -124,8 +124,8 @@ impl Device {
     /// An empty grid does nothing.
     ///
     /// # Safety
-    /// `kernel` and `tensors` belong to this device. `args` has one value for each parameter, in
-    /// its low bytes. The kernel touches only `tensors` and its fault word, and writes only the
+    /// `kernel` and `tensors` belong to this device. `args` has one value for each of its own parameters, in
+    /// its low bytes. The kernel touches only `tensors` and its fault record, and writes only the
     /// tensors marked `true`.
     #[inline]
     pub(crate) unsafe fn enqueue(
@@ -147,10 +147,13 @@ impl Device {
         }
         let tensors = tensors.iter().copied();
         // SAFETY: the caller's, with the context bound or the locks held.
-        let run = || unsafe { kernel.run(self, grid, args, tensors.clone()) };
+        let run = |record| unsafe { kernel.run(self, grid, args, record, tensors.clone()) };
         match self.stream() {
-            Some(stream) => in_order(stream, tensors.clone(), run),
-            None => locked(tensors.clone(), run),
+            Some(stream) => in_order(stream, tensors.clone(), || match kernel.needs_record() {
+                true => stream.with_record(tensors.clone(), run),
+                false => run(0),
+            }),
+            None => locked(tensors.clone(), || run(0)),
         }
     }
 
@@ -168,13 +171,10 @@ impl Device {
 impl Drop for GpuKernel {
     fn drop(&mut self) {
         // Launches are not counted, to keep them cheap, so any stream may still be running one.
-        // In a lost context the module stays, and so does the word that may tell why.
+        // In a lost context the module stays.
         if self.context.synchronize().is_ok() {
             // SAFETY: the context is current and idle.
             unsafe { self.module.unload() };
-            if let Some((slot, _)) = self.slot {
-                lock(&self.context.slots).release(slot);
-            }
         }
     }
 }
@@ -215,7 +215,7 @@ impl Module {
     }
 
     /// # Safety
-    /// Its context is current, and `args` suit the function.
+    /// Its context is current, and `args` followed by `more_args` suit the function.
     #[inline]
     pub(super) unsafe fn launch(
         &self,
@@ -223,13 +223,18 @@ impl Module {
         grid: [u32; 3],
         threads: u32,
         args: &[u64],
+        more_args: &[u64],
     ) -> Result<(), Error> {
         let (mut few, mut many) = ([const { MaybeUninit::<&u64>::uninit() }; 128], Vec::new());
-        let pointers = few.get_mut(..args.len()).unwrap_or_else(|| {
-            many.resize(args.len(), MaybeUninit::uninit());
+        let count = args.len() + more_args.len();
+        let pointers = few.get_mut(..count).unwrap_or_else(|| {
+            many.resize(count, MaybeUninit::uninit());
             &mut many
         });
-        pointers.iter_mut().zip(args).for_each(|(pointer, arg)| _ = pointer.write(arg));
+        let (first, rest) = pointers.split_at_mut(args.len());
+        for (pointers, args) in [(first, args), (rest, more_args)] {
+            pointers.iter_mut().zip(args).for_each(|(pointer, arg)| _ = pointer.write(arg));
+        }
         let ([x, y, z], function, args) = (grid, self.function.0, pointers.as_mut_ptr().cast());
         // SAFETY: the caller's. The driver copies the arguments before it returns.
         unsafe {

@@ -1,5 +1,6 @@
 //! Devices: where tensors live and kernels run.
 
+pub(crate) mod batch;
 pub(crate) mod calls;
 mod capture;
 mod context;
@@ -8,7 +9,7 @@ mod cpu_options;
 mod driver;
 mod event;
 mod fault;
-mod fault_words;
+mod fault_records;
 mod foreign_capture;
 mod graph;
 mod loaded;
@@ -23,6 +24,7 @@ pub(crate) mod testing;
 mod tests;
 mod transfer;
 mod waiter;
+mod watch;
 
 pub use cpu_options::CpuOptions;
 pub use event::Event;
@@ -36,6 +38,7 @@ pub(crate) use {
     storage::{Owner, Storage, locked},
     stream::{Mark, Stream},
     transfer::Transfer,
+    watch::Launches,
 };
 
 use crate::{Arch, DeviceChoice, Error, Settings, sync::lock};
@@ -150,10 +153,11 @@ impl Device {
         }
     }
 
-    /// Waits for the work queued on this stream, and reports a fault in any of it.
+    /// Waits for the work queued on this stream. If a check failed in that, or in work on another stream
+    /// whose outputs it read, this is [`Error::Fault`], unless an earlier wait has returned that.
     pub fn synchronize(&self) -> Result<(), Error> {
         self.refuse_capture("waiting for the device")?;
-        self.stream().map_or(Ok(()), |stream| stream.synchronize())
+        self.stream().map_or(Ok(()), |stream| stream.finish())
     }
 
     /// Equal for devices that share kernels and tensors, and never reused.

@@ -184,6 +184,7 @@ pub(crate) fn in_order<'a>(
         for (storage, write) in tensors.clone() {
             storage.order().before(stream, write)?;
         }
+        stream.follow(tensors.clone())?;
         // Part of the work may be queued even if the rest fails.
         let result = queue();
         let mut end = None;

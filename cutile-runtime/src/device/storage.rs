@@ -3,6 +3,7 @@
 
 use super::{
     Device,
+    batch::Writer,
     calls::{Status, status},
     context::{Context, Handle},
     driver::call,
@@ -39,6 +40,7 @@ struct Allocation {
     lock: RwLock<()>,
     /// Keeps streams apart, on a GPU.
     order: Order,
+    writer: Writer,
 }
 
 /// Who frees an allocation.
@@ -100,7 +102,15 @@ impl Storage {
         owner: Owner,
     ) -> Self {
         let (lock, order) = (RwLock::new(()), Order::new(device.stream()));
-        Self(Arc::new(Allocation { device: device.detached(), address, bytes, owner, lock, order }))
+        Self(Arc::new(Allocation {
+            device: device.detached(),
+            address,
+            bytes,
+            owner,
+            lock,
+            order,
+            writer: Writer::default(),
+        }))
     }
 
     /// The device that allocated it.
@@ -121,6 +131,11 @@ impl Storage {
     #[inline]
     pub(crate) fn order(&self) -> &Order {
         &self.0.order
+    }
+
+    #[inline]
+    pub(super) fn writer(&self) -> &Writer {
+        &self.0.writer
     }
 
     /// Orders the work that another library is about to queue on `stream` with our own.

@@ -7,6 +7,7 @@ use super::{
     foreign_capture::{Captured, Relaxed},
     lock,
     queue::PER_THREAD,
+    watch::Watch,
 };
 use crate::Error;
 use cudarc::driver::{CudaContext, CudaStream, sys};
@@ -20,6 +21,8 @@ pub(crate) struct Stream {
     pub id: u64,
     /// Whether each thread has a [queue](super::queue) of its own behind it.
     pub(super) is_per_thread: bool,
+    /// `None` for a stream of another library's, whose context has its watch.
+    pub(super) own_watch: Option<Arc<Watch>>,
     pub cuda: Arc<CudaStream>,
     pub context: Arc<Context>,
 }
@@ -58,23 +61,32 @@ impl Stream {
         let cuda = context.cuda.new_stream();
         drop(exclusive);
         let cuda = cuda.map_err(|error| context.error("cuStreamCreate", error.into()))?;
-        Ok(Self::register(context, cuda))
+        Ok(Self::register(context, cuda, Some(Arc::default())))
     }
 
     /// Our handle on a stream that the user made.
     pub fn adopt(cuda: &Arc<CudaStream>) -> Result<Arc<Self>, Error> {
         driver::gpus()?;
-        Ok(Self::register(&Context::of(cuda.context())?, cuda.clone()))
+        Ok(Self::register(&Context::of(cuda.context())?, cuda.clone(), None))
     }
 
-    fn register(context: &Arc<Context>, cuda: Arc<CudaStream>) -> Arc<Self> {
+    fn register(
+        context: &Arc<Context>,
+        cuda: Arc<CudaStream>,
+        own_watch: Option<Arc<Watch>>,
+    ) -> Arc<Self> {
         let mut streams = lock(&context.streams);
         streams.retain(|stream| stream.strong_count() > 0);
         let mut live = streams.iter().filter_map(Weak::upgrade);
         live.find(|stream| Arc::ptr_eq(&stream.cuda, &cuda)).unwrap_or_else(|| {
             let is_per_thread = cuda.cu_stream().addr() == PER_THREAD;
-            let stream =
-                Arc::new(Self { id: fresh_id(), is_per_thread, cuda, context: context.clone() });
+            let stream = Arc::new(Self {
+                id: fresh_id(),
+                is_per_thread,
+                own_watch,
+                cuda,
+                context: context.clone(),
+            });
             streams.push(Arc::downgrade(&stream));
             stream
         })
@@ -91,7 +103,7 @@ impl Stream {
         self.cuda.cu_stream()
     }
 
-    /// Waits for everything queued so far.
+    /// Waits for everything queued so far. A failed check is left for [`finish`](Self::finish).
     pub fn synchronize(&self) -> Result<(), Error> {
         self.context.bind()?;
         // SAFETY: the stream is alive and its context is current.

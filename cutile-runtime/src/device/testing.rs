@@ -3,8 +3,8 @@
 use super::{Code, Loaded};
 use crate::{Compiler, Device, Error, Tensor};
 use cutile_ir::{
-    Arch, AtomicMode, Attrs, Elem, Function, Inst, Lane, Loc, Location, MemoryOrder, MemoryScope,
-    Opcode, Payload, Predicate, Signedness::Signed, Subprogram, Type, analysis::Site,
+    Arch, Elem, Function, Inst, Lane, Loc, Location, Opcode, Payload, Predicate,
+    Signedness::Signed, Subprogram, Type, analysis::Site,
 };
 
 /// Makes two tests of each function: one on the CPU, and one on the first GPU.
@@ -61,16 +61,22 @@ impl Bump {
         let Some(arch) = device.target() else {
             return device.load("bump", Code::Ir(&function), sites).map(Self);
         };
-        let compiled = Compiler::shared()?.compile(&function, arch, None)?;
+        let compiled = Compiler::shared()?.compile(&Self::for_gpu(), arch, None)?;
         let code = Code::Cubin { symbol: compiled.symbol(), cubin: compiled.cubin() };
         device.load("bump", code, sites).map(Self)
     }
 
     pub fn launch(&self, device: &Device, x: &mut Tensor<i32, 1>) -> Result<(), Error> {
         assert!(!x.is_empty() && device.owns(x.raw().storage));
-        let args = [x.address(), self.0.fault_address()];
+        let args = [x.address()];
         // SAFETY: these are its parameters, and it touches the first element alone.
         unsafe { device.enqueue(&self.0, [1; 3], &args, &[(x.raw().storage, true)]) }
+    }
+
+    fn for_gpu() -> Function {
+        let mut function = Self::function();
+        cutile_ir::passes::RECOVER.run(&mut function, None).unwrap();
+        function
     }
 
     fn function() -> Function {
@@ -86,23 +92,10 @@ impl Bump {
         let loc = f.locations.intern(Location { subprogram, line, column, caller: Loc::UNKNOWN });
         f.loc = loc;
         f.build(|b| {
-            let [x, word] = [(); 2].map(|()| b.parameter(Lane::Ptr(Elem::I32)));
-            let int = Type::scalar(Elem::I32);
-            let [zero, one] = [0, 1].map(|number| b.number(number, int.clone()));
+            let x = b.parameter(Lane::Ptr(Elem::I32));
+            let [zero, one] = [0, 1].map(|number| b.number(number, Type::scalar(Elem::I32)));
             let count = b.load_pointers(x);
-            let failed = b.compare(Predicate::Lt, count, zero, Signed);
-            let site = b.select(failed, one, zero);
-            let attrs = Attrs {
-                order: Some(MemoryOrder::Relaxed),
-                scope: Some(MemoryScope::System),
-                mode: Some(AtomicMode::Max),
-                ..Attrs::default()
-            };
-            let raise = Inst { attrs, ..b.inst(Opcode::AtomicRmw, &[word, site]) };
-            // The check depends on the old word, so it cannot trap before the host can see the new one.
-            let old = b.emit(raise, [int, Type::Token])[0];
-            let least = b.min(count, old, Signed);
-            let fine = b.compare(Predicate::Ge, least, zero, Signed);
+            let fine = b.compare(Predicate::Ge, count, zero, Signed);
             let attrs = Payload::Text(Self::MESSAGE.into()).into();
             b.push(Inst { attrs, ..b.inst(Opcode::Assert, &[fine]) });
             let next = b.add(count, one);
@@ -115,7 +108,7 @@ impl Bump {
 
 #[test]
 fn the_test_kernel_compiles() -> Result<(), Error> {
-    let compiled = Compiler::shared()?.compile(&Bump::function(), Arch(90), None)?;
+    let compiled = Compiler::shared()?.compile(&Bump::for_gpu(), Arch(90), None)?;
     assert_eq!(compiled.symbol(), "bump");
     Ok(())
 }

@@ -32,33 +32,16 @@ fn a_gpu_that_is_not_there_is_an_error() {
     assert_eq!(format!("{error:?}"), error.to_string());
 }
 
-#[test]
-fn a_failed_check_on_the_cpu_is_named_and_leaves_the_device_usable() -> Result<(), Error> {
-    let device = Device::cpu();
-    let (bump, mut x) = (Bump::load(&device)?, device.full([1], -1)?);
-    let error = bump.launch(&device, &mut x).unwrap_err();
-    expect_bump_fault(&error, false);
-    x.fill(4)?;
-    bump.launch(&device, &mut x)?;
-    assert_eq!(x.to_vec()?, [5]);
-    Ok(())
-}
-
-#[test]
-#[ignore = "needs a GPU"]
-fn a_failed_check_on_the_gpu_is_named_by_every_later_call() -> Result<(), Error> {
-    // The fault takes the context with it, so it gets a process of its own.
-    if passes_in_a_child(|_| ()) {
-        return Ok(());
+on_both_devices! {
+    fn a_failed_check_is_named_once_and_leaves_the_device_usable(device) {
+        let (bump, mut x) = (Bump::load(device)?, device.full([1], -1)?);
+        let awaited = bump.launch(device, &mut x).and_then(|()| block_on(device.event()?));
+        expect_bump_fault(&awaited.unwrap_err());
+        assert_eq!(x.to_vec()?, [-1]);
+        x.fill(4)?;
+        bump.launch(device, &mut x)?;
+        assert_eq!(x.to_vec()?, [5]);
     }
-    let device = Device::cuda(0)?;
-    let (bump, mut x) = (Bump::load(&device)?, device.full([1], -1)?);
-    let awaited = bump.launch(&device, &mut x).and_then(|()| block_on(device.event()?));
-    drop(bump);
-    for error in [awaited, device.synchronize(), x.to_vec().map(drop)] {
-        expect_bump_fault(&error.unwrap_err(), true);
-    }
-    Ok(())
 }
 
 #[test]
@@ -93,14 +76,15 @@ fn passes_in_a_child(prepare: impl FnOnce(&mut Command)) -> bool {
     true
 }
 
-fn expect_bump_fault(error: &Error, lost: bool) {
+fn expect_bump_fault(error: &Error) {
     let fault = error.fault().unwrap_or_else(|| panic!("not a fault: {error}"));
     assert_eq!(fault.kind(), FaultKind::FailedCheck);
     assert_eq!((fault.kernel(), fault.message()), (Some("bump"), Bump::MESSAGE));
-    assert_eq!((fault.location(), fault.is_context_lost()), (Some(Bump::LOCATION), lost));
+    assert_eq!((fault.location(), fault.is_context_lost()), (Some(Bump::LOCATION), false));
+    assert_eq!(fault.block(), Some([0; 3]));
     let text = error.to_string();
     assert!(text.starts_with("kernel `bump` failed: the count is negative"), "{text}");
-    assert!(text.contains("--> bump.rs:7:5") && text.contains("context is lost") == lost, "{text}");
+    assert!(text.contains("--> bump.rs:7:5") && !text.contains("context is lost"), "{text}");
 }
 
 #[test]

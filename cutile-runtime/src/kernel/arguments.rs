@@ -59,8 +59,8 @@ pub(super) const INLINE_SLOTS: usize = 64;
 /// What a launcher was given. Up to 8 tensors and 64 words need no allocation.
 #[derive(Default)]
 pub struct Arguments<'a> {
-    /// One for each parameter of the IR, with room for the address at which a check reports its failure.
-    pub(super) slots: SmallVec<[u64; INLINE_SLOTS + 1]>,
+    /// One for each parameter of the IR.
+    pub(super) slots: SmallVec<[u64; INLINE_SLOTS]>,
     pub(super) tensors: SmallVec<[RawTensor<'a>; 8]>,
 }
 

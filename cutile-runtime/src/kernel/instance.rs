@@ -74,13 +74,6 @@ pub(super) struct Specialized {
     pub(super) sites: Vec<Site>,
 }
 
-/// A specialization that a context can run.
-pub(super) struct Ready {
-    pub(super) loaded: Loaded,
-    /// Whether it takes the address for a failed check.
-    pub(super) reports_faults: bool,
-}
-
 pub(super) struct Instance {
     pub(super) definition: Definition,
     pub(super) tensors: Vec<TensorParam>,
@@ -89,7 +82,7 @@ pub(super) struct Instance {
     /// For each parameter, the bits that a plan may depend on.
     pub(super) deciding_bits: Vec<u64>,
     function: Function,
-    variants: List<(ContextId, Key, OnceCell<Ready>)>,
+    variants: List<(ContextId, Key, OnceCell<Loaded>)>,
 }
 
 impl Instance {
@@ -176,6 +169,9 @@ impl Instance {
         target: &Target,
     ) -> Result<Specialized, CompileError> {
         let mut specialized = self.specialize(key, Some(target.arch))?;
+        passes::RECOVER
+            .run(&mut specialized.function, None)
+            .map_err(|error| self.invalid(error))?;
         match legalize(&mut specialized.function, target) {
             Ok(()) => Ok(specialized),
             Err(LegalizeError::Broken(error)) => Err(self.invalid(error)),
@@ -203,7 +199,7 @@ impl Instance {
         key: &Key,
         device: &Device,
         compiler: Option<&Compiler>,
-    ) -> Result<&Ready, Error> {
+    ) -> Result<&Loaded, Error> {
         let context = device.context_id();
         let wanted = |(known_context, known, _): &(ContextId, Key, _)| {
             *known_context == context && known == key
@@ -216,11 +212,8 @@ impl Instance {
     /// Takes the code from the first that has it: a bundle, the compiler, and a bundle's more
     /// general variants, which are slower.
     #[cold]
-    fn load(&self, key: &Key, device: &Device, compiler: &Compiler) -> Result<Ready, Error> {
-        let ready = |code: Code<'_>, sites: Vec<Site>| {
-            let reports_faults = !sites.is_empty();
-            Ok(Ready { loaded: device.load(self.name(), code, sites)?, reports_faults })
-        };
+    fn load(&self, key: &Key, device: &Device, compiler: &Compiler) -> Result<Loaded, Error> {
+        let ready = |code: Code<'_>, sites: Vec<Site>| device.load(self.name(), code, sites);
         let Some(arch) = device.target() else {
             let Specialized { function, sites } = self.specialize(key, None)?;
             compiler.dump_ir(&function);

@@ -118,11 +118,11 @@ impl Launch<'_> {
     /// A check that the arguments alone show to fail, such as a tile index past a tensor's end, is an
     /// error here, and nothing runs.
     #[inline]
-    pub fn launch(mut self, device: &Device) -> Result<(), Error> {
+    pub fn launch(self, device: &Device) -> Result<(), Error> {
         self.run(device)
     }
 
-    pub(super) fn run(&mut self, device: &Device) -> Result<(), Error> {
+    pub(super) fn run(&self, device: &Device) -> Result<(), Error> {
         if let Some(rehearsal) = device.rehearsal()? {
             return self.job(device).map(|job| rehearsal.note(job));
         }
@@ -141,11 +141,7 @@ impl Launch<'_> {
                 None => return Ok(()),
             },
         };
-        let Arguments { slots, tensors } = &mut self.arguments;
-        let given = slots.len();
-        if ready.reports_faults {
-            slots.push(ready.loaded.fault_address());
-        }
+        let Arguments { slots, tensors } = &self.arguments;
         let mut used = SmallVec::<[_; 8]>::new();
         for (tensor, param) in tensors.iter().zip(&instance.tensors) {
             used.push((tensor.storage, !matches!(param.role, Role::Input)));
@@ -153,9 +149,7 @@ impl Launch<'_> {
         // SAFETY: the tensors were found to be this device's, no output to be aliased, and the
         // slots to fit the parameters. The code assumes only facts and checks that hold for the
         // deciding bits of these slots.
-        let outcome = unsafe { device.enqueue(&ready.loaded, grid, slots, &used) };
-        slots.truncate(given);
-        outcome
+        unsafe { device.enqueue(ready, grid, slots, &used) }
     }
 
     /// Plans a launch that this thread has not seen lately. An empty grid gives `None`.

@@ -1,11 +1,7 @@
 //! Each thread's recent plans. A program launches the same few shapes over and over, and deciding
 //! a kernel's checks afresh would cost more than all the rest of a launch.
 
-use super::{
-    Hints,
-    arguments::INLINE_SLOTS,
-    instance::{Instance, Ready},
-};
+use super::{Hints, arguments::INLINE_SLOTS, instance::Instance};
 use crate::device::ContextId;
 use std::{cell::RefCell, ptr};
 
@@ -22,7 +18,7 @@ pub(super) struct Circumstances {
 }
 
 /// The code and the grid of a launch that was allowed.
-pub(super) type Answer = (&'static Ready, [u32; 3]);
+pub(super) type Answer = (&'static crate::device::Loaded, [u32; 3]);
 
 struct Entry {
     instance: &'static Instance,

@@ -3,9 +3,9 @@
 use super::{Layout, copy::make_valid};
 use crate::{
     AsTensor, AsTensorMut, Device, Element, Error,
-    device::{Mark, Storage},
+    device::{Launches, Mark, Storage, Stream},
 };
-use std::{fmt, marker::PhantomData, slice};
+use std::{fmt, marker::PhantomData, slice, sync::Arc};
 
 /// A buffer on the host for [`Device::upload`] and [`Device::download`], which do not wait.
 ///
@@ -26,7 +26,7 @@ pub struct Pinned<T> {
     storage: Storage,
     len: usize,
     /// The end of the latest copy, which waited for those before it.
-    in_flight: Option<Mark>,
+    in_flight: Option<(Arc<Mark>, Launches)>,
     element: PhantomData<T>,
 }
 
@@ -82,9 +82,10 @@ impl<T: Element> Pinned<T> {
         self.len == 0
     }
 
-    /// Waits for the copy in flight, and gives the elements to read or write.
+    /// Waits for the copy in flight, and gives the elements to read or write. As any wait does, it
+    /// reports a check that failed before that copy.
     pub fn as_mut_slice(&mut self) -> Result<&mut [T], Error> {
-        self.finish()?;
+        self.finish()?.map_or(Ok(()), |launches| launches.report())?;
         let data = self.storage.address() as *mut T;
         // SAFETY: the memory is ours and initialized, and no copy can start during the borrow.
         unsafe {
@@ -102,21 +103,22 @@ impl<T: Element> Pinned<T> {
         // A replay would use the buffer without borrowing it.
         device.refuse_capture("a copy to or from pinned memory")?;
         let data = self.storage.address() as *mut T;
-        let Some(stream) = device.stream() else { return self.finish().and_then(|()| queue(data)) };
-        if let Some(mark) = &self.in_flight {
+        let Some(stream) = device.stream() else { return self.finish().and_then(|_| queue(data)) };
+        if let Some((mark, _)) = &self.in_flight {
             stream.wait(mark)?;
         }
         queue(data)?;
-        self.in_flight = Some(stream.mark().inspect_err(|_| drop(stream.synchronize()))?);
+        let marked = stream.mark_launches(Stream::mark);
+        self.in_flight = Some(marked.inspect_err(|_| drop(stream.synchronize()))?);
         Ok(())
     }
 }
 
 impl<T> Pinned<T> {
-    fn finish(&mut self) -> Result<(), Error> {
-        self.in_flight.as_ref().map_or(Ok(()), Mark::synchronize)?;
-        self.in_flight = None;
-        Ok(())
+    /// Waits for the copy in flight, and gives the launches that came before it.
+    fn finish(&mut self) -> Result<Option<Launches>, Error> {
+        self.in_flight.as_ref().map_or(Ok(()), |(mark, _)| mark.synchronize())?;
+        Ok(self.in_flight.take().map(|(_, launches)| launches))
     }
 }
 

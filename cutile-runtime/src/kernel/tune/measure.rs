@@ -55,7 +55,7 @@ impl<'a> Stopwatch<'a> {
             resets.push((transfer, [(storage, true), (original.storage, false)]));
         }
         let Launch { recipe, grid, hints, debug, .. } = *launch;
-        let mut trial = Launch { recipe, arguments, grid, hints, debug };
+        let trial = Launch { recipe, arguments, grid, hints, debug };
 
         let (started, mut times) = (Instant::now(), Vec::new());
         // A GPU's first run pays for loading the code, so it needs a second however slow it is.

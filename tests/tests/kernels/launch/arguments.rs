@@ -159,7 +159,7 @@ on_both_devices! {
             let error = refused(ran.and_then(|()| device.synchronize()), &["`halve`", "only even numbers"]);
             let (fault, line) = (error.fault().unwrap(), line_of(include_str!("arguments.rs"), "only even"));
             assert_eq!(fault.location().map(|(file, line, _)| (file, line)), Some((file!(), line)));
-            assert_eq!(fault.is_context_lost(), !device.is_cpu());
+            assert!(!fault.is_context_lost());
             Ok(())
         });
     }

@@ -9,6 +9,7 @@ mod faults;
 mod interop;
 mod load;
 mod process;
+mod recovery;
 pub mod rig;
 mod soundness;
 mod tuning;

@@ -1,0 +1,267 @@
+//! Turns each check into a branch that reports it and ends the block, so that the GPU stays usable.
+//!
+//! A failed `assert` costs a process its CUDA context, and Tile IR does not promise that it stops the
+//! block. So a block that fails fills in a [record](super::record), and returns:
+//!
+//! ```text
+//! assert ok    =>    if !ok { report(1); return }
+//! ```
+//!
+//! The kernel gets two more parameters: the address of the record, and a number to add to those of its
+//! checks, which count from 1 in source order. A check of a tile first reduces it.
+//!
+//! Tile IR cannot return from a loop, nor leave a `for` at all. So a `for` with a check becomes a `loop`,
+//! and such a loop gives one more result, which says that the block is to stop:
+//!
+//! ```text
+//! for i in a..b {            stopped = loop (i = a) {
+//!     assert ok        =>        if i >= b { break false }
+//! }                              if !ok { report(1); break true }
+//!                                continue i + 1
+//!                            }
+//!                            if stopped { return }
+//! ```
+//!
+//! Another block may be waiting for one that has stopped. So a `loop` that reads atomics looks at the
+//! record now and then, and gives up if any block has failed.
+
+use super::record;
+use crate::{
+    Attrs, Block, Builder, Elem, Function, Inst, Lane, MemoryOrder, MemoryScope, Opcode, Predicate,
+    Signedness::Unsigned, Type, Value, Values,
+};
+
+/// A waiting loop looks at the record once in this many iterations, since that is in host memory.
+const POLL_INTERVAL: i64 = 1024;
+
+pub(super) fn checks(function: &mut Function) {
+    if !function.body.any(is_check) {
+        return;
+    }
+    let mut recovery = function.build(|b| Recovery {
+        record_pointer: b.parameter(Lane::Ptr(Elem::I64)),
+        first_number: b.parameter(Elem::I32),
+        checks: 0,
+    });
+    function.rewrite_top_down(|b, inst| recovery.inst(b, inst, Place::OutsideLoops));
+}
+
+fn is_check(inst: &Inst) -> bool {
+    inst.op == Opcode::Assert
+}
+
+/// Whether `inst` is a loop that may go on until another block does something.
+fn may_wait(inst: &Inst) -> bool {
+    let reads_atomic = |inner: &Inst| inner.attrs.order.is_some() && inner.results.len() > 1;
+    inst.op == Opcode::Loop && inst.regions.iter().any(|body| body.any(reads_atomic))
+}
+
+/// Where code is, which decides how it stops the block.
+#[derive(Clone, Copy)]
+enum Place<'a> {
+    OutsideLoops,
+    /// In a loop that had results of these types before it got its flag.
+    InLoop(&'a [Type]),
+}
+
+struct Recovery {
+    record_pointer: Value,
+    first_number: Value,
+    /// How many checks have been met.
+    checks: i64,
+}
+
+impl Recovery {
+    fn inst(&mut self, b: &mut Builder<'_>, mut inst: Inst, place: Place<'_>) {
+        let can_stop = |inst: &Inst| is_check(inst) || may_wait(inst);
+        match (inst.op, place) {
+            (Opcode::Assert, _) => return self.check(b, inst, place),
+            (Opcode::For | Opcode::Loop, _) if may_wait(&inst) || inst.regions[0].any(can_stop) => {
+                return self.stoppable_loop(b, inst, place);
+            }
+            (Opcode::If, _) => inst.regions.iter_mut().for_each(|arm| self.block(b, arm, place)),
+            (Opcode::Break, Place::InLoop(_)) => inst.operands.push(flag(b, false)),
+            _ => {}
+        }
+        b.push(inst);
+    }
+
+    fn block(&mut self, b: &mut Builder<'_>, block: &mut Block, place: Place<'_>) {
+        b.rewrite_list(&mut block.insts, |b, inst| self.inst(b, inst, place));
+    }
+
+    fn check(&mut self, b: &mut Builder<'_>, check: Inst, place: Place<'_>) {
+        let Some(mut holds) = check.condition() else { return b.push(check) };
+        self.checks += 1;
+        for axis in (0..b.shape(holds).len()).rev() {
+            holds = b.reduce(holds, axis, 1, |b, x, y| b.and(x, y));
+        }
+        let fails = b.not(holds);
+        when(b, fails, |b| {
+            self.report(b, check);
+            stop(b, place);
+        });
+    }
+
+    fn stoppable_loop(&mut self, b: &mut Builder<'_>, mut inst: Inst, place: Place<'_>) {
+        let is_waiting = may_wait(&inst);
+        if inst.op == Opcode::For {
+            count_by_hand(b, &mut inst);
+        }
+        let types: Vec<Type> = inst.results.iter().map(|&result| b.ty(result).clone()).collect();
+        let inside = Place::InLoop(&types);
+        self.block(b, &mut inst.regions[0], inside);
+        if is_waiting {
+            self.give_up_in_time(b, &mut inst, inside);
+        }
+        let stopped = b.function_mut().new_value(Type::scalar(Elem::I1));
+        inst.results.push(stopped);
+        b.push(inst);
+        when(b, stopped, |b| stop(b, place));
+    }
+
+    fn give_up_in_time(&self, b: &mut Builder<'_>, waiting: &mut Inst, place: Place<'_>) {
+        let zero = b.number(0, Type::scalar(Elem::I32));
+        let turn = b.function_mut().new_value(Type::scalar(Elem::I32));
+        waiting.push_carried(zero, turn);
+        let prologue = b.collect(|b| {
+            let [one, last_turn] = [1, POLL_INTERVAL - 1].map(|number| b.number_like(number, turn));
+            let next = b.add(turn, one);
+            let next = b.and(next, last_turn);
+            for_each_continue(&mut waiting.regions[0], &mut |operands| operands.push(next));
+            let is_time = b.compare(Predicate::Eq, turn, last_turn, Unsigned);
+            when(b, is_time, |b| {
+                let record = self.record(b);
+                let has_failed = is_set(b, record, record::CHECK);
+                when(b, has_failed, |b| stop(b, place));
+                b.end(Opcode::Yield, &[]);
+            });
+        });
+        waiting.regions[0].insts.splice(..0, prologue);
+    }
+
+    /// The address of the record's first word.
+    fn record(&self, b: &mut Builder<'_>) -> Value {
+        let address = load_word(b, self.record_pointer, record::ADDRESS);
+        b.bitcast(address, Lane::Ptr(Elem::I64))
+    }
+
+    /// Fills in the record, unless another block has. What is left of `check` is for a debugger.
+    fn report(&self, b: &mut Builder<'_>, check: Inst) {
+        let record = self.record(b);
+        let own_number = b.number_like(self.checks, self.first_number);
+        let number = b.add(self.first_number, own_number);
+        let number = b.convert(number, Elem::I64, Unsigned);
+        let zero = b.number_like(0, number);
+        let word = word(b, record, record::CHECK);
+        let claim = atomic(b, Opcode::AtomicCas, &[word, zero, number], MemoryOrder::Relaxed);
+        let claimed = b.emit(claim, [Type::scalar(Elem::I64), Type::Token]);
+
+        let is_first = b.compare(Predicate::Eq, claimed[0], zero, Unsigned);
+        when(b, is_first, |b| {
+            let word = self::word(b, record, record::BLOCK);
+            let block = block_word(b);
+            let store = atomic(b, Opcode::StorePtr, &[word, block], MemoryOrder::Release);
+            b.emit(Inst { token: Some(claimed[1]), ..store }, [Type::Token]);
+
+            let is_watched = is_set(b, record, record::TRAP);
+            let goes_on = b.not(is_watched);
+            b.push(Inst { operands: [goes_on][..].into(), ..check });
+            b.end(Opcode::Yield, &[]);
+        });
+    }
+}
+
+/// `if condition { then }`, where `then` ends its block.
+fn when(b: &mut Builder<'_>, condition: Value, then: impl FnOnce(&mut Builder<'_>)) {
+    let then = b.block([], |b, _| then(b));
+    let otherwise = b.block([], |b, _| b.end(Opcode::Yield, &[]));
+    b.push(Inst { regions: vec![then, otherwise], ..b.inst(Opcode::If, &[condition]) });
+}
+
+fn flag(b: &mut Builder<'_>, holds: bool) -> Value {
+    b.number(holds.into(), Type::scalar(Elem::I1))
+}
+
+/// Ends the current block by leaving the kernel, or the innermost loop on the way there.
+fn stop(b: &mut Builder<'_>, place: Place<'_>) {
+    let Place::InLoop(types) = place else { return b.ret() };
+    let mut results: Values = types.iter().map(|ty| unused_value(b, ty)).collect();
+    results.push(flag(b, true));
+    b.end(Opcode::Break, &results);
+}
+
+fn unused_value(b: &mut Builder<'_>, ty: &Type) -> Value {
+    match ty.as_tile().map(|tile| (tile.lane, &tile.shape)) {
+        None => b.join_tokens(&[]),
+        Some((Lane::Num(_), _)) => b.splat(0, ty.clone()),
+        Some((pointer, shape)) => {
+            let null = b.splat(0, Type::tile(Elem::I64, shape));
+            b.bitcast(null, pointer)
+        }
+    }
+}
+
+/// Makes a `for` into a `loop` that carries its counter first, and so has the same region arguments.
+fn count_by_hand(b: &mut Builder<'_>, inst: &mut Inst) {
+    let (Some(counted), Some(repeated)) = (inst.as_for(), inst.as_loop()) else { return };
+    let operands = [&[counted.bounds.start], repeated.initial].concat();
+    let mut next = counted.counter;
+    let prologue = b.collect(|b| {
+        let is_over = b.compare(Predicate::Ge, counted.counter, counted.bounds.end, counted.sign);
+        when(b, is_over, |b| b.end(Opcode::Break, repeated.carried));
+        next = b.add(counted.counter, counted.bounds.step);
+    });
+    let body = &mut inst.regions[0];
+    for_each_continue(body, &mut |operands| operands.insert(0, next));
+    body.insts.splice(..0, prologue);
+    inst.op = Opcode::Loop;
+    inst.operands = operands.into();
+    inst.attrs.unsigned_bounds = false;
+}
+
+/// Visits the operands of each `continue` of the loop whose body is `block`.
+fn for_each_continue(block: &mut Block, visit: &mut impl FnMut(&mut Values)) {
+    for inst in &mut block.insts {
+        match inst.op {
+            Opcode::Continue => visit(&mut inst.operands),
+            Opcode::If => inst.regions.iter_mut().for_each(|arm| for_each_continue(arm, visit)),
+            _ => {}
+        }
+    }
+}
+
+/// An access that the host, and the blocks that fail at the same time, do not race with.
+fn atomic(b: &Builder<'_>, op: Opcode, operands: &[Value], order: MemoryOrder) -> Inst {
+    let attrs = Attrs { order: Some(order), scope: Some(MemoryScope::System), ..Attrs::default() };
+    Inst { attrs, ..b.inst(op, operands) }
+}
+
+fn word(b: &mut Builder<'_>, record: Value, position: usize) -> Value {
+    let position = b.number(position as i64, Type::scalar(Elem::I32));
+    b.offset(record, position)
+}
+
+fn load_word(b: &mut Builder<'_>, record: Value, position: usize) -> Value {
+    let word = word(b, record, position);
+    let load = atomic(b, Opcode::LoadPtr, &[word], MemoryOrder::Relaxed);
+    b.emit(load, [Type::scalar(Elem::I64), Type::Token])[0]
+}
+
+fn is_set(b: &mut Builder<'_>, record: Value, position: usize) -> Value {
+    let word = load_word(b, record, position);
+    let zero = b.number_like(0, word);
+    b.compare(Predicate::Ne, word, zero, Unsigned)
+}
+
+/// This block's index, as [`record::BLOCK`] holds it.
+fn block_word(b: &mut Builder<'_>) -> Value {
+    let index = b.emit(b.inst(Opcode::BlockId, &[]), vec![Type::scalar(Elem::I32); 3]);
+    let written = b.number(1, Type::scalar(Elem::I64));
+    index.into_iter().zip(record::BLOCK_SHIFTS).fold(written, |word, (along, shift)| {
+        let along = b.convert(along, Elem::I64, Unsigned);
+        let shift = b.number_like(shift.into(), along);
+        let field = b.shl(along, shift);
+        b.or(word, field)
+    })
+}
