@@ -12,10 +12,9 @@ fn carrier(lane: Lane) -> Option<Elem> {
     }
 }
 
-/// Integers with all the bits of `tile`. Those of a `tf32` are those of the equal `f32`.
-pub(super) fn to_bits(b: &mut Builder<'_>, tile: Value) -> Value {
-    let carried = carrier(b.lane(tile)).map_or(tile, |elem| b.convert(tile, elem, Unsigned));
-    let integer = match b.lane(carried) {
+/// The type of the integers that [`to_bits`] gives for a tile of `lane`.
+pub(super) fn integer_for(lane: Lane) -> Elem {
+    match carrier(lane).map_or(lane, Lane::Num) {
         Lane::Ptr(_) => Elem::I64,
         Lane::Num(elem) => match elem.bits() {
             1 => Elem::I1,
@@ -24,8 +23,14 @@ pub(super) fn to_bits(b: &mut Builder<'_>, tile: Value) -> Value {
             32 => Elem::I32,
             _ => Elem::I64,
         },
-    };
-    b.bitcast(carried, integer)
+    }
+}
+
+/// Integers with all the bits of `tile`. Those of a `tf32` are those of the equal `f32`.
+pub(super) fn to_bits(b: &mut Builder<'_>, tile: Value) -> Value {
+    let lane = b.lane(tile);
+    let carried = carrier(lane).map_or(tile, |elem| b.convert(tile, elem, Unsigned));
+    b.bitcast(carried, integer_for(lane))
 }
 
 /// Undoes [`to_bits`], for a tile of `lane`.

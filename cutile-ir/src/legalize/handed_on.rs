@@ -6,18 +6,15 @@
 //!
 //! ```text
 //! for .. (a, b) {                  for .. (a, b) {
-//!     continue b, a + b      =>        continue select(block_id < blocks, b, a), a + b
+//!     continue b, a + b      =>        continue select(never, a, b), a + b
 //! }                                }
 //! ```
 //!
 //! It first removes ops that change nothing, such as two reshapes or `x + 0`. So a value counts as
 //! handed on if it is made from another carried value of its type, and not from its own last value.
 
-use super::{EVERY_ARCH, Refusal, Release, Target, Workaround};
-use crate::{
-    Block, Builder, Effect, Elem, Function, Inst, LoopParts, Opcode, Predicate, Signedness, Type,
-    Value,
-};
+use super::{EVERY_ARCH, Refusal, Release, Target, Workaround, opaque::first_of};
+use crate::{Block, Builder, Effect, Function, Inst, LoopParts, Opcode, Type, Value};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
@@ -99,13 +96,4 @@ fn separate(b: &mut Builder<'_>, block: &mut Block, carried: &[Value], sources: 
         }
         b.push(inst);
     });
-}
-
-/// `first`, though the compiler cannot tell that it is never `second`.
-fn first_of(b: &mut Builder<'_>, first: Value, second: Value) -> Value {
-    let [block, blocks] = [Opcode::BlockId, Opcode::BlockCount]
-        .map(|op| b.emit(b.inst(op, &[]), vec![Type::scalar(Elem::I32); 3])[0]);
-    let always = b.compare(Predicate::Lt, block, blocks, Signedness::Signed);
-    // Unlike `select`, an `if` takes every element type. `tileiras` makes the one of the other.
-    b.if_else(always, |_| smallvec![first], |_| smallvec![second])[0]
 }

@@ -9,13 +9,14 @@
 //! and after in `tests/legalize/`, and a row in `docs/tile-ir.md`.
 
 mod bits;
-mod early_insert;
 mod clusters;
+mod early_insert;
 mod gather_index_width;
 mod handed_on;
 mod integer_abs;
 mod lanewise;
 mod local_views;
+mod opaque;
 mod pack_by_shifts;
 mod permuted_bounds;
 mod scans;
@@ -32,8 +33,10 @@ mod tf32_padding;
 mod tiny_insert;
 mod tma_accumulator;
 mod tma_fit;
+mod transposed_operand;
 mod unfit_gather;
 mod unfit_tf32;
+mod unpack_by_shifts;
 mod wrapping_mma;
 
 pub use target::{ParseReleaseError, Release, Target};
@@ -54,6 +57,7 @@ pub static WORKAROUNDS: &[&Workaround] = &[
     &gather_index_width::WORKAROUND,
     &single_extract::WORKAROUND,
     &pack_by_shifts::WORKAROUND,
+    &unpack_by_shifts::WORKAROUND,
     &integer_abs::WORKAROUND,
     &shallow_tf32::WORKAROUND,
     &scans::WORKAROUND,
@@ -72,6 +76,8 @@ pub static WORKAROUNDS: &[&Workaround] = &[
     &unfit_gather::WORKAROUND,
     // After the loads are split, which adds promises of staying in bounds.
     &permuted_bounds::WORKAROUND,
+    // After all that take such promises, or TMA, from a load.
+    &transposed_operand::WORKAROUND,
     // Last, since any other may put an access in a new block.
     &local_views::WORKAROUND,
 ];

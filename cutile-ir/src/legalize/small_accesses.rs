@@ -19,10 +19,10 @@
 //! Stores and atomic updates take their neighbours' layouts too, and are treated alike. A row or a column,
 //! such as a bias, keeps its vectors if nothing in its [web](crate::analysis::Webs) regroups lanes.
 
-use super::{EVERY_ARCH, Refusal, Release, Target, Workaround};
+use super::{EVERY_ARCH, Refusal, Release, Target, Workaround, opaque};
 use crate::{
-    Builder, Elem, Function, Inst, Opcode, Predicate,
-    Signedness::{Signed, Unsigned},
+    Builder, Elem, Function, Inst, Opcode,
+    Signedness::Unsigned,
     Type, Value,
     analysis::{Definitions, Web, Webs},
 };
@@ -121,11 +121,9 @@ fn regroups_lanes(function: &Function, inst: &Inst, threads: u64) -> bool {
     if let Some(mma) = inst.as_mma() {
         return lanes(shape(mma.left)).min(lanes(shape(mma.right))) < threads;
     }
-    match (inst.op, inst.unary()) {
-        (Opcode::Reshape, Some(from)) => {
-            !long_axes(shape(from)).eq(long_axes(shape(inst.result())))
-        }
-        (Opcode::Cat | Opcode::Extract | Opcode::Insert | Opcode::Pack | Opcode::Unpack, _) => true,
+    match inst.op {
+        Opcode::Reshape => function.splits_or_merges_axes(inst),
+        Opcode::Cat | Opcode::Extract | Opcode::Insert | Opcode::Pack | Opcode::Unpack => true,
         _ => false,
     }
 }
@@ -153,11 +151,8 @@ fn hide_alignment(b: &mut Builder<'_>, address: Address) -> (Value, Value) {
     }
 }
 
-/// `tileiras` sees through a zero that follows from the range of one number, such as `block_id >> 31`.
 fn move_by_zero(b: &mut Builder<'_>, pointers: Value) -> Value {
-    let [block_id, block_count] = [Opcode::BlockId, Opcode::BlockCount]
-        .map(|op| b.emit(b.inst(op, &[]), [Elem::I32; 3].map(Type::scalar))[0]);
-    let never = b.compare(Predicate::Eq, block_id, block_count, Signed);
+    let never = opaque::never(b);
     let zero = b.convert(never, Elem::I32, Unsigned);
     let zeros = b.spread(zero, &b.shape(pointers));
     b.offset(pointers, zeros)
