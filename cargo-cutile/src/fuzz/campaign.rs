@@ -114,9 +114,8 @@ impl Campaign {
         };
         thread::scope(|scope| {
             let threads: Vec<_> = (0..self.threads).map(|_| scope.spawn(work)).collect();
-            let mut joined = threads.into_iter().map(|thread| thread.join());
-            joined.try_for_each(|outcome| {
-                outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            threads.into_iter().try_for_each(|thread| {
+                thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
             })
         })?;
         Ok(findings.into_inner().unwrap_or_else(PoisonError::into_inner))

@@ -195,7 +195,9 @@ fn before_13_3_a_view_is_made_again_in_the_block_that_uses_it() {
         [("13.2.0", Version::V13_2, 2), ("13.3.0", Version::V13_3, 0)]
     {
         let mut function = kernels::copy_loop();
-        let target = legalize::Target::new(Arch(100), release.parse().ok());
+        let mut target = legalize::Target::new(Arch(100), release.parse().ok());
+        // Others make views too.
+        target.skipped.extend(legalize::WORKAROUNDS.iter().filter(|it| it.name != "local-views"));
         legalize::legalize(&mut function, &target).unwrap();
         let bytes = bytecode::write_function(&function, version).unwrap();
         let text = disassemble(&bytes, &[]);

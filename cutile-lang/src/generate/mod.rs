@@ -9,7 +9,7 @@
 //! ```
 //!
 //! Every device must give the same answer, in whatever order it adds. So each float is a whole number,
-//! and each tile has a [bound](values::Bounded) that keeps sums within what its type holds exactly.
+//! and each tile has a bound (`Bounded`) that keeps sums within what its type holds exactly.
 
 mod atomics;
 mod control;

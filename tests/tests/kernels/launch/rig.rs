@@ -80,7 +80,7 @@ impl Rig {
             .unwrap();
         let [stdout, stderr] = [&output.stdout, &output.stderr].map(|s| String::from_utf8_lossy(s));
         assert!(output.status.success() && stdout.contains("1 passed"), "{stdout}\n{stderr}");
-        stderr.into_owned()
+        stderr.split_inclusive('\n').filter(|line| !is_progress(line)).collect()
     }
 
     fn lines(&self, name: &str) -> Vec<String> {
@@ -129,3 +129,10 @@ macro_rules! on_both_drivers {
     )*};
 }
 pub(super) use on_both_drivers;
+
+/// Whether a line is a count such as `compiling: 3 of 8`, which only a slow machine prints.
+fn is_progress(line: &str) -> bool {
+    let counts =
+        line.trim_end().rsplit_once(": ").and_then(|(_, counts)| counts.split_once(" of "));
+    counts.is_some_and(|(done, total)| done.parse::<u32>().is_ok() && total.parse::<u32>().is_ok())
+}
