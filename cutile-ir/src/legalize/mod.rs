@@ -19,6 +19,7 @@ mod local_views;
 mod opaque;
 mod pack_by_shifts;
 mod permuted_bounds;
+mod repeated_load;
 mod scans;
 mod select_part;
 mod shallow_tf32;
@@ -71,6 +72,7 @@ pub static WORKAROUNDS: &[&Workaround] = &[
     &wrapping_mma::WORKAROUND,
     // After all that regroup lanes or make accesses.
     &small_accesses::WORKAROUND,
+    &repeated_load::WORKAROUND,
     // After that, since an address whose alignment is hidden does not suit TMA.
     &unfit_tf32::WORKAROUND,
     &unfit_gather::WORKAROUND,

@@ -1,0 +1,58 @@
+//! Puts in a branch each load of a small tile that a later write must wait for.
+//!
+//! Where a tile of fewer lanes than threads is needed in two layouts, `tileiras` loads it twice, to spare a
+//! trip through shared memory. Nothing waits for the token of the second load. So a store to the same place
+//! may come first, and the tile then has its new values in one use and its old ones in the other.
+//!
+//! It does not repeat a load that is in an `if`.
+//!
+//! ```text
+//! x, t = load view                    x, t = if never { zeros } else { load view }
+//! store x + 1, view after t    =>     store x + 1, view after t
+//! y = broadcast x                     y = broadcast x
+//! ```
+
+use super::{EVERY_ARCH, Refusal, Release, Target, Workaround, opaque};
+use crate::{Effect, Function, Inst, Value};
+use rustc_hash::FxHashSet;
+use smallvec::smallvec;
+
+pub(super) static WORKAROUND: Workaround = Workaround {
+    name: "repeated-load",
+    fault: "loads a small tile again after a store has changed it",
+    archs: EVERY_ARCH,
+    seen_in: &[Release::new(13, 5, 37)],
+    absent_from: &[],
+    apply,
+};
+
+/// The most threads of a thread block: 8 worker warps, and 4 that copy for them.
+const MOST_THREADS: u32 = 12 * 32;
+
+fn apply(function: &mut Function, _: &Target) -> Result<(), Refusal> {
+    let is_small_load = |inst: &Inst| {
+        let is_small =
+            |shape: &[u32]| !shape.is_empty() && shape.iter().product::<u32>() < MOST_THREADS;
+        inst.op.info().effect == Effect::Read && is_small(function.shape(inst.result()))
+    };
+    let mut tokens = FxHashSet::<Value>::default();
+    let mut awaited = FxHashSet::<Value>::default();
+    function.body.walk(&mut |inst| {
+        awaited.extend(inst.uses().filter(|used| tokens.contains(used)));
+        tokens.extend(inst.results.last().filter(|_| is_small_load(inst)));
+    });
+    if awaited.is_empty() {
+        return Ok(());
+    }
+    function.rewrite(|b, inst| {
+        if !inst.results.last().is_some_and(|token| awaited.contains(token)) {
+            return b.push(inst);
+        }
+        let never = opaque::never(b);
+        let zeros = b.number_like(0, inst.result());
+        let before = inst.token.unwrap_or_else(|| b.join_tokens(&[]));
+        let results = b.if_else(never, |_| smallvec![zeros, before], |b| b.copy(&inst));
+        b.define_all(&inst.results, &results);
+    });
+    Ok(())
+}
