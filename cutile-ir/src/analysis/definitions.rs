@@ -1,6 +1,7 @@
 //! Which instruction defines each value.
 
-use crate::{Function, Inst, Opcode, Type, Value};
+use crate::{Effect, Function, Inst, Opcode, Type, Value};
+use rustc_hash::FxHashSet;
 
 /// The definitions in one function. It borrows the code, so a pass asks first and rewrites later.
 #[derive(Debug)]
@@ -31,6 +32,25 @@ impl<'a> Definitions<'a> {
     /// The instruction that has `value` among its results. A block's argument has none.
     pub fn get(&self, value: Value) -> Option<&'a Inst> {
         self.by_value.get(value.index()).copied().flatten()
+    }
+
+    /// `values`, and all that they are made from, back to the loads and products. A compiler might find
+    /// that any other op changes nothing.
+    pub(crate) fn sources(&self, mut values: Vec<Value>) -> FxHashSet<Value> {
+        let is_followed =
+            |inst: &Inst| inst.as_mma().is_none() && inst.op.info().effect != Effect::Read;
+        let mut found = FxHashSet::default();
+        while let Some(value) = values.pop() {
+            if found.insert(value)
+                && let Some(maker) = self.get(value).filter(|maker| is_followed(maker))
+            {
+                values.extend(maker.uses());
+                for region in &maker.regions {
+                    region.walk(&mut |inner| values.extend(inner.uses()));
+                }
+            }
+        }
+        found
     }
 
     /// The `make_tensor_view` behind a view of tiles. There always is one, since no view goes round

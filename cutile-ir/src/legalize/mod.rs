@@ -20,6 +20,7 @@ mod opaque;
 mod pack_by_shifts;
 mod permuted_bounds;
 mod repeated_load;
+mod reshaped_load;
 mod scans;
 mod select_part;
 mod shallow_tf32;
@@ -66,6 +67,7 @@ pub static WORKAROUNDS: &[&Workaround] = &[
     &tiny_insert::WORKAROUND,
     &staged_store::WORKAROUND,
     &store_warps::WORKAROUND,
+    &reshaped_load::WORKAROUND,
     &handed_on::WORKAROUND,
     &signed_loops::WORKAROUND,
     // After that, since the bounds of its runs lie within those of their loop.

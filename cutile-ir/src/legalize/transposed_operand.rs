@@ -128,19 +128,8 @@ fn find_permutes(function: &Function, definitions: &Definitions<'_>, loads: &mut
         }
     });
 
-    // `tileiras` may remove any op in between, except a product.
-    let mut seen = FxHashSet::default();
-    while let Some(value) = unfolded.pop() {
-        if let Some(load) = loads.get_mut(&value) {
-            load.is_hidden = true;
-        } else if let Some(maker) = definitions.get(value)
-            && maker.as_mma().is_none()
-            && seen.insert(value)
-        {
-            unfolded.extend(maker.uses());
-            let inner = maker.regions.iter();
-            inner.for_each(|region| region.walk(&mut |inst| unfolded.extend(inst.uses())));
-        }
+    for source in definitions.sources(unfolded) {
+        loads.entry(source).and_modify(|load| load.is_hidden = true);
     }
 }
 
