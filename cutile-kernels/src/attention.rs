@@ -1,6 +1,6 @@
 //! Flash attention: the softmax is kept up to date as tiles of keys go by, so no scores are stored.
 
-use crate::{Attention, Real};
+use crate::{Attention, Real, score_scale::Scale};
 use cutile_runtime::{AsTensor, AsTensorMut, prelude::*};
 use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
 
@@ -8,7 +8,7 @@ use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
 #[tile_struct]
 #[derive(Clone, Copy)]
 pub(crate) struct Partial<const M: usize, const D: usize> {
-    /// The greatest score, times log₂ e. It starts finite, so that masked scores add nothing.
+    /// The greatest score, before it is scaled.
     pub(crate) peak: Tile<f32, S![M, 1]>,
     /// The sum of the weights, each relative to the peak.
     pub(crate) total: Tile<f32, S![M, 1]>,
@@ -18,20 +18,20 @@ pub(crate) struct Partial<const M: usize, const D: usize> {
 
 #[tile_fn]
 impl<const M: usize, const D: usize> Partial<M, D> {
-    pub(crate) fn new() -> Self {
-        Self { peak: Tile::splat(-1e30), total: Tile::zeros(), sum: Tile::zeros() }
+    pub(crate) fn new(scale: Scale) -> Self {
+        Self { peak: Tile::splat(scale.lowest), total: Tile::zeros(), sum: Tile::zeros() }
     }
 
-    /// Takes in `N` more keys. `scale` is positive and includes log₂ e.
+    /// Takes in `N` more keys.
     pub(crate) fn add<T: Float + Mma, const N: usize>(
         &mut self,
         scores: Tile<f32, S![M, N]>,
-        scale: f32,
+        scale: Scale,
         values: impl Fn() -> Tile<T, S![N, D]>,
     ) {
-        let peak = self.peak.maximum(scores.max::<1>() * scale);
-        let weights = (scores * scale - peak).exp2_with(Mode::FLUSH);
-        let decay = (self.peak - peak).exp2_with(Mode::FLUSH);
+        let peak = self.peak.maximum(scores.max::<1>());
+        let weights = scale.weights(scores, peak);
+        let decay = scale.decay(self.peak, peak);
         self.total = self.total * decay + weights.sum::<1>();
         self.sum = weights.cast::<T>().mma(values(), self.sum * decay);
         self.peak = peak;
@@ -122,7 +122,8 @@ fn attend<T: Float + Mma, const M: usize, const N: usize, const D: usize, const 
     let first_seen = i * M + (len.max(queries) - queries) + 1;
     let (open, any) =
         if causal { (len.min(first_seen), len.min(first_seen + M - 1)) } else { (len, len) };
-    let scale = if MASKS == BARE { const { usual_scale(D) } } else { scale };
+    let scale =
+        if MASKS == BARE { Scale::small(const { usual_scale(D) }) } else { Scale::new(scale) };
     // In tile `j`, the last key that each query may see, and the last key that counts.
     let diagonal =
         |j: usize| Tile::<i32, S![M, 1]>::iota() + (first_seen as i32 - 1 - (j * N) as i32);
@@ -134,7 +135,7 @@ fn attend<T: Float + Mma, const M: usize, const N: usize, const D: usize, const 
 
     let tiles = (any + N - 1) / N;
     let looped = if ragged { tiles.min(len / N) } else { tiles };
-    let mut partial = Partial::new();
+    let mut partial = Partial::new(scale);
     for j in 0..looped {
         let mut scores = source.scores(query, j);
         if MASKS & (PADDED | CAUSAL) != 0 && j >= open / N {

@@ -4,6 +4,7 @@
 use crate::{
     Attention, Real,
     attention::{Keys, Partial, length_of},
+    score_scale::Scale,
 };
 use cutile_runtime::{AsTensor, AsTensorMut, prelude::*};
 
@@ -13,11 +14,13 @@ const GROUP: usize = 16;
 const MAX_SPLITS: usize = 32;
 
 /// Attends to one piece of the first `len` keys. The axes of `means` are sequence, key head, split,
-/// query head and element.
+/// query head and element. `peaks_and_totals` has those two in place of the elements.
+///
+/// The peak and the total stay apart: in `peak + total.log2()`, a great peak would round the total away.
 #[tile_fn]
 fn attend_piece<T: Float + Mma, const N: usize, const D: usize>(
     means: Out<f32, S![1, 1, 1, GROUP, D]>,
-    log_totals: Out<f32, S![1, 1, 1, GROUP]>,
+    peaks_and_totals: Band<f32, S![1, 1, 1, GROUP, 1], 4>,
     [q, k, v]: [&Tensor<T, 4>; 3],
     len: usize,
     scale: f32,
@@ -29,7 +32,8 @@ fn attend_piece<T: Float + Mma, const N: usize, const D: usize>(
     let tiles = (len + N - 1) / N;
     let each = tiles.div_ceil(splits);
     let (start, end, whole) = (split * each, ((split + 1) * each).min(tiles), len / N);
-    let mut partial = Partial::new();
+    let scale = Scale::new(scale);
+    let mut partial = Partial::new(scale);
     for j in start..end.min(whole) {
         partial.add(source.scores(query, j), scale, || source.values(j));
     }
@@ -40,25 +44,26 @@ fn attend_piece<T: Float + Mma, const N: usize, const D: usize>(
         });
     }
     means.tma(false).store(partial.mean().reshape());
-    log_totals.tma(false).store((partial.peak + partial.total.log2()).reshape());
+    peaks_and_totals.tile(0).tma(false).store(partial.peak.reshape());
+    peaks_and_totals.tile(1).tma(false).store(partial.total.reshape());
 }
 
 #[tile_kernel]
 fn split_kernel<T: Float + Mma, const N: usize, const D: usize>(
     means: Out<f32, S![1, 1, 1, GROUP, D]>,
-    log_totals: Out<f32, S![1, 1, 1, GROUP]>,
+    peaks_and_totals: Band<f32, S![1, 1, 1, GROUP, 1], 4>,
     q: &Tensor<T, 4>,
     k: &Tensor<T, 4>,
     v: &Tensor<T, 4>,
     scale: f32,
 ) {
-    attend_piece::<T, N, D>(means, log_totals, [q, k, v], k.shape()[2], scale);
+    attend_piece::<T, N, D>(means, peaks_and_totals, [q, k, v], k.shape()[2], scale);
 }
 
 #[tile_kernel]
 fn ragged_split_kernel<T: Float + Mma, const N: usize, const D: usize>(
     means: Out<f32, S![1, 1, 1, GROUP, D]>,
-    log_totals: Out<f32, S![1, 1, 1, GROUP]>,
+    peaks_and_totals: Band<f32, S![1, 1, 1, GROUP, 1], 4>,
     q: &Tensor<T, 4>,
     k: &Tensor<T, 4>,
     v: &Tensor<T, 4>,
@@ -66,26 +71,28 @@ fn ragged_split_kernel<T: Float + Mma, const N: usize, const D: usize>(
     scale: f32,
 ) {
     let len = length_of(lengths, k.shape()[2], means.index()[0]);
-    attend_piece::<T, N, D>(means, log_totals, [q, k, v], len, scale);
+    attend_piece::<T, N, D>(means, peaks_and_totals, [q, k, v], len, scale);
 }
 
 #[tile_kernel]
 fn merge_kernel<T: Float, const D: usize>(
     out: Out<T, S![1, 1, 1, D]>,
     means: &Tensor<f32, 5>,
-    log_totals: &Tensor<f32, 4>,
+    peaks_and_totals: &Tensor<f32, 5>,
+    scale: f32,
 ) {
     let [batch, head, i, _] = out.index();
-    let logs = log_totals
-        .tiles::<S![1, 1, MAX_SPLITS, 1]>()
-        .pad(Padding::NegInf)
-        .load([batch, head, 0, i])
-        .reshape::<S![MAX_SPLITS, 1]>();
+    let pairs = peaks_and_totals.tiles::<S![1, 1, MAX_SPLITS, 1, 1]>();
+    let peaks =
+        pairs.pad(Padding::NegInf).load([batch, head, 0, i, 0]).reshape::<S![MAX_SPLITS, 1]>();
+    let totals =
+        pairs.pad(Padding::Zero).load([batch, head, 0, i, 1]).reshape::<S![MAX_SPLITS, 1]>();
     let means = means
         .tiles::<S![1, 1, MAX_SPLITS, 1, D]>()
         .load([batch, head, 0, i, 0])
         .reshape::<S![MAX_SPLITS, D]>();
-    let weights = (logs - logs.max::<0>().maximum(f32::MIN)).exp2();
+    let weights =
+        totals * Scale::new(scale).decay::<MAX_SPLITS>(peaks, peaks.max::<0>().broadcast());
     out.store(
         ((means * weights).sum::<0>() / weights.sum::<0>().maximum(f32::MIN_POSITIVE))
             .reshape()
@@ -121,16 +128,16 @@ pub fn decode_attention<T: Real + Mma>(
         .min(capacity.div_ceil(64))
         .clamp(1, MAX_SPLITS);
     let mut means = device.zeros([batches, key_heads, splits, group, size])?;
-    let mut log_totals = device.zeros([batches, key_heads, splits, group])?;
-    let (m, l) = (&mut means, &mut log_totals);
+    let mut peaks_and_totals = device.zeros([batches, key_heads, splits, group, 2])?;
+    let (m, p) = (&mut means, &mut peaks_and_totals);
     macro_rules! tiled {
         ($n:literal, $d:literal) => {{
             match options.lengths {
-                Some(lengths) => ragged_split_kernel::<T, $n, $d>(m, l, &q, k, v, lengths, scale),
-                None => split_kernel::<T, $n, $d>(m, l, &q, k, v, scale),
+                Some(lengths) => ragged_split_kernel::<T, $n, $d>(m, p, &q, k, v, lengths, scale),
+                None => split_kernel::<T, $n, $d>(m, p, &q, k, v, scale),
             }
             .launch(device)?;
-            merge_kernel::<T, $d>(&mut out, &means, &log_totals).launch(device)
+            merge_kernel::<T, $d>(&mut out, &means, &peaks_and_totals, scale).launch(device)
         }};
     }
     match (size_of::<T>() > 2, size) {

@@ -31,6 +31,7 @@ mod lookup;
 mod norm;
 mod reduce;
 mod rows;
+mod score_scale;
 mod softmax;
 mod tiling;
 

@@ -20,11 +20,12 @@ fn lies_by_columns<T>(x: &Tensor<T, 2>) -> bool {
 const SIDE_BY_SIDE: usize = 16;
 
 macro_rules! reductions {
-    ($($(#[$doc:meta])* $name:ident $kernel:ident: $padding:ident, $identity:expr, |$a:ident, $b:ident| $combine:expr;)*) => {$(
+    ($($(#[$doc:meta])* $name:ident $kernel:ident: $padding:ident, $identity:expr, $of_nothing:expr, |$a:ident, $b:ident| $combine:expr;)*) => {$(
         #[tile_kernel]
         fn $kernel<T: Float, const R: usize, const N: usize>(y: Out<T, S![R]>, x: &Tensor<T, 2>) {
             let (rows, [i]) = (x.tiles::<S![R, N]>().pad(Padding::$padding), y.index());
-            let mut $a: Tile<f32, S![R, N]> = Tile::splat($identity);
+            let start: f32 = if x.shape()[1] == 0 { $of_nothing } else { $identity };
+            let mut $a: Tile<f32, S![R, N]> = Tile::splat(start);
             for k in 0..rows.count(1) {
                 let $b = load_f32(rows, i, k);
                 $a = $combine;
@@ -46,11 +47,13 @@ macro_rules! reductions {
 
 reductions! {
     /// The sum of each row.
-    sum sum_kernel: Zero, 0.0, |a, b| a + b;
-    /// The least element of each row. NaN is passed over.
-    min min_kernel: PosInf, f32::INFINITY, |a, b| a.minimum(b);
-    /// The greatest element of each row. NaN is passed over.
-    max max_kernel: NegInf, f32::NEG_INFINITY, |a, b| a.maximum(b);
+    sum sum_kernel: Zero, 0.0, 0.0, |a, b| a + b;
+    /// The least element of each row. As in [`f32::min`], NaN counts only where there is nothing else.
+    /// An empty row gives infinity.
+    min min_kernel: Nan, f32::NAN, f32::INFINITY, |a, b| a.minimum(b);
+    /// The greatest element of each row. As in [`f32::max`], NaN counts only where there is nothing else.
+    /// An empty row gives minus infinity.
+    max max_kernel: Nan, f32::NAN, f32::NEG_INFINITY, |a, b| a.maximum(b);
 }
 
 #[tile_kernel]

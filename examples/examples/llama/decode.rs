@@ -48,7 +48,8 @@ struct Scratch {
     turn: Tensor<f32, 1>,
     queries: Tensor<f32, 2>,
     means: Tensor<f32, 3>,
-    log_weights: Tensor<f32, 3>,
+    peaks: Tensor<f32, 3>,
+    totals: Tensor<f32, 3>,
     expanded: Tensor<f32, 1>,
 }
 
@@ -82,7 +83,9 @@ impl<T: Weight> State<T> {
                 turn: device.zeros([head_size])?,
                 queries: device.zeros([heads, head_size])?,
                 means: device.zeros([SPLITS, heads.next_multiple_of(MERGE_HEADS), head_size])?,
-                log_weights: device.zeros([SPLITS, heads.next_multiple_of(MERGE_HEADS), 1])?,
+                peaks: device.zeros([SPLITS, heads.next_multiple_of(MERGE_HEADS), 1])?,
+                // The merge divides by these, also for the heads that are padding.
+                totals: device.full([SPLITS, heads.next_multiple_of(MERGE_HEADS), 1], 1.0)?,
                 expanded: device.zeros([config.intermediate.next_multiple_of(DOWN_COLUMNS)])?,
             },
         })
@@ -97,7 +100,7 @@ pub fn step<T: Weight, const D: usize>(
 ) -> Result<(), Error> {
     let Config { hidden, intermediate, heads, kv_heads, epsilon, .. } = model.config;
     let State { tokens, position, caches, turns, logits, scratch } = state;
-    let Scratch { x, turn, queries, means, log_weights, expanded } = scratch;
+    let Scratch { x, turn, queries, means, peaks, totals, expanded } = scratch;
 
     let norm = Norm { share: 1.0 / hidden as f32, epsilon };
     let (all_heads, merged_heads) = (heads + 2 * kv_heads, means.shape()[1]);
@@ -119,16 +122,18 @@ pub fn step<T: Weight, const D: usize>(
         );
         run(project.grid([D / 2 / PROJECT_ROWS, all_heads, 1]))?;
 
-        let (mean, weight) =
-            (&mut means.narrow_mut(1, ..heads)?, &mut log_weights.narrow_mut(1, ..heads)?);
-        run(kernels::attend::<T, D, POSITIONS>(mean, weight, queries, cache, position))?;
+        let mean = &mut means.narrow_mut(1, ..heads)?;
+        let peak = &mut peaks.narrow_mut(1, ..heads)?;
+        let total = &mut totals.narrow_mut(1, ..heads)?;
+        run(kernels::attend::<T, D, POSITIONS>(mean, peak, total, queries, cache, position))?;
 
         let matrix =
             layer.output.in_tiles(1, MERGE_HEADS * D)?.reshape([hidden, merged_heads, D])?;
         run(kernels::merge_and_add::<T, D, SPLITS, MERGE_ROWS, MERGE_HEADS>(
             &mut x.slice_mut(..hidden)?,
             means,
-            log_weights,
+            peaks,
+            totals,
             &matrix,
         ))?;
 

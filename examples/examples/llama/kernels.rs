@@ -7,8 +7,8 @@
 
 use cutile_runtime::prelude::*;
 
-/// Below any score, yet finite: subtracting it from a masked score gives no NaN.
-const LOWEST_SCORE: f32 = -1e30;
+/// No score is below it, yet it is finite: subtracting it from a masked score gives no NaN.
+const LOWEST_SCORE: f32 = f32::MIN;
 
 /// The RMS norm that comes before a matrix. Its gain is a tensor, and so a parameter of its own.
 #[derive(Clone, Copy, KernelArg)]
@@ -144,12 +144,13 @@ fn attend_to<T: Float, const D: usize, const N: usize>(
 
 /// Attention of each query head, split among blocks that take turns at tiles of `N` positions.
 ///
-/// Each split gives its own softmax-weighted mean and the logarithm of its total weight, which
+/// Each split gives its own softmax-weighted mean, its greatest score and its total weight, which
 /// [`merge_and_add`] combines. The cache holds at least one tile for each split, all finite.
 #[tile_kernel]
 pub fn attend<T: Float, const D: usize, const N: usize>(
     means: Out<f32, S![1, 1, D]>,
-    log_weights: Out<f32, S![1, 1, 1]>,
+    peaks: Out<f32, S![1, 1, 1]>,
+    totals: Out<f32, S![1, 1, 1]>,
     queries: &Tensor<f32, 2>,
     cache: &Tensor<T, 3>,
     position: &Tensor<i32, 1>,
@@ -169,7 +170,9 @@ pub fn attend<T: Float, const D: usize, const N: usize>(
     }
     // The weight is 0 for a split with no positions, and otherwise at least 1.
     means.store((state.sum / state.weight.maximum(1.0)).reshape());
-    log_weights.store((state.peak + state.weight.ln()).reshape());
+    // These stay apart: in `peak + weight.ln()`, a great peak would round the weight away.
+    peaks.store(state.peak.reshape());
+    totals.store(state.weight.reshape());
 }
 
 /// Merges the `SPLITS` parts of attention, `H` heads at a time, and adds their projection to `x`.
@@ -183,7 +186,8 @@ pub fn merge_and_add<
 >(
     x: Out<f32, S![R]>,
     means: &Tensor<f32, 3>,
-    log_weights: &Tensor<f32, 3>,
+    peaks: &Tensor<f32, 3>,
+    totals: &Tensor<f32, 3>,
     matrix: &Tensor<T, 3>,
 ) {
     let (residual, matrix) = (x.load(), matrix.tiles::<S![R, H, D]>());
@@ -191,8 +195,9 @@ pub fn merge_and_add<
     for h in 0..matrix.count(1) {
         let rows = matrix.load([x.index()[0], h, 0]);
         let means = means.tiles::<S![SPLITS, H, D]>().load([0, h, 0]);
-        let logs = log_weights.tiles::<S![SPLITS, H, 1]>().load([0, h, 0]);
-        let weights = (logs - logs.max::<0>()).exp();
+        let peaks = peaks.tiles::<S![SPLITS, H, 1]>().load([0, h, 0]);
+        let totals = totals.tiles::<S![SPLITS, H, 1]>().load([0, h, 0]);
+        let weights = totals * (peaks - peaks.max::<0>()).exp();
         sum += rows.cast::<f32>() * (means * (weights / weights.sum::<0>())).sum::<0>();
     }
     x.store(residual + sum.sum::<2>().sum::<1>().reshape::<S![R]>());

@@ -38,6 +38,21 @@ fn check<T: Weight>(device: &Device, changes: Value, length: u32, tokens: usize,
 }
 
 on_both_devices! {
+    fn equal_scores_of_any_size_give_the_mean_of_the_values(device) {
+        // Of the 2 splits of 32 positions, the first is full and the second has 8.
+        let (position, matrix) = (device.full([1], 39)?, device.full([1, 1, 64], 1.0 / 64.0)?);
+        for key in [1.0, 3e4, 1e17, -1e17] {
+            let queries = device.full([1, 64], f32::abs(key))?;
+            let values = (0..64 * 64).map(|at| (at / 64) as f32);
+            let cache = device.tensor([2, 64, 64], &Vec::from_iter([key; 64 * 64].into_iter().chain(values)))?;
+            let (mut means, mut x) = (device.zeros([2, 1, 64])?, device.zeros([1])?);
+            let (mut peaks, mut totals) = (device.zeros([2, 1, 1])?, device.zeros([2, 1, 1])?);
+            kernels::attend::<f32, 64, 32>(&mut means, &mut peaks, &mut totals, &queries, &cache, &position).launch(device)?;
+            kernels::merge_and_add::<f32, 64, 2, 1, 1>(&mut x, &means, &peaks, &totals, &matrix).launch(device)?;
+            assert_close(&x.to_vec()?, &[19.5], 1e-5);
+        }
+    }
+
     fn grouped_heads_and_tied_embeddings(device) {
         check::<f32>(device, json!({}), 6, 4, 1e-4);
     }

@@ -73,6 +73,29 @@ impl Case<'_> {
     }
 }
 
+/// Every key is `key` but the first `lower`, which are half or twice that and so score far less. Each
+/// value is its own position, so the output is the mean position of the other keys.
+fn check_equal_scores<T: Real>(
+    device: &Device,
+    [query, key]: [f32; 2],
+    [lower, keys]: [usize; 2],
+    options: Attention<'_>,
+) -> Result<(), Error> {
+    let q = device.full([1, 1, 1, 64], T::of(query))?;
+    let mut k = device.full([1, 1, keys, 64], T::of(key))?;
+    k.narrow_mut(2, ..lower)?.fill(T::of(if key > 0.0 { key / 2.0 } else { key * 2.0 }))?;
+    let positions = Vec::from_iter((0..keys * 64).map(|at| T::of((at / 64 + 1) as f32)));
+    let v = device.tensor([1, 1, keys, 64], &positions)?;
+    let mean = [(lower + 1 + keys) as f64 / 2.0; 64];
+
+    let mut out = device.full([1, 1, 1, 64], T::NAN)?;
+    kernels::attention(device, &mut out, &q, &k, &v, options)?;
+    expect(&out, mean)?;
+    let mut out = device.full([1, 1, 64], T::NAN)?;
+    kernels::decode_attention(device, &mut out, &q.select(2, 0)?, &k, &v, options)?;
+    expect(&out, mean)
+}
+
 const PLAIN: Case<'_> =
     Case { queries: 70, keys: 150, size: 40, causal: false, lengths: None, scale: None };
 
@@ -117,6 +140,27 @@ on_both_devices! {
         Case { queries: 1, keys: 700, size: 128, lengths: Some(&[650, 1]), ..PLAIN }.check::<bf16>(device)?;
         Case { queries: 1, lengths: Some(&[0, 150]), ..PLAIN }.check::<f32>(device)?;
         Case { queries: 1, causal: true, ..PLAIN }.check::<f32>(device)?;
+    }
+
+    fn scores_may_be_of_any_finite_size(device) {
+        let plain = Attention::new();
+        for keys in [[0, 1], [0, 200], [150, 200], [130, 256]] {
+            for size in [100.0, 1500.0, 3000.0, 3408.0, 3412.0, 6828.0, 10_000.0, 30_000.0] {
+                for key in [size, -size] {
+                    check_equal_scores::<f16>(device, [size, key], keys, plain)?;
+                    check_equal_scores::<f16>(device, [size, key], keys, plain.causal(true).scale(37.0))?;
+                }
+            }
+            // With the last, a score is over a third of the greatest `f32`.
+            for size in [3e4, 7e9, 1e17, 1.5e18] {
+                for key in [size, -size] {
+                    check_equal_scores::<bf16>(device, [size, key], keys, plain)?;
+                    check_equal_scores::<f32>(device, [size, key], keys, plain.scale(1.0))?;
+                }
+            }
+        }
+        check_equal_scores::<f32>(device, [1.5e18, 3.4e18], [9, 40], plain.scale(1.0))?;
+        check_equal_scores::<f32>(device, [1.0, 3.0], [9, 40], plain.scale(1e36))?;
     }
 
     fn scores_take_the_scale_that_is_given(device) {

@@ -228,11 +228,45 @@ on_both_devices! {
         assert_eq!(at.to_vec()?, [1, 0, 1]);
     }
 
+    fn the_extremes_of_a_row_are_nan_only_if_all_of_it_is(device) {
+        for columns in [2, 64, 9001] {
+            let mut x = device.full([3, columns], f32::NAN)?;
+            x.slice_mut((1..2, 1..2))?.fill(-3.0)?;
+            x.slice_mut((2..3, ..1))?.fill(f32::NEG_INFINITY)?;
+            let by_columns = x.permute([1, 0])?.contiguous()?;
+            for x in [x.view(), by_columns.permute([1, 0])?] {
+                let (mut least, mut greatest) = (device.zeros([3])?, device.zeros([3])?);
+                kernels::min(device, &mut least, &x)?;
+                kernels::max(device, &mut greatest, &x)?;
+                for found in [least.to_vec()?, greatest.to_vec()?] {
+                    assert!(found[0].is_nan() && found[1..] == [-3.0, f32::NEG_INFINITY], "{found:?}");
+                }
+            }
+        }
+    }
+
+    fn softmax_takes_the_greatest_and_least_numbers(device) {
+        for columns in [4, 10_000] {
+            let mut x = device.full([2, columns], f32::MIN)?;
+            x.slice_mut((..1, ..2))?.fill(f32::MAX)?;
+            let (mut y, mut loss) = (device.zeros([2, columns])?, device.zeros([2])?);
+            kernels::softmax(device, &mut y, &x)?;
+            let first = (0..columns).map(|at| if at < 2 { 0.5 } else { 0.0 });
+            expect(&y, first.chain(vec![1.0 / columns as f64; columns]))?;
+            kernels::cross_entropy(device, &mut loss, &x, &device.zeros([2])?)?;
+            expect(&loss, [2f64.ln(), (columns as f64).ln()])?;
+        }
+    }
+
     fn rows_of_nothing_are_fine(device) {
         let (empty, mut y, mut sums) = (device.zeros::<f32, 2>([2, 0])?, device.zeros([2, 0])?, device.full([2], 1.0)?);
         kernels::softmax(device, &mut y, &empty)?;
         kernels::sum(device, &mut sums, &empty)?;
         assert_eq!(sums.to_vec()?, [0.0; 2]);
+        kernels::max(device, &mut sums, &empty)?;
+        assert_eq!(sums.to_vec()?, [f32::NEG_INFINITY; 2]);
+        kernels::min(device, &mut sums, &empty)?;
+        assert_eq!(sums.to_vec()?, [f32::INFINITY; 2]);
     }
 
     fn a_zip_takes_views_of_two_types(device) {
