@@ -4,7 +4,7 @@ use crate::{
     BundleError, CompileError, Fault, InteropError, LaunchError, LowerError, SettingError,
     ShapeError, debug_info::CubinError,
 };
-use std::fmt;
+use std::{fmt, panic::Location};
 
 /// Anything that can go wrong. `Debug` shows the message, so `main` can return it.
 ///
@@ -150,6 +150,36 @@ pub enum Error {
     NotRehearsable {
         /// What was tried.
         operation: &'static str,
+    },
+
+    /// A tensor was read that the closure of a warm-up, a bundle or a graph both made and wrote. That
+    /// work was left out, so the tensor does not hold what the program takes it to.
+    #[error(
+        "{what} was made and written in the closure of `warm_up`, `Bundle::compile` or `capture`, \
+         where nothing runs, so it lacks its values\n\
+         help: make it before the closure, or launch its graph first; \
+         if the values do not matter, `fill` all of it"
+    )]
+    #[non_exhaustive]
+    Unwritten {
+        /// The tensor, in words.
+        what: Box<str>,
+    },
+
+    /// The candidates of an [`autotune!`](crate::autotune) give different results, so none was launched.
+    #[error(
+        "the candidates of `autotune!` at {caller} disagree:{report}\n\
+         help: check that each one's tiles cover these arguments; if the difference is meant, \
+         pass a `Comparison` with a wider tolerance, or one that ignores the output"
+    )]
+    #[non_exhaustive]
+    CandidatesDisagree {
+        /// Where the macro is called.
+        caller: &'static Location<'static>,
+        /// The positions of the candidates that differ from another, counted from 0.
+        candidates: Box<[usize]>,
+        /// A line for each difference.
+        report: Box<str>,
     },
 
     /// A bundle cannot be read or written, or lacks a kernel that cannot be compiled here.

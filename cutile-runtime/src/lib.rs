@@ -52,7 +52,8 @@ pub use device::{CpuOptions, Device, Event, Fault, FaultKind, Graph};
 pub use error::Error;
 pub use interop::{CudaMut, CudaRef, InteropError, RefusedSlice, dlpack};
 pub use kernel::{
-    AsTensor, AsTensorMut, Bundle, BundleError, Hints, Launch, LaunchError, Trial, Tuning,
+    AsTensor, AsTensorMut, Bundle, BundleError, Comparison, Hints, Launch, LaunchError, Trial,
+    Tuning,
 };
 pub use settings::{DebugInfo, DeviceChoice, DumpStages, SettingError, Settings};
 pub use tensor::{Above, Pinned, Ranges, ShapeError, Tensor, View, ViewMut};

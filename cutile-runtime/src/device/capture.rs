@@ -5,6 +5,7 @@ use super::{
     context::ContextId,
     graph::{Recording, Step},
     lock,
+    unwritten::Ledger,
 };
 use crate::{Error, kernel::Rehearsal};
 use cutile_ir::Arch;
@@ -22,7 +23,7 @@ pub(super) struct Recorder {
     /// Set if the steps are only to show which kernels they need.
     rehearsal: Option<Arc<Rehearsal>>,
     /// `None` once the capture has ended.
-    recording: Mutex<Option<Recording>>,
+    recording: Mutex<Option<(Recording, Ledger)>>,
 }
 
 impl Recorder {
@@ -53,15 +54,16 @@ struct Capture(Arc<Recorder>);
 
 impl Capture {
     fn begin(context: ContextId, rehearsal: Option<Arc<Rehearsal>>) -> Self {
-        let recording = Mutex::new(Some(Recording::default()));
+        let ledger = Ledger::new(rehearsal.is_none());
+        let recording = Mutex::new(Some((Recording::default(), ledger)));
         let recorder = Arc::new(Recorder { context, rehearsal, recording });
         RECORDER.set(Some(recorder.clone()));
         CAPTURES.fetch_add(1, Ordering::Relaxed);
         Self(recorder)
     }
 
-    fn end(&self) -> Recording {
-        lock(&self.0.recording).take().unwrap_or_default()
+    fn end(&self) -> Option<(Recording, Ledger)> {
+        lock(&self.0.recording).take()
     }
 }
 
@@ -79,6 +81,7 @@ impl Device {
     /// That is everything queued by this thread, or through the device that `work` is given. Another
     /// thread must call [`Device::fill`] and [`Device::copy`], since a tensor's own methods run at once
     /// there. `work` may compile kernels and allocate tensors; each replay gives those their first values.
+    /// Reading one that `work` also writes is [`Error::Unwritten`] until the graph has been launched.
     /// Reading a tensor, waiting, events and other GPUs are [`Error::NotCapturable`].
     ///
     /// ```
@@ -95,9 +98,9 @@ impl Device {
         self.refuse_capture("another capture")?;
         let capture = Capture::begin(self.context_id(), None);
         work(&Self { backend: self.backend.clone(), recorder: Some(capture.0.clone()) })?;
-        let recording = capture.end();
+        let (recording, ledger) = capture.end().expect("nothing else ends a capture");
         drop(capture);
-        Graph::new(self, recording)
+        Graph::new(self, recording, ledger.into_accesses())
     }
 
     /// Runs `work` as a capture whose launches go to `rehearsal`, and whose other steps go nowhere.
@@ -143,6 +146,11 @@ impl Device {
         self.recorder().map_or(Ok(()), |recorder| Err(recorder.refusal(operation)))
     }
 
+    /// Shows `visit` the ledger of the capture or rehearsal in progress, if there is one.
+    pub(super) fn with_ledger<T>(&self, visit: impl FnOnce(&mut Ledger) -> T) -> Option<T> {
+        lock(&self.recorder()?.recording).as_mut().map(|(_, ledger)| visit(ledger))
+    }
+
     /// Adds steps to the graph being captured. Gives `false` if there is none.
     #[inline]
     pub(super) fn record<I: IntoIterator<Item = Step>>(
@@ -152,10 +160,11 @@ impl Device {
     ) -> Result<bool, Error> {
         let Some(recorder) = self.recorder() else { return Ok(false) };
         recorder.expect_context(self)?;
+        let Some((recording, ledger)) = &mut *lock(&recorder.recording) else { return Ok(false) };
+        ledger.note_left_out(tensors);
         if recorder.rehearsal.is_some() {
             return Ok(true);
         }
-        let Some(recording) = &mut *lock(&recorder.recording) else { return Ok(false) };
         recording.steps.extend(steps());
         recording.tensors.extend(tensors.iter().map(|&(storage, write)| (storage.clone(), write)));
         Ok(true)

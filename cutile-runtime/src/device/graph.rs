@@ -5,7 +5,7 @@
 //! mistake in it cannot leave a stream in a broken state.
 
 use super::{
-    Device, Loaded, Storage, Transfer,
+    Access, Device, Loaded, Storage, Transfer,
     calls::status,
     context::{Context, Handle},
     driver::call,
@@ -29,6 +29,8 @@ pub struct Graph {
     executable: Option<Executable>,
     device: Device,
     recording: Recording,
+    /// What it does to the tensors that were unwritten when it was captured.
+    unwritten: Vec<(Storage, Access)>,
 }
 
 #[derive(Clone)]
@@ -45,7 +47,11 @@ pub(super) struct Recording {
 }
 
 impl Graph {
-    pub(super) fn new(device: &Device, recording: Recording) -> Result<Self, Error> {
+    pub(super) fn new(
+        device: &Device,
+        recording: Recording,
+        unwritten: Vec<(Storage, Access)>,
+    ) -> Result<Self, Error> {
         let Recording { steps, tensors } = recording;
         let tensors = distinct(borrowed(&tensors).collect());
         let tensors = tensors.iter().map(|&(storage, write)| (storage.clone(), write)).collect();
@@ -58,7 +64,12 @@ impl Graph {
             }
             _ => None,
         };
-        Ok(Self { executable, device: device.detached(), recording: Recording { steps, tensors } })
+        Ok(Self {
+            executable,
+            device: device.detached(),
+            recording: Recording { steps, tensors },
+            unwritten,
+        })
     }
 
     /// Replays the graph on any stream of the device that captured it, in order with other work on
@@ -69,6 +80,8 @@ impl Graph {
             // Its steps no longer say which kernels a bundle would need.
             return Err(Error::NotRehearsable { operation: "replaying a graph" });
         }
+        let accesses = self.unwritten.iter().map(|(storage, access)| (storage, *access));
+        device.admit(accesses, |_| "a tensor that the graph reads".into())?;
         let Recording { steps, tensors } = &self.recording;
         let tensors = borrowed(tensors);
         if device.is_capturing()

@@ -23,6 +23,7 @@ pub(crate) mod testing;
 #[cfg(test)]
 mod tests;
 mod transfer;
+mod unwritten;
 mod waiter;
 mod watch;
 
@@ -38,6 +39,7 @@ pub(crate) use {
     storage::{Owner, Storage, locked},
     stream::{Mark, Stream},
     transfer::Transfer,
+    unwritten::Access,
     watch::Launches,
 };
 

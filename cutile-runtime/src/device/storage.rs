@@ -11,6 +11,7 @@ use super::{
     lock,
     order::Order,
     stream::Stream,
+    unwritten::Contents,
     waiter,
 };
 use crate::Error;
@@ -41,6 +42,7 @@ struct Allocation {
     /// Keeps streams apart, on a GPU.
     order: Order,
     writer: Writer,
+    contents: Contents,
 }
 
 /// Who frees an allocation.
@@ -66,7 +68,9 @@ impl Storage {
         };
         let (address, owner) = allocated.ok_or_else(|| device.out_of_memory(bytes))?;
         // SAFETY: we have just allocated these bytes.
-        Ok(unsafe { Self::from_parts(device, address, bytes, owner) })
+        let storage = unsafe { Self::from_parts(device, address, bytes, owner) };
+        device.with_ledger(|ledger| ledger.note_made(&storage));
+        Ok(storage)
     }
 
     /// Zeroed host memory, which is page-locked if `device` is a GPU.
@@ -110,6 +114,7 @@ impl Storage {
             lock,
             order,
             writer: Writer::default(),
+            contents: Contents::default(),
         }))
     }
 
@@ -136,6 +141,11 @@ impl Storage {
     #[inline]
     pub(super) fn writer(&self) -> &Writer {
         &self.0.writer
+    }
+
+    #[inline]
+    pub(crate) fn contents(&self) -> &Contents {
+        &self.0.contents
     }
 
     /// Orders the work that another library is about to queue on `stream` with our own.

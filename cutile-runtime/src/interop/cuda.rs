@@ -87,6 +87,7 @@ impl<T: Element, const R: usize> Tensor<T, R> {
     pub fn as_cuda(&self) -> Result<CudaRef<'_, T>, Error> {
         let (raw, len) = (self.raw(), self.len());
         self.device().refuse_capture("another library's work")?;
+        raw.admit_read(self.device(), "the tensor to lend")?;
         let home = self.device().stream().ok_or(InteropError::NotCuda)?;
         if raw.span_bytes() != len * size_of::<T>() || raw.overlaps_itself() {
             let (shape, strides) = (self.shape().into(), self.strides().into());

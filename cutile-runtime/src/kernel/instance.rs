@@ -1,7 +1,8 @@
 //! A kernel with its generic arguments: lowered once, and specialized for each kind of launch.
 
 use super::{
-    Definition, bundle, definition::path_of, facts::VECTOR_BYTES, key::Key, list::List, target::Gpu,
+    Definition, bundle, definition::path_of, facts::VECTOR_BYTES, key::Key, list::List,
+    target::Gpu, tune::Floats,
 };
 use crate::{
     CompileError, Compiler, DebugInfo, Device, Error,
@@ -81,7 +82,8 @@ pub(super) struct Instance {
     pub(super) path: Vec<&'static str>,
     /// For each parameter, the bits that a plan may depend on.
     pub(super) deciding_bits: Vec<u64>,
-    function: Function,
+    pub(super) function: Function,
+    floats: OnceCell<Floats>,
     variants: List<(ContextId, Key, OnceCell<Loaded>)>,
 }
 
@@ -103,12 +105,19 @@ impl Instance {
             path,
             deciding_bits,
             function,
+            floats: OnceCell::new(),
             variants: List::new(),
         })
     }
 
     pub(super) fn name(&self) -> &'static str {
         self.definition.source.name
+    }
+
+    /// What it does with its floats. Only the autotuner asks.
+    #[inline]
+    pub(super) fn floats(&self) -> &Floats {
+        self.floats.get_or_init(|| Floats::of(self))
     }
 
     /// Its Rust path, with its generic arguments.

@@ -124,9 +124,10 @@ impl Launch<'_> {
 
     pub(super) fn run(&self, device: &Device) -> Result<(), Error> {
         if let Some(rehearsal) = device.rehearsal()? {
-            return self.job(device).map(|job| rehearsal.note(job));
+            rehearsal.note(self.job(device)?);
+            return self.leave_out(device);
         }
-        let (instance, Self { grid, hints, debug, .. }) = (self.recipe.instance()?, &*self);
+        let (instance, Self { grid, hints, debug, .. }) = (self.recipe.instance()?, self);
         let circumstances = Circumstances {
             context: device.context_id(),
             grid: *grid,
@@ -141,6 +142,9 @@ impl Launch<'_> {
                 None => return Ok(()),
             },
         };
+        if self.arguments.tensors.iter().any(|tensor| tensor.storage.contents().is_unwritten()) {
+            self.admit(instance, device)?;
+        }
         let Arguments { slots, tensors } = &self.arguments;
         let mut used = SmallVec::<[_; 8]>::new();
         for (tensor, param) in tensors.iter().zip(&instance.tensors) {

@@ -4,11 +4,13 @@
 //! arguments, is an `Instance`, lowered once. The arguments decide a `Plan`: the grid, and a `Key`
 //! that names one specialization. Each key is compiled and loaded once for each context.
 
+mod access;
 mod arguments;
 mod bundle;
 mod definition;
 mod error;
 mod facts;
+mod handles;
 mod hints;
 mod instance;
 mod key;
@@ -30,4 +32,4 @@ pub use hints::Hints;
 pub use instance::Instances;
 pub use launch::{Launch, launch};
 pub(crate) use rehearsal::Rehearsal;
-pub use tune::{Trial, Tuner, Tuning};
+pub use tune::{Comparison, Trial, Tuner, Tuning};

@@ -94,6 +94,9 @@ impl Device {
     /// goes through the device that `work` is given. Reading a tensor, waiting, events and
     /// graphs are [`Error::NotRehearsable`]. If a kernel does not compile, the others still do.
     ///
+    /// A tensor that `work` makes has its first values. If `work` also writes it, reading it afterwards
+    /// is [`Error::Unwritten`], until something has overwritten all of it.
+    ///
     /// ```
     /// # use cutile_runtime::prelude::*;
     /// #[tile_kernel]

@@ -18,6 +18,7 @@ impl Device {
         let tensor = tensor.as_tensor_mut();
         self.expect_own("the tensor to fill", tensor.device())?;
         tensor.expect_writable()?;
+        tensor.raw().admit_write(self)?;
         // SAFETY: the transfer writes the tensor's elements.
         unsafe { self.transfer(&tensor.filling(value), &[(&tensor.storage, true)]) }
     }
@@ -42,12 +43,13 @@ impl Device {
             self.refuse_capture("a copy between devices")?;
             return to.copy_from_slice_on(self, &from.to_vec()?);
         }
+        from.raw().admit_read(self, "the tensor to copy")?;
         if to.raw().overlaps(&from.raw()) {
             return self.copy(to, &from.to_device(self)?);
         }
-        let transfer = Transfer::copy(&to.layout.shape, size_of::<T>(), to.place(), from.place());
+        to.raw().admit_write(self)?;
         // SAFETY: the transfer reads the elements of one tensor and writes those of the other.
-        unsafe { self.transfer(&transfer, &[(&to.storage, true), (&from.storage, false)]) }
+        unsafe { self.transfer(&to.copying(from), &[(&to.storage, true), (&from.storage, false)]) }
     }
 }
 
@@ -112,8 +114,16 @@ impl<T: Element, const R: usize> Tensor<T, R> {
     pub fn to_device(&self, device: &Device) -> Result<Self, Error> {
         let mut copy = device.allocate(self.shape())?;
         device.copy(&mut copy, self)?;
-        if device.is_capturing() {
-            // It can be read before the first replay.
+        if !device.is_capturing() {
+            return Ok(copy);
+        }
+        // That copy was only noted, and the tensor may be kept and read without a replay.
+        if device.is_up_to_date(&self.storage) {
+            let used = [(&copy.storage, true), (&self.storage, false)];
+            // SAFETY: the transfer reads the elements of one tensor and writes those of the other.
+            unsafe { device.transfer_now(&copy.copying(self), &used) }?;
+            copy.storage.contents().set_written();
+        } else {
             copy.fill_now(T::from_lane(0))?;
         }
         Ok(copy)
@@ -131,6 +141,10 @@ impl<T: Element, const R: usize> Tensor<T, R> {
 
     fn place(&self) -> (u64, &[usize]) {
         (self.address(), &self.layout.strides)
+    }
+
+    fn copying(&self, from: &Self) -> Transfer {
+        Transfer::copy(&self.layout.shape, size_of::<T>(), self.place(), from.place())
     }
 
     fn filling(&self, value: T) -> Transfer {
@@ -158,6 +172,7 @@ impl<T: Element, const R: usize> Tensor<T, R> {
     /// # Safety
     /// `data` has `len` elements, and stays as it is until the copy has finished.
     pub(super) unsafe fn write_from(&self, device: &Device, data: *const T) -> Result<(), Error> {
+        self.raw().admit_write(device)?;
         let (to, len, tensors) = (self.address(), self.len(), iter::once((&self.storage, true)));
         match device.stream() {
             _ if len == 0 => Ok(()),
@@ -179,6 +194,7 @@ impl<T: Element, const R: usize> Tensor<T, R> {
     /// # Safety
     /// `data` has room for `len` elements, and is left alone until the copy has finished.
     pub(super) unsafe fn read_to(&self, device: &Device, data: *mut T) -> Result<(), Error> {
+        self.raw().admit_read(device, "the tensor to read")?;
         let (from, len, tensors) = (self.address(), self.len(), iter::once((&self.storage, false)));
         match device.stream() {
             _ if len == 0 => Ok(()),

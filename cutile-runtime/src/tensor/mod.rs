@@ -126,6 +126,7 @@ impl Device {
         if self.is_capturing() {
             // Kernels may change it, and each replay must start from `data`.
             tensor.copy_from_slice_on(self, data)?;
+            tensor.storage.contents().set_written();
         }
         Ok(tensor)
     }
@@ -151,6 +152,7 @@ impl Device {
         self.fill(&mut tensor, value)?;
         if self.is_capturing() {
             tensor.fill_now(value)?;
+            tensor.storage.contents().set_written();
         }
         Ok(tensor)
     }

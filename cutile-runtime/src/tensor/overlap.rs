@@ -4,7 +4,10 @@
 //! transposes of one buffer settle in a few steps of a search; past a budget we assume the worst.
 
 use super::layout;
-use crate::device::Storage;
+use crate::{
+    Device, Error,
+    device::{Access, Storage},
+};
 use smallvec::SmallVec;
 
 /// The most steps that one search takes.
@@ -38,6 +41,23 @@ impl RawTensor<'_> {
     #[inline]
     pub(crate) fn span_bytes(&self) -> usize {
         layout::span(self.shape, self.strides) * self.element_size
+    }
+
+    /// What writing each of its elements, no two of which overlap, does to its storage.
+    pub(crate) fn overwriting(&self) -> Access {
+        let len = self.shape.iter().fold(1usize, |len, &extent| len.saturating_mul(extent));
+        let is_all = len.saturating_mul(self.element_size) == self.storage.bytes();
+        if is_all { Access::WritesAll } else { Access::WritesPart }
+    }
+
+    /// Refuses to read it on `device` while it is unwritten. `what` names it.
+    pub(crate) fn admit_read(&self, device: &Device, what: &str) -> Result<(), Error> {
+        device.admit([(self.storage, Access::Reads)].into_iter(), |_| what.into())
+    }
+
+    /// Notes that `device` is about to write each of its elements.
+    pub(crate) fn admit_write(&self, device: &Device) -> Result<(), Error> {
+        device.admit([(self.storage, self.overwriting())].into_iter(), |_| String::new())
     }
 
     /// Whether two of its indices may name one element.

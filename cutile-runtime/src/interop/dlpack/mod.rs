@@ -115,6 +115,7 @@ impl<T: Element, const R: usize> Tensor<T, R> {
     pub fn to_dlpack<M: Managed>(&mut self, consumer: &Device) -> Result<NonNull<M>, Error> {
         consumer.refuse_capture("another library's work")?;
         consumer.expect_own("the tensor to export", self.device())?;
+        self.raw().admit_read(consumer, "the tensor to export")?;
         let dtype = DLDataType::of::<T>()?;
         let storage = self.raw().storage.clone();
         consumer.stream().map_or(Ok(()), |stream| storage.lend(stream, true))?;

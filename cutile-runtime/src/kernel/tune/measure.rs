@@ -1,19 +1,12 @@
 //! Times a launch without changing its outputs.
 
-use crate::{
-    Device, Error, Launch, Tensor,
-    device::{Storage, Transfer},
-    kernel::Arguments,
-    tensor::RawTensor,
-};
-use cutile_lang::__private::Role;
+use super::copies::Copies;
+use crate::{Device, Error, Launch, Tensor};
 use std::time::{Duration, Instant};
 
 /// One round takes this many samples of a candidate, or as many as fit in `BUDGET`.
 const SAMPLES: usize = 15;
 const BUDGET: Duration = Duration::from_millis(50);
-/// A copy lies at the same offset from this alignment as its original.
-const ALIGNMENT: u64 = 256;
 
 pub(super) struct Stopwatch<'a> {
     device: &'a Device,
@@ -31,40 +24,15 @@ impl<'a> Stopwatch<'a> {
     /// The median time of `launch`, each run of which starts from what its outputs hold now.
     /// One that is far slower than `best` gets few runs.
     pub(super) fn time(&mut self, launch: &Launch<'_>, best: Duration) -> Result<Duration, Error> {
-        // The candidate's expression has run again, and may have given other tensors this time.
-        launch.job(self.device)?;
-        let (device, params) = (self.device, &launch.recipe.instance()?.tensors);
-        let Arguments { slots, tensors } = &launch.arguments;
-        let mut copies = Vec::new();
-        for (position, tensor) in tensors.iter().enumerate() {
-            if params[position].role != Role::Input {
-                let bytes = tensor.span_bytes() + (tensor.address % ALIGNMENT) as usize;
-                copies.push((position, Storage::new(device, bytes)?));
-            }
-        }
-        let tensors_again = tensors.iter().copied().collect();
-        let mut arguments = Arguments { slots: slots.clone(), tensors: tensors_again };
-        let mut resets = Vec::new();
-        for (position, storage) in &copies {
-            let original = tensors[*position];
-            let address = storage.address() + original.address % ALIGNMENT;
-            arguments.tensors[*position] = RawTensor { storage, address, ..original };
-            arguments.slots[params[*position].slot] = address;
-            let [to, from] = [address, original.address].map(|start| (start, original.strides));
-            let transfer = Transfer::copy(original.shape, original.element_size, to, from);
-            resets.push((transfer, [(storage, true), (original.storage, false)]));
-        }
-        let Launch { recipe, grid, hints, debug, .. } = *launch;
-        let trial = Launch { recipe, arguments, grid, hints, debug };
+        let device = self.device;
+        let copies = Copies::of(launch, device, &[])?;
+        let trial = copies.launch()?;
 
         let (started, mut times) = (Instant::now(), Vec::new());
         // A GPU's first run pays for loading the code, so it needs a second however slow it is.
         let least = if device.is_cpu() { 1 } else { 2 };
         loop {
-            for (transfer, used) in &resets {
-                // SAFETY: it copies a tensor of this device to a storage that holds the same layout.
-                unsafe { device.transfer(transfer, used) }?;
-            }
+            copies.reset()?;
             self.flush.iter_mut().try_for_each(|flush| device.fill(flush, 0))?;
             let start = device.event()?;
             trial.run(device)?;

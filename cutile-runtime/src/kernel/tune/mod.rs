@@ -1,25 +1,42 @@
 //! The autotuner: times the candidates of one `autotune!` once for each bucket of shapes, and from
 //! then on launches the fastest.
+//!
+//! Speed carries over from one shape to its neighbours, and from one process to the next. Being right
+//! does not. So a candidate is launched only with arguments for which this process has seen it agree
+//! with the others.
 
+mod comparison;
+mod copies;
+mod floats;
+mod judge;
 mod measure;
 mod record;
 mod report;
+mod snapshot;
 mod survey;
+mod verdicts;
 
+pub use comparison::Comparison;
+pub(super) use floats::Floats;
 pub use report::{Trial, Tuning};
 
 use super::{Launch, list::List};
 use crate::{Device, Error, device::ContextId};
+use judge::Judge;
 use once_cell::sync::OnceCell;
 use smallvec::SmallVec;
-use std::any::TypeId;
+use std::{any::TypeId, panic::Location};
 use survey::Survey;
+use verdicts::{Case, Verdict, Verdicts};
 
 /// Launches the fastest of several candidates, and gives the [`Tuning`] that chose it.
 ///
 /// The first call for a bucket of shapes compiles and times them all, on copies of their outputs,
 /// and keeps the result in the disk cache. Candidates are a list of [`Launch`]es, or one launch
 /// with lists of `usize` constants. Each expression may be evaluated any number of times.
+///
+/// The first call with each set of shapes and scalar arguments compares the candidates' outputs, and
+/// is [`Error::CandidatesDisagree`] if they differ. A [`Comparison`] may be given as a last argument.
 ///
 /// ```
 /// # use cutile_runtime::prelude::*;
@@ -40,11 +57,11 @@ use survey::Survey;
 /// ```
 #[macro_export]
 macro_rules! autotune {
-    ($device:expr, for $names:tt in [$($values:tt),+ $(,)?] { $launch:expr } $(,)?) => {
-        $crate::__autotune!(@candidates $device, $($names = $values => $launch;)+)
+    ($device:expr, for $names:tt in [$($values:tt),+ $(,)?] { $launch:expr } $(, $comparison:expr)? $(,)?) => {
+        $crate::__autotune!(@candidates $device, [$($comparison)?], $($names = $values => $launch;)+)
     };
-    ($device:expr, [$($launch:expr),+ $(,)?] $(,)?) => {
-        $crate::__autotune!(@candidates $device, $(() = () => $launch;)+)
+    ($device:expr, [$($launch:expr),+ $(,)?] $(, $comparison:expr)? $(,)?) => {
+        $crate::__autotune!(@candidates $device, [$($comparison)?], $(() = () => $launch;)+)
     };
 }
 
@@ -57,10 +74,17 @@ macro_rules! __autotune {
     (@constants $name:ident = $value:expr) => {
         const $name: usize = $value;
     };
-    (@candidates $device:expr, $($names:tt = $values:tt => $launch:expr;)+) => {{
+    (@comparison) => {
+        $crate::Comparison::new()
+    };
+    (@comparison $comparison:expr) => {
+        $comparison
+    };
+    (@candidates $device:expr, [$($comparison:expr)?], $($names:tt = $values:tt => $launch:expr;)+) => {{
         static __TUNER: $crate::__private::Tuner = $crate::__private::Tuner::new();
         let sources = &[$(::core::stringify!($values $launch)),+];
-        __TUNER.launch($device, sources, &mut |wanted, visit| {
+        let comparison = $crate::__autotune!(@comparison $($comparison)?);
+        __TUNER.launch($device, comparison, sources, &mut |wanted, visit| {
             let mut positions = 0usize..;
             $(if positions.next() == ::core::option::Option::Some(wanted) {
                 $crate::__autotune!(@constants $names = $values);
@@ -118,7 +142,7 @@ impl Bucket {
 }
 
 /// What one `autotune!` has found.
-pub struct Tuner(List<(Bucket, OnceCell<Tuning>)>);
+pub struct Tuner(List<(Bucket, OnceCell<Tuning>, Verdicts)>);
 
 impl Tuner {
     /// Nothing yet.
@@ -128,40 +152,69 @@ impl Tuner {
     }
 
     /// Launches the fastest of the candidates. `sources` has the text of each.
+    #[track_caller]
     pub fn launch(
         &'static self,
         device: &Device,
+        comparison: Comparison,
         sources: &[&str],
         candidates: &mut Candidates<'_>,
     ) -> Result<&'static Tuning, Error> {
         static REHEARSED: Tuning = Tuning::NONE;
+        comparison.check()?;
         let bucket = visit(candidates, 0, |launch| Bucket::of(launch, device))?;
-        let (_, cell) =
-            self.0.find_or_add(|(known, _)| *known == bucket, || (bucket.clone(), OnceCell::new()));
-        let tuning = match device.rehearsal()? {
-            None => {
-                cell.get_or_try_init(|| Survey::of(device, &bucket, sources, candidates)?.tune())?
-            }
-            Some(rehearsal) => {
-                let survey = Survey::of(device, &bucket, sources, candidates)?;
-                match cell.get_or_try_init(|| survey.stored().ok_or(())) {
-                    // A bundle gets every candidate, since the CPU's winner may not be the GPU's.
-                    Ok(tuning) if rehearsal.target.is_none() => tuning,
-                    _ => return survey.rehearse(&rehearsal).map(|()| &REHEARSED),
-                }
-            }
-        };
-        let mut refusal = None;
+        let (_, cell, verdicts) = self.0.find_or_add(
+            |(known, ..)| *known == bucket,
+            || (bucket.clone(), OnceCell::new(), Verdicts::default()),
+        );
+        if let Some(rehearsal) = device.rehearsal()? {
+            let survey = Survey::of(device, &bucket, sources, candidates)?;
+            let known = cell.get_or_try_init(|| survey.stored().ok_or(())).ok();
+            // A bundle gets every candidate, since what failed on the CPU may not on the GPU.
+            let known = known.filter(|_| rehearsal.target.is_none());
+            return survey.rehearse(&rehearsal, known).map(|()| known.unwrap_or(&REHEARSED));
+        }
+        let judge = Judge { device, comparison: &comparison, verdicts, caller: Location::caller() };
+        let tuning = cell
+            .get_or_try_init(|| Survey::of(device, &bucket, sources, candidates)?.tune(&judge))?;
+        let is_alone = sources.len() == 1;
         for position in tuning.to_try() {
-            let attempt = |launch: &mut Launch<'_>| {
-                launch.run(device).map_err(|error| (error, launch.job(device).is_err()))
+            let attempt = |launch: &mut Launch<'_>| match is_alone {
+                true => launch.run(device).map(|()| Attempt::Launched),
+                false => attempt(&judge, position, launch),
             };
-            match visit(candidates, position, attempt)? {
-                Ok(()) => return Ok(tuning),
-                Err((error, true)) => _ = refusal.get_or_insert(error),
-                Err((error, false)) => return Err(error),
+            match visit(candidates, position, attempt)?? {
+                Attempt::Launched => return Ok(tuning),
+                Attempt::Unable => {}
+                Attempt::NotCompared => break,
             }
         }
-        Err(refusal.expect("a tuning has a winner"))
+        let position = judge.choose(tuning, candidates)?;
+        visit(candidates, position, |launch| launch.run(device))?.map(|()| tuning)
+    }
+}
+
+/// What came of offering a launch to one candidate.
+enum Attempt {
+    Launched,
+    Unable,
+    NotCompared,
+}
+
+/// Launches the candidate at `position`, if it is known to be right for its arguments.
+#[inline]
+fn attempt(judge: &Judge<'_>, position: usize, launch: &Launch<'_>) -> Result<Attempt, Error> {
+    let device = judge.device;
+    let Some(case) = Case::of(position, launch, judge.comparison) else {
+        return Ok(Attempt::Unable);
+    };
+    match judge.verdicts.get(&case) {
+        Some(Verdict::Agrees) => match launch.run(device) {
+            Ok(()) => Ok(Attempt::Launched),
+            Err(_) if launch.job(device).is_err() => Ok(Attempt::Unable),
+            Err(error) => Err(error),
+        },
+        None if launch.job(device).is_ok() => Ok(Attempt::NotCompared),
+        Some(Verdict::Fails) | None => Ok(Attempt::Unable),
     }
 }

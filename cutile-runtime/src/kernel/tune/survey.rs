@@ -1,7 +1,8 @@
-//! Compiles and times the candidates of one bucket, or finds the record of that.
+//! Compiles, compares and times the candidates of one bucket, or finds the record of that.
 
 use super::{
     Bucket, Candidates, Tuning,
+    judge::{Entrant, Judge},
     measure::Stopwatch,
     record::{Record, Skip},
     visit,
@@ -77,16 +78,34 @@ impl<'a, 'b> Survey<'a, 'b> {
         whole.then(|| Tuning::new(self.labels.clone(), outcomes, true)).flatten()
     }
 
-    /// Notes each candidate that takes these arguments. If none does, the first says why.
-    pub(super) fn rehearse(self, rehearsal: &Rehearsal) -> Result<(), Error> {
-        let any = self.jobs.iter().any(Result::is_ok);
-        let jobs = self.jobs.into_iter().filter(|job| job.is_ok() || !any);
-        rehearsal.note_choice(jobs.collect::<Result<_, _>>()?);
+    /// Notes each candidate that takes these arguments, but for those that `tuning` found unable to run.
+    /// If there is none, the first says why.
+    pub(super) fn rehearse(
+        self,
+        rehearsal: &Rehearsal,
+        tuning: Option<&Tuning>,
+    ) -> Result<(), Error> {
+        let mut jobs = Vec::new();
+        let mut refusal = None;
+        for (position, job) in self.jobs.into_iter().enumerate() {
+            match job {
+                _ if tuning.is_some_and(|tuning| tuning.to_try().all(|at| at != position)) => {}
+                Ok(job) => {
+                    visit(self.candidates, position, |launch| launch.leave_out(self.device))??;
+                    jobs.push(job);
+                }
+                Err(error) => _ = refusal.get_or_insert(error),
+            }
+        }
+        if let Some(error) = refusal.filter(|_| jobs.is_empty()) {
+            return Err(error);
+        }
+        rehearsal.note_choice(jobs);
         Ok(())
     }
 
     #[cold]
-    pub(super) fn tune(self) -> Result<Tuning, Error> {
+    pub(super) fn tune(self, judge: &Judge<'_>) -> Result<Tuning, Error> {
         if let Some(tuning) = self.stored() {
             return Ok(tuning);
         }
@@ -100,10 +119,18 @@ impl<'a, 'b> Survey<'a, 'b> {
         let refused = Vec::from_iter(
             jobs.iter().map(|job| matches!(job, Err(Error::Launch(_) | Error::Fault(_)))),
         );
+        let failures = jobs.into_iter().zip(loaded).map(|(job, loaded)| job.and(loaded).err());
+        let mut entrants = Vec::from_iter(
+            (0..)
+                .zip(labels.clone())
+                .zip(failures)
+                .map(|((position, label), failure)| Entrant::new(position, label, failure)),
+        );
+        if entrants.len() > 1 {
+            judge.compare(&mut entrants, candidates)?;
+        }
         let mut times = Vec::from_iter(
-            jobs.into_iter()
-                .zip(loaded)
-                .map(|(job, loaded)| job.and(loaded).map(|()| Duration::MAX)),
+            entrants.into_iter().map(|entrant| entrant.failure.map_or(Ok(Duration::MAX), Err)),
         );
 
         // A GPU's clock rises under load, so the first round would be unfair to the first candidates.

@@ -1,5 +1,6 @@
 //! From a launcher's call to work on a device: arguments, caches, cost, warm-up, tuning and bundles.
 
+mod agreement;
 mod arguments;
 mod bundles;
 mod caches;
@@ -13,6 +14,7 @@ mod recovery;
 pub mod rig;
 mod soundness;
 mod tuning;
+mod unwritten;
 mod warm_up;
 
 use cutile_runtime::prelude::*;

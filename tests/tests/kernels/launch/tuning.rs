@@ -6,7 +6,7 @@ use super::{
     pick, refused,
     rig::{self, Rig},
 };
-use cutile_runtime::{Bundle, Settings, Tuning, prelude::*};
+use cutile_runtime::{Bundle, Comparison, Settings, Tuning, prelude::*};
 use std::{fs, time::Duration};
 
 /// Counts to `steps` in every block, which takes time, and adds that to the tile.
@@ -37,7 +37,7 @@ tests::on_both_devices! {
             let mut x = whole.slice_mut(1..257)?.step_by_mut(0, 2)?;
             let tuning = autotune!(device, for STEPS in [3000, 1, 2000] {
                 count_up(&mut x, &mut total, STEPS as i32).hints(Hints::new().occupancy(STEPS / 1000 + 1))
-            })?;
+            }, Comparison::new().ignore(&["x", "total"]))?;
             assert_eq!((tuning.winner(), total.to_vec()?), (Some(1), vec![2]), "{tuning}");
             let expected = (0..300).map(|at| at + i32::from(at < 257 && at % 2 == 1));
             assert!(whole.to_vec()?.into_iter().eq(expected));
@@ -119,10 +119,12 @@ fn the_winner_is_kept_by_gpu_and_bucket_across_processes() -> Result<(), Error> 
     };
     for (device, len) in [(&device, 256), (&device, 1024), (&other, 256)] {
         let (tuning, ran) = launches(device, len);
+        // A stored winner is not timed, but each candidate runs once to be compared.
         assert_eq!(
-            (tuning.winner(), tuning.is_from_cache(), ran.len() == 1),
+            (tuning.winner(), tuning.is_from_cache(), ran.len() == 3 + 1),
             (Some(1), warm, warm)
         );
+        assert_eq!(launches(device, len).1.len(), 1);
         let times = tuning.trials().iter().map(|trial| trial.time().unwrap().as_secs_f64() * 1e6);
         assert!(
             times.map(|time| time.round() as usize).eq([len / 4, len / 64, len / 16]),
@@ -131,6 +133,7 @@ fn the_winner_is_kept_by_gpu_and_bucket_across_processes() -> Result<(), Error> 
     }
     // These are in the bucket of 256. The winner refuses the second, so the next best runs.
     for (len, kernel) in [(192, "increment_whole_tilesILi64E"), (208, "incrementILi16E")] {
+        assert!(launches(&device, len).1.last().unwrap().contains(kernel));
         let (_, ran) = launches(&device, len);
         assert!(ran.len() == 1 && ran[0].contains(kernel), "{ran:?}");
     }
