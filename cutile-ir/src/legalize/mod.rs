@@ -11,6 +11,7 @@
 mod bits;
 mod clusters;
 mod early_insert;
+mod equal_lanes;
 mod gather_index_width;
 mod handed_on;
 mod integer_abs;
@@ -82,6 +83,8 @@ pub static WORKAROUNDS: &[&Workaround] = &[
     &permuted_bounds::WORKAROUND,
     // After all that take such promises, or TMA, from a load.
     &transposed_operand::WORKAROUND,
+    // After all that reshape tiles or compute with their positions.
+    &equal_lanes::WORKAROUND,
     // Last, since any other may put an access in a new block.
     &local_views::WORKAROUND,
 ];

@@ -125,11 +125,15 @@ impl Lines<'_> {
         [self.outer * extent / 2, lanes, self.inner]
     }
 
-    /// Which lanes of a tile of `shape` are the first that the scan visits along the middle axis.
-    fn is_first(&self, b: &mut Builder<'_>, shape: [u32; 3]) -> Value {
-        let positions = b.positions(Elem::I32, &shape, 1);
-        let first = b.number_like(if self.reverse { shape[1] - 1 } else { 0 }.into(), positions);
-        b.compare(Predicate::Eq, positions, first, Signed)
+    /// Which lanes of a tile of `shape` the scan visits at `step`, counted from 0, along the middle axis.
+    /// It compares before it broadcasts, which leaves nothing for `equal-lanes` to hide.
+    fn is_visited_at(&self, b: &mut Builder<'_>, shape: [u32; 3], step: u32) -> Value {
+        let extent = shape[1];
+        let position = if self.reverse { extent - 1 - step } else { step };
+        let positions = b.positions(Elem::I32, &[1, extent, 1], 1);
+        let wanted = b.number_like(position.into(), positions);
+        let is_wanted = b.compare(Predicate::Eq, positions, wanted, Signed);
+        b.spread(is_wanted, &shape)
     }
 
     fn combine(
@@ -145,7 +149,7 @@ impl Lines<'_> {
     /// For each lane but the first, the combination of all before it.
     fn before(&self, b: &mut Builder<'_>, lanes: &[Value], extent: u32) -> Result<Values, Refusal> {
         let half = extent / 2;
-        let is_earlier = self.is_first(b, self.paired(extent, 2));
+        let is_earlier = self.is_visited_at(b, self.paired(extent, 2), 0);
         let earlier = each(b, lanes, |b, tile| self.pick(b, tile, is_earlier, half));
         let spread = |b: &mut Builder<'_>, tile| {
             let single = b.reshape(tile, &self.paired(extent, 1));
@@ -154,7 +158,7 @@ impl Lines<'_> {
         let found = if half == 1 {
             each(b, &earlier, spread)
         } else {
-            let is_later = b.not(is_earlier);
+            let is_later = self.is_visited_at(b, self.paired(extent, 2), 1);
             let later = each(b, lanes, |b, tile| self.pick(b, tile, is_later, half));
             let pairs = self.combine(b, &earlier, &later)?;
             let before_pair = self.before(b, &pairs, half)?;
@@ -177,7 +181,7 @@ impl Lines<'_> {
         extent: u32,
     ) -> Result<Values, Refusal> {
         let combined = self.combine(b, before, lanes)?;
-        let is_first = self.is_first(b, self.shape(extent));
+        let is_first = self.is_visited_at(b, self.shape(extent), 0);
         Ok(lanes
             .iter()
             .zip(combined)
