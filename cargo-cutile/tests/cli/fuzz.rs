@@ -1,23 +1,25 @@
 //! `cargo cutile fuzz`, with no GPU, with a stand-in for one, and with a real one.
 
 use crate::home::Home;
-use cutile_ir::legalize::{WORKAROUNDS, Workaround};
+use cutile_ir::legalize::WORKAROUNDS;
 use std::{fs, path::Path, process::Command};
 
 const NO_GPU: [&str; 3] = ["fuzz", "--arch", "sm_90"];
 
-/// Each saved failure of `tileiras`, after the workaround that its name starts with.
-fn faults() -> Vec<(&'static Workaround, String)> {
+/// Each saved failure of `tileiras`, after the names of the workarounds that keep it away.
+///
+/// A file's name starts with one. If another would do as well, that follows after a `+`.
+fn faults() -> Vec<(Vec<&'static str>, String)> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/faults");
+    let workaround = |part: &str| {
+        let names = WORKAROUNDS.iter().map(|workaround| workaround.name);
+        let longest = names.filter(|name| part.starts_with(name)).max_by_key(|name| name.len());
+        longest.unwrap_or_else(|| panic!("{part} names no workaround"))
+    };
     let fault = |entry: std::io::Result<fs::DirEntry>| {
         let path = entry.unwrap().path();
         let name = path.file_name().unwrap().to_str().unwrap();
-        let named = WORKAROUNDS.iter().filter(|workaround| name.starts_with(workaround.name));
-        let workaround = named.max_by_key(|workaround| workaround.name.len());
-        (
-            *workaround.unwrap_or_else(|| panic!("{name} names no workaround")),
-            path.display().to_string(),
-        )
+        (name.split('+').map(workaround).collect(), path.display().to_string())
     };
     fs::read_dir(folder).unwrap().map(fault).collect()
 }
@@ -45,10 +47,10 @@ fn every_saved_fault_compiles() {
 #[ignore = "needs a GPU"]
 fn every_saved_fault_is_right_on_the_gpu_but_not_without_its_workaround() {
     let home = Home::new();
-    for (workaround, file) in faults() {
+    for (workarounds, file) in faults() {
         let args = ["fuzz", "--shrink", "0", &file];
         home.run(&args).expect(0, &["1 on the GPU"]);
-        home.run_with(&[("CUTILE_SKIP_WORKAROUNDS", workaround.name)], &args).expect(1, &[]);
+        home.run_with(&[("CUTILE_SKIP_WORKAROUNDS", &workarounds.join(","))], &args).expect(1, &[]);
     }
 }
 

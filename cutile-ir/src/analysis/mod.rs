@@ -3,12 +3,14 @@
 mod definitions;
 mod interval;
 mod launch;
+mod ordered;
 mod ranges;
 mod webs;
 
 pub use definitions::{Definitions, Extent};
 pub(crate) use interval::Interval;
 pub use launch::{LaunchChecks, Proven};
+pub(crate) use ordered::OrderedAccesses;
 pub(crate) use ranges::Ranges;
 pub(crate) use webs::{Web, Webs};
 

@@ -9,37 +9,40 @@
 //! and after in `tests/legalize/`, and a row in `docs/tile-ir.md`.
 
 mod bits;
+mod boolean_async_copy;
 mod clusters;
 mod early_insert;
 mod equal_lanes;
 mod gather_index_width;
 mod handed_on;
+mod hidden_alignment;
 mod integer_abs;
 mod lanewise;
 mod local_views;
 mod opaque;
+mod ordered_tma;
 mod pack_by_shifts;
 mod permuted_bounds;
 mod repeated_load;
-mod reshaped_load;
 mod scans;
 mod select_part;
 mod shallow_tf32;
 mod signed_loops;
 mod single_extract;
 mod small_accesses;
+mod split_load;
 mod staged_store;
 mod store_warps;
 mod target;
 mod tf32_async_copy;
 mod tf32_padding;
 mod tiny_insert;
-mod tma_accumulator;
 mod tma_fit;
 mod transposed_operand;
 mod unfit_gather;
 mod unfit_tf32;
 mod unpack_by_shifts;
+mod without_tma;
 mod wrapping_mma;
 
 pub use target::{ParseReleaseError, Release, Target};
@@ -53,10 +56,11 @@ use std::ops::RangeInclusive;
 /// Every workaround, in the order in which they run. Each sees the code that earlier ones built.
 pub static WORKAROUNDS: &[&Workaround] = &[
     &clusters::WORKAROUND,
-    &tma_accumulator::WORKAROUND,
+    &ordered_tma::WORKAROUND,
     &tf32_async_copy::WORKAROUND,
     // After those two, which split loads so that whole tiles need no padding.
     &tf32_padding::WORKAROUND,
+    &boolean_async_copy::WORKAROUND,
     &gather_index_width::WORKAROUND,
     &single_extract::WORKAROUND,
     &pack_by_shifts::WORKAROUND,
@@ -68,8 +72,9 @@ pub static WORKAROUNDS: &[&Workaround] = &[
     &tiny_insert::WORKAROUND,
     &staged_store::WORKAROUND,
     &store_warps::WORKAROUND,
-    &reshaped_load::WORKAROUND,
     &handed_on::WORKAROUND,
+    // After all that reshape a tile, or give it more uses.
+    &split_load::WORKAROUND,
     &signed_loops::WORKAROUND,
     // After that, since the bounds of its runs lie within those of their loop.
     &wrapping_mma::WORKAROUND,

@@ -19,14 +19,12 @@
 //! Stores and atomic updates take their neighbours' layouts too, and are treated alike. A row or a column,
 //! such as a bias, keeps its vectors if nothing in its [web](crate::analysis::Webs) regroups lanes.
 
-use super::{EVERY_ARCH, Refusal, Release, Target, Workaround, opaque};
+use super::{EVERY_ARCH, Refusal, Release, Target, Workaround, hidden_alignment::hide_alignment};
 use crate::{
-    Builder, Elem, Function, Inst, Opcode,
-    Signedness::Unsigned,
-    Type, Value,
-    analysis::{Definitions, Web, Webs},
+    Function, Inst, Opcode, Type, Value,
+    analysis::{Web, Webs},
 };
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 pub(super) static WORKAROUND: Workaround = Workaround {
     name: "small-accesses",
@@ -40,29 +38,14 @@ pub(super) static WORKAROUND: Workaround = Workaround {
 /// The most threads of a thread block that hold a tile: those of 8 worker warps.
 const MOST_THREADS: u64 = 8 * 32;
 
-/// How an access finds its memory.
-enum Address {
-    Pointers(Value),
-    View { view: Value, make_view: Box<Inst>, make_tensor: Box<Inst> },
-}
-
 fn apply(function: &mut Function, _: &Target) -> Result<(), Refusal> {
-    let mut exposed = exposed_accesses(function);
-    if exposed.is_empty() {
-        return Ok(());
-    }
-    function.rewrite(|b, mut inst| {
-        if let Some(address) = inst.results.first().and_then(|result| exposed.remove(result)) {
-            let (old, new) = hide_alignment(b, address);
-            inst.uses_mut().filter(|used| **used == old).take(1).for_each(|used| *used = new);
-        }
-        b.push(inst);
-    });
+    let exposed = exposed_accesses(function);
+    hide_alignment(function, &exposed);
     Ok(())
 }
 
-/// The address of each access that may meet the fault, by the access's first result.
-fn exposed_accesses(function: &Function) -> FxHashMap<Value, Address> {
+/// The first result of each access that may meet the fault.
+fn exposed_accesses(function: &Function) -> FxHashSet<Value> {
     let ctas = function.hints.iter().filter_map(|hints| hints.ctas).max().unwrap_or(1);
     let threads = MOST_THREADS * u64::from(ctas);
     let mut small = Vec::new();
@@ -73,7 +56,7 @@ fn exposed_accesses(function: &Function) -> FxHashMap<Value, Address> {
         }
     });
     if small.is_empty() {
-        return FxHashMap::default();
+        return FxHashSet::default();
     }
 
     let webs = Webs::of(function);
@@ -81,14 +64,13 @@ fn exposed_accesses(function: &Function) -> FxHashMap<Value, Address> {
     function.body.walk(&mut |inst| {
         regrouped.extend(webs.of_op(inst).filter(|_| regroups_lanes(function, inst, threads)));
     });
-    let definitions = Definitions::of(function);
     small
         .into_iter()
         .filter(|(access, shape)| {
             let is_line = long_axes(shape).count() == 1;
             !is_line || webs.of_op(access).is_some_and(|web| regrouped.contains(&web))
         })
-        .filter_map(|(access, _)| Some((access.result(), address_of(&definitions, access)?)))
+        .map(|(access, _)| access.result())
         .collect()
 }
 
@@ -126,34 +108,4 @@ fn regroups_lanes(function: &Function, inst: &Inst, threads: u64) -> bool {
         Opcode::Cat | Opcode::Extract | Opcode::Insert | Opcode::Pack | Opcode::Unpack => true,
         _ => false,
     }
-}
-
-fn address_of(definitions: &Definitions<'_>, access: &Inst) -> Option<Address> {
-    if let Some(access) = access.pointer_access() {
-        return Some(Address::Pointers(access.pointers));
-    }
-    let view = access.view_access()?.view;
-    let make_view = Box::new(definitions.get(view)?.clone());
-    let make_tensor = Box::new(definitions.tensor_of(view)?.clone());
-    Some(Address::View { view, make_view, make_tensor })
-}
-
-/// Gives the operand that holds `address`, and an equal one of which no alignment is known.
-fn hide_alignment(b: &mut Builder<'_>, address: Address) -> (Value, Value) {
-    match address {
-        Address::Pointers(pointers) => (pointers, move_by_zero(b, pointers)),
-        Address::View { view, mut make_view, mut make_tensor } => {
-            let base = &mut make_tensor.operands[0];
-            *base = move_by_zero(b, *base);
-            make_view.operands[0] = b.copy(&make_tensor)[0];
-            (view, b.copy(&make_view)[0])
-        }
-    }
-}
-
-fn move_by_zero(b: &mut Builder<'_>, pointers: Value) -> Value {
-    let never = opaque::never(b);
-    let zero = b.convert(never, Elem::I32, Unsigned);
-    let zeros = b.spread(zero, &b.shape(pointers));
-    b.offset(pointers, zeros)
 }

@@ -5,14 +5,18 @@
 //! and stores other data or reads out of bounds. A part comes from `extract`, or from `tileiras`
 //! itself, which cuts large stores into pieces.
 //!
-//! So a store keeps TMA only if its tile is whole, was not just loaded, and has no other store.
+//! So a store keeps TMA only if its tile is whole, was not just loaded, and has no other store. An
+//! atomic update of a view is a TMA store too.
 //!
 //! ```text
 //! store out[i], extract(load x[i], 1)    =>    store out[i], extract(load x[i], 1), no TMA
 //! ```
 
-use super::{EVERY_ARCH, Refusal, Release, Target, Workaround};
-use crate::{Function, Inst, Opcode, Value, Values, analysis::Definitions, passes};
+use super::{
+    EVERY_ARCH, Refusal, Release, Target, Workaround,
+    without_tma::{may_get_tma, take_tma_from},
+};
+use crate::{Function, Inst, Opcode, Value, Values, analysis::Definitions};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(super) static WORKAROUND: Workaround = Workaround {
@@ -25,7 +29,7 @@ pub(super) static WORKAROUND: Workaround = Workaround {
 };
 
 fn apply(function: &mut Function, target: &Target) -> Result<(), Refusal> {
-    if !function.body.any(|inst| inst.op == Opcode::StoreView && passes::allows_tma(inst)) {
+    if !function.body.any(|inst| inst.op != Opcode::LoadView && may_get_tma(inst)) {
         return Ok(());
     }
     let definitions = Definitions::of(function);
@@ -46,7 +50,7 @@ fn apply(function: &mut Function, target: &Target) -> Result<(), Refusal> {
         }
     });
     staged.extend(stores_of.into_values().filter(|stores| stores.len() > 1).flatten());
-    passes::forbid_tma(function, target.arch, |_, inst| staged.contains(&inst.result()));
+    take_tma_from(function, target.arch, |inst| staged.contains(&inst.result()));
     Ok(())
 }
 

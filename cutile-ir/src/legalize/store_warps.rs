@@ -12,8 +12,8 @@
 //! store view[i], tile       =>    store view[i], tile, no TMA
 //! ```
 
-use super::{EVERY_ARCH, Refusal, Release, Target, Workaround};
-use crate::{Function, Inst, Opcode, passes};
+use super::{EVERY_ARCH, Refusal, Release, Target, Workaround, without_tma::take_tma_from};
+use crate::{Function, Inst, Opcode};
 
 pub(super) static WORKAROUND: Workaround = Workaround {
     name: "store-warps",
@@ -26,7 +26,9 @@ pub(super) static WORKAROUND: Workaround = Workaround {
 
 fn apply(function: &mut Function, target: &Target) -> Result<(), Refusal> {
     if function.body.any(|inst| reads_tile_through_pointers(function, inst)) {
-        passes::forbid_tma(function, target.arch, |_, inst| inst.op == Opcode::StoreView);
+        take_tma_from(function, target.arch, |inst| {
+            matches!(inst.op, Opcode::StoreView | Opcode::AtomicView)
+        });
     }
     Ok(())
 }
