@@ -24,11 +24,13 @@ pub enum CautiousForm {
     NoTma,
     /// Both of those.
     NoHintsOrTma,
+    /// With optimization and line information, where a build for a debugger was asked for.
+    Optimized,
 }
 
 impl CautiousForm {
     /// In the order in which they are tried: that which usually costs the least speed is first.
-    pub const ALL: [Self; 3] = [Self::NoHints, Self::NoTma, Self::NoHintsOrTma];
+    pub const ALL: [Self; 4] = [Self::NoHints, Self::NoTma, Self::NoHintsOrTma, Self::Optimized];
 
     /// `function` in this form, unless that gives nothing which an earlier form has not.
     pub(super) fn of(self, function: &Function, arch: Arch) -> Option<Function> {
@@ -37,8 +39,14 @@ impl CautiousForm {
             Self::NoHints => remove_hints(&mut function),
             Self::NoTma => forbid_tma(&mut function, arch),
             Self::NoHintsOrTma => remove_hints(&mut function) && forbid_tma(&mut function, arch),
+            Self::Optimized => true,
         };
         is_new.then_some(function)
+    }
+
+    /// What this form costs, as a phrase that can follow "which means the same but".
+    pub(super) fn cost(self) -> &'static str {
+        if self == Self::Optimized { "is harder to debug" } else { "may be slower" }
     }
 
     /// Its name in the disk cache.
@@ -47,6 +55,7 @@ impl CautiousForm {
             Self::NoHints => "no-hints",
             Self::NoTma => "no-tma",
             Self::NoHintsOrTma => "no-hints-or-tma",
+            Self::Optimized => "optimized",
         }
     }
 }
@@ -57,6 +66,7 @@ impl fmt::Display for CautiousForm {
             Self::NoHints => "without its hints",
             Self::NoTma => "without TMA",
             Self::NoHintsOrTma => "without its hints or TMA",
+            Self::Optimized => "with optimization",
         })
     }
 }

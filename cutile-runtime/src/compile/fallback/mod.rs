@@ -9,8 +9,9 @@ mod form;
 
 use super::{
     Built, CompileError, CompileFailure, Compiled, Compiler, Ending, Entry, Key, Request,
-    invoke::Run,
+    invoke::{Run, flags},
 };
+use crate::DebugInfo;
 pub use form::CautiousForm;
 
 /// What came of [`attempt`](super::tools::attempt).
@@ -138,8 +139,12 @@ impl Compiler {
         let function = form.of(request.function, request.arch)?;
         let version = request.toolchain.probe.bytecode;
         let bytecode = self.encode(&function, request.arch, version).ok()?;
+        let mut key = Key { bytecode, ..request.key.clone() };
+        if form == CautiousForm::Optimized && key.flags == flags(request.arch, DebugInfo::Full) {
+            key.flags = flags(request.arch, DebugInfo::Line);
+        }
         // Old bytecode cannot express every hint, so it may not show the change.
-        (bytecode != request.key.bytecode).then(|| Key { bytecode, ..request.key.clone() })
+        (key != request.key).then_some(key)
     }
 
     /// One run of the compiler, on the request's kernel in the form that `key` holds.
@@ -160,8 +165,11 @@ impl Compiler {
         let name = super::display_name(&failure.symbol);
         let text = format!(
             "`tileiras` {} {ending} on kernel `{name}`, so it was compiled {form}, which means the \
-             same but may be slower{}{}",
-            failure.version, failure.rendered, failure.dump
+             same but {}{}{}",
+            failure.version,
+            form.cost(),
+            failure.rendered,
+            failure.dump
         );
         // The topic leaves out the variant, so that each alignment does not repeat the warning.
         self.console.warn_once(&format!("fallback {name}"), &text);

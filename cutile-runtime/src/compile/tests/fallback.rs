@@ -2,7 +2,7 @@
 
 use super::rig::*;
 use crate::{
-    CompileError,
+    CompileError, DebugInfo,
     compile::tools::{self, Attempt, CautiousForm, Ending, Entry},
     prelude::*,
 };
@@ -75,6 +75,18 @@ fn a_fallback_warns_once_and_leaves_a_dump_of_the_original() {
     let [warning] = &compiler.console.transcript()[..] else { panic!("not one warning") };
     assert_says(warning, &["SIGSEGV", "fallback::hinted`", "without its hints", "fallback.rs:"]);
     assert_says(warning, &[dump.to_str().unwrap()]);
+}
+
+#[test]
+fn a_kernel_that_fails_only_in_a_debug_build_is_optimized() {
+    let rig = crashing_if(r#"echo "$*" | grep -q -e -O0"#);
+    let compiler = rig.compiler();
+    let compiled = compiler.compile(&kernel(), SM_90, Some(DebugInfo::Full)).unwrap();
+    assert_eq!(tools::cautious_form(&compiled), Some(CautiousForm::Optimized));
+    let entry = Entry::decode(&fs::read(compiled.cache_path().unwrap()).unwrap()).unwrap();
+    assert_eq!(entry.key.flags, ["--gpu-name=sm_90", "-O3", "--lineinfo"]);
+    let [warning] = &compiler.console.transcript()[..] else { panic!("not one warning") };
+    assert_says(warning, &["with optimization", "harder to debug"]);
 }
 
 #[test]
