@@ -11,6 +11,7 @@
 mod bits;
 mod boolean_async_copy;
 mod clusters;
+mod deep_pipeline;
 mod early_insert;
 mod equal_lanes;
 mod gather_index_width;
@@ -67,6 +68,7 @@ pub static WORKAROUNDS: &[&Workaround] = &[
     &unpack_by_shifts::WORKAROUND,
     &integer_abs::WORKAROUND,
     &shallow_tf32::WORKAROUND,
+    &deep_pipeline::WORKAROUND,
     &scans::WORKAROUND,
     &early_insert::WORKAROUND,
     &tiny_insert::WORKAROUND,
