@@ -1,17 +1,26 @@
 /* A stand-in for libcuda with two GPUs, an sm_90 and an sm_100. Kernels do nothing, but each block
    takes a microsecond of its clock. It refuses a cubin or a function of the other GPU, as the real
    one does. If MOCK_LOG names a file, each launch adds a line to it. Tests may call the
-   functions whose names start with `mock`. MOCK_FAILURE makes each launch "fault", "crash" or "hang". */
+   functions whose names start with `mock`. MOCK_FAILURE makes each launch "fault", "crash" or "hang".
+   A graph records nothing: its kernels count as launched when they are captured. */
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+/* scripts/test-toolchains gives its own. */
+#ifndef FIRST_ARCH
+#define FIRST_ARCH 90
+#endif
+#ifndef MULTIPROCESSORS
+#define MULTIPROCESSORS 4
+#endif
+
 enum { INVALID_HANDLE = 400, NO_BINARY_FOR_GPU = 209, ILLEGAL_ADDRESS = 700, INVALID_CLUSTER_SIZE = 912 };
 typedef struct { int sm; } Gpu;
 typedef struct { Gpu *gpu; char *name; int large_clusters; } Function;
-static Gpu gpus[2] = {{90}, {100}};
+static Gpu gpus[2] = {{FIRST_ARCH}, {100}};
 static __thread Gpu *current;
 static double milliseconds;
 static FILE *log_file;
@@ -55,8 +64,13 @@ int cuDeviceTotalMem_v2(size_t *bytes, int device) { *bytes = 1ul << 32; return 
 int cuDeviceGetAttribute(int *value, int attribute, int device) {
     /* It offers memory pools only to refuse them. */
     if (attribute == 115) return *value = !strcmp(failing, "cuMemPoolCreate"), 0;
-    /* Multiprocessors, the size of the L2 cache, and the major version. */
-    *value = attribute == 16 ? 4 : attribute == 38 ? 4096 : attribute == 75 ? gpus[device].sm / 10 : 0;
+    switch (attribute) {
+        case 16: *value = MULTIPROCESSORS; break;
+        case 38: *value = 4096; break; /* the size of the L2 cache */
+        case 75: *value = gpus[device].sm / 10; break;
+        case 76: *value = gpus[device].sm % 10; break;
+        default: *value = 0;
+    }
     return 0;
 }
 int cuDevicePrimaryCtxRetain(Gpu **context, int device) { MAY_FAIL; *context = &gpus[device]; return 0; }
@@ -135,3 +149,5 @@ int cuLaunchKernel(Function *function, unsigned x, unsigned y, unsigned z) {
 SUCCEEDS(cuCtxSynchronize) SUCCEEDS(cuStreamSynchronize) SUCCEEDS(cuStreamQuery)
 SUCCEEDS(cuStreamDestroy_v2) SUCCEEDS(cuEventQuery) SUCCEEDS(cuModuleUnload)
 SUCCEEDS(cuCtxDestroy_v2) SUCCEEDS(cuDevicePrimaryCtxRelease_v2)
+SUCCEEDS(cuMemFreeHost) SUCCEEDS(cuGraphInstantiateWithFlags) SUCCEEDS(cuGraphLaunch)
+SUCCEEDS(cuGraphDestroy) SUCCEEDS(cuGraphExecDestroy)

@@ -1,0 +1,87 @@
+//! Launches each kernel of the library, on zeros, with shapes like those of a language model.
+//!
+//! On a GPU that compiles them all, which is what `scripts/test-toolchains` runs it for.
+
+use cutile_kernels::{self as kernels, Attention, Fusion, Gelu};
+use cutile_runtime::prelude::*;
+
+fn main() -> Result<(), Error> {
+    let device = Device::auto()?;
+    products(&device)?;
+    attention(&device)?;
+    rows(&device)?;
+    elements(&device)?;
+    device.synchronize()?;
+    println!("every kernel was launched on {device}");
+    Ok(())
+}
+
+fn products(device: &Device) -> Result<(), Error> {
+    let matrix = |shape| device.zeros::<bf16, 2>(shape);
+    // The output's shape chooses the tiles: on an H100, those for few rows, uneven and paired ones.
+    for [m, n] in [[8, 1024], [2048, 1536], [4096, 2048]] {
+        kernels::matmul(device, &mut matrix([m, n])?, &matrix([m, 256])?, &matrix([256, n])?)?;
+    }
+    let ragged = matrix([504, 504])?;
+    let bias = device.zeros::<f32, 1>([504])?;
+    let fusion = Fusion::new().bias(&bias).epilogue(Gelu);
+    kernels::matmul_fused(device, &mut matrix([504, 504])?, &ragged, &ragged, fusion)?;
+
+    let batch = || device.zeros::<f32, 3>([4, 128, 128]);
+    kernels::batched_matmul(device, &mut batch()?, &batch()?, &batch()?)
+}
+
+fn attention(device: &Device) -> Result<(), Error> {
+    let tokens = || device.zeros::<bf16, 4>([2, 4, 256, 64]);
+    let one_token = || device.zeros::<bf16, 3>([2, 4, 64]);
+    let keys = tokens()?;
+    let lengths = device.full([2], 200)?;
+    for options in [Attention::new(), Attention::new().causal(true).lengths(&lengths)] {
+        kernels::attention(device, &mut tokens()?, &tokens()?, &keys, &keys, options)?;
+        kernels::decode_attention(device, &mut one_token()?, &one_token()?, &keys, &keys, options)?;
+    }
+    Ok(())
+}
+
+fn rows(device: &Device) -> Result<(), Error> {
+    let matrix = || device.zeros::<bf16, 2>([64, 576]);
+    let x = matrix()?;
+    let mut y = matrix()?;
+    let weight = device.zeros([576])?;
+    kernels::rms_norm(device, &mut y, &x, &weight, 1e-5)?;
+    kernels::add_rms_norm(device, &mut y, &mut matrix()?, &x, &weight, 1e-5)?;
+    kernels::layer_norm(device, &mut y, &x, &weight, &weight, 1e-5)?;
+    kernels::softmax(device, &mut y, &x)?;
+    kernels::cumsum(device, &mut y, &x)?;
+
+    let mut one_each = device.zeros([64])?;
+    let mut ids = device.zeros([64])?;
+    kernels::sum(device, &mut one_each, &x)?;
+    kernels::min(device, &mut one_each, &x)?;
+    kernels::max(device, &mut one_each, &x)?;
+    kernels::argmax(device, &mut ids, &x)?;
+    kernels::embedding(device, &mut y, &x, &ids)?;
+
+    let wide = || device.zeros::<bf16, 2>([64, 50_257]);
+    kernels::softmax(device, &mut wide()?, &wide()?)?;
+    kernels::cross_entropy(device, &mut device.zeros([64])?, &wide()?, &ids)
+}
+
+#[tile_fn]
+fn double(x: Tile<f32, kernels::Line>) -> Tile<f32, kernels::Line> {
+    x * 2.0
+}
+
+fn elements(device: &Device) -> Result<(), Error> {
+    let line = || device.zeros::<f32, 1>([10_001]);
+    kernels::map(device, &mut line()?, &line()?, double)?;
+    kernels::add(device, &mut line()?, &line()?, &line()?)?;
+
+    let square = || device.zeros::<bf16, 2>([256, 256]);
+    kernels::silu_mul(device, &mut square()?, &square()?, &square()?)?;
+    kernels::transpose(device, &mut square()?, &square()?)?;
+
+    let mut heads = device.zeros::<bf16, 3>([16, 4, 64])?;
+    let angles = device.zeros([128, 32])?;
+    kernels::rotary(device, &mut heads, &angles, &angles, &device.zeros([16])?)
+}
