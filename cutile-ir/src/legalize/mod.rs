@@ -23,6 +23,7 @@ mod local_views;
 mod opaque;
 mod ordered_tma;
 mod pack_by_shifts;
+mod padded_in_bounds;
 mod permuted_bounds;
 mod repeated_load;
 mod scans;
@@ -32,6 +33,7 @@ mod signed_loops;
 mod single_extract;
 mod small_accesses;
 mod split_load;
+mod spread_reduction;
 mod staged_store;
 mod store_warps;
 mod target;
@@ -70,6 +72,8 @@ pub static WORKAROUNDS: &[&Workaround] = &[
     &shallow_tf32::WORKAROUND,
     &deep_pipeline::WORKAROUND,
     &scans::WORKAROUND,
+    // After those that build reductions.
+    &spread_reduction::WORKAROUND,
     &early_insert::WORKAROUND,
     &tiny_insert::WORKAROUND,
     &staged_store::WORKAROUND,
@@ -92,6 +96,7 @@ pub static WORKAROUNDS: &[&Workaround] = &[
     &transposed_operand::WORKAROUND,
     // After all that reshape tiles or compute with their positions.
     &equal_lanes::WORKAROUND,
+    &padded_in_bounds::WORKAROUND,
     // Last, since any other may put an access in a new block.
     &local_views::WORKAROUND,
 ];

@@ -3,7 +3,12 @@
 //! TMA works apart from the threads. One of its copies follows their stores only after a special fence,
 //! and `tileiras` can leave that out. And after a TMA store it waits only until the source has been read,
 //! not until the tensor has been written. Either way, a load may find what was there before a store.
-//! It also crashes on pipelining a loop of products that loads and stores one tensor.
+//!
+//! It also fails to compile three kinds of ordered access:
+//!
+//! - Those of a loop of products that loads and stores one tensor, when it pipelines the loop.
+//! - On `sm_90`, a gather for an `mma` whose token is used. Asynchronous copies stand in for TMA there.
+//! - On `sm_120`, a TMA store that the TMA loads of a loop wait for, if shared memory is short.
 //!
 //! ```text
 //! t = store c[i]           =>    t = store c[i], no TMA

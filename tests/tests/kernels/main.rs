@@ -13,3 +13,4 @@ mod miscompiled;
 mod ops;
 mod oracle;
 mod passes;
+mod toolchains;
