@@ -78,7 +78,8 @@ fn break_on(home: &mut Home, pattern: &str, exception: &str) {
 fn doctor_notices_a_compiler_that_fails_only_on_what_real_kernels_have() {
     for (pattern, trial) in [
         ("*in_bounds*", "whole tiles"),
-        ("*' if '*", "ragged tiles"),
+        // One store for the whole tiles, and one for the last.
+        ("*store_view*store_view*", "ragged tiles"),
         ("*reduce*", "a reduction"),
         ("*' for '*mmaf*", "a product in a loop"),
     ] {
