@@ -8,9 +8,9 @@
 //!   %5, %6 = load_view_tko %3, %4                    %5, %6 = load_view_tko %3, %4 hints<sm_90 = {allow_tma = false}>
 //! ```
 //!
-//! The symbol and the parameters stay, so the cubin stands in for the original's in a launch and in
-//! a bundle. So does the grid. Only that of a `Dealt` output depends on hints, and its blocks share
-//! out the tiles by the size of the grid that they find themselves in.
+//! It is then legalized again. The symbol and the parameters stay, so the cubin stands in for the
+//! original's in a launch and in a bundle. So does the grid. Only that of a `Dealt` output depends on
+//! hints, and its blocks share out the tiles by the size of the grid that they find themselves in.
 
 use cutile_ir::{AccessHints, Arch, Function, Opcode, Payload};
 use std::fmt;

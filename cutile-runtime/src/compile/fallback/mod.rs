@@ -12,6 +12,7 @@ use super::{
     invoke::{Run, flags},
 };
 use crate::DebugInfo;
+use cutile_ir::legalize::{Target, legalize};
 pub use form::CautiousForm;
 
 /// What came of [`attempt`](super::tools::attempt).
@@ -134,9 +135,18 @@ impl Compiler {
         Ok(Search::Failed(failed))
     }
 
-    /// The key of the request's kernel in `form`, unless that form has nothing to change.
+    /// The key of the request's kernel in `form`, unless that form changes nothing or is not safe.
     fn key_of_form(&self, request: &Request<'_>, form: CautiousForm) -> Option<Key> {
-        let function = form.of(request.function, request.arch)?;
+        let mut function = form.of(request.function, request.arch)?;
+        // Some faults of `tileiras` are met only without TMA, so a form needs workarounds of its own.
+        if form != CautiousForm::Optimized {
+            let target = Target {
+                arch: request.arch,
+                release: request.toolchain.probe.version.parse().ok(),
+                skipped: self.settings.skipped_workarounds().ok()?,
+            };
+            legalize(&mut function, &target).ok()?;
+        }
         let version = request.toolchain.probe.bytecode;
         let bytecode = self.encode(&function, request.arch, version).ok()?;
         let mut key = Key { bytecode, ..request.key.clone() };

@@ -62,6 +62,28 @@ fn the_first_form_that_compiles_is_taken_and_changes_no_more_than_it_says() {
     }
 }
 
+#[tile_kernel]
+fn times_transpose(c: Out<f32, S![64, 64]>, a: &Tensor<f16, 2>, b: &Tensor<f16, 2>) {
+    c.store(a.load_like(&c).mma(b.load_like(&c).transpose(), Tile::zeros()));
+}
+
+#[test]
+fn a_form_gets_the_workarounds_that_the_original_did_not_need() {
+    let ragged = Device::cpu().zeros([100, 128]).unwrap();
+    let mut c = Device::cpu().zeros([100, 128]).unwrap();
+    let bytes = times_transpose(&mut c, &ragged, &ragged).bytecode_for("sm_90").unwrap();
+    let original = bytecode::read(&bytes).unwrap().0.functions.remove(0);
+    assert!(original.to_string().contains("permute"), "{original}");
+
+    // Without TMA, `tileiras` would read past the edge of a ragged operand that is permuted.
+    let rig = crashing_if(HAS_TMA);
+    let compiled = rig.compiler().compile(&original, SM_90, None).unwrap();
+    assert_eq!(tools::cautious_form(&compiled), Some(CautiousForm::NoTma));
+    let entry = Entry::decode(&fs::read(compiled.cache_path().unwrap()).unwrap()).unwrap();
+    let text = tools::disassemble(&entry.key.bytecode).unwrap();
+    assert!(!text.contains("permute") && !text.contains("dim_map"), "{text}");
+}
+
 #[test]
 fn a_fallback_warns_once_and_leaves_a_dump_of_the_original() {
     let mut rig = crashing_if(HAS_HINTS);
