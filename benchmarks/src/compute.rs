@@ -200,7 +200,7 @@ fn library_attention(
     let options = lengths.map_or(options, |lengths| options.lengths(lengths));
     attention(bench, name, causal, |device, out, [q, k, v]| {
         let (q, k, v) = (q.reshape(HEADS)?, k.reshape(HEADS)?, v.reshape(HEADS)?);
-        kernels::attention(device, &mut *out.reshape_mut(HEADS)?, &q, &k, &v, options)
+        kernels::attention(device, &mut out.reshape_mut(HEADS)?, &q, &k, &v, options)
     })
 }
 

@@ -5,7 +5,7 @@ use crate::{
     arguments::require,
     rows::{light_hints, with_row_tile},
 };
-use cutile_runtime::{AsTensor, AsTensorMut, prelude::*};
+use cutile_runtime::{AsTensor, AsTensorMut, TensorMut, prelude::*};
 
 /// The shape of the tiles that [`map`] and [`zip_map`] give to their functions.
 pub type Line = S![1024];
@@ -74,7 +74,7 @@ pub fn zip_map<A: Element, B: Element, U: Element>(
 fn zip<A: Element, B: Element, U: Element>(
     function: &'static str,
     device: &Device,
-    y: &mut Tensor<U, 1>,
+    y: &mut TensorMut<U, 1>,
     a: &Tensor<A, 1>,
     b: &Tensor<B, 1>,
     f: impl Fn(Tile<A, Line>, Tile<B, Line>) -> Tile<U, Line> + Copy + 'static,

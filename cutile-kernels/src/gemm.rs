@@ -5,7 +5,7 @@ use crate::{
     arguments::{require, unread},
     tiling::{Tiling, uneven_split, with_tiling},
 };
-use cutile_runtime::{AsTensor, AsTensorMut, prelude::*};
+use cutile_runtime::{AsTensor, AsTensorMut, TensorMut, prelude::*};
 
 /// Tile `[i, j]` of `a × b`.
 #[tile_fn]
@@ -197,7 +197,7 @@ pub fn matmul_fused<T: Mma, U: AnyFloat, B: AnyFloat, E: Epilogue>(
 
 fn launch_fused<T: Mma, U: AnyFloat, B: Element, E: Epilogue, const BIAS: bool>(
     device: &Device,
-    c: &mut Tensor<U, 2>,
+    c: &mut TensorMut<U, 2>,
     a: &Tensor<T, 2>,
     b: &Tensor<T, 2>,
     scale: f32,
@@ -220,7 +220,7 @@ fn launch_fused<T: Mma, U: AnyFloat, B: Element, E: Epilogue, const BIAS: bool>(
 /// Launches [`uneven_gemm_kernel`], with the columns parted `at`.
 fn launch_uneven<T: Mma, U: AnyFloat, B: Element, E: Epilogue, const BIAS: bool>(
     device: &Device,
-    c: &mut Tensor<U, 2>,
+    c: &mut TensorMut<U, 2>,
     [a, b]: [&Tensor<T, 2>; 2],
     scale: f32,
     bias: &Tensor<B, 1>,

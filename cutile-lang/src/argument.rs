@@ -1,6 +1,6 @@
 //! Host values that enter a kernel: as arguments at each launch, or as constants when it is lowered.
 
-use crate::{Carry, signature::Signature};
+use crate::{Carry, control::admit_constant, signature::Signature};
 use std::marker::PhantomData;
 
 /// A host value that a kernel can take by value: a number, or an array, tuple or
@@ -92,8 +92,8 @@ pub trait LiftNumber<T: KernelArg> {
 }
 
 impl<T: KernelArg> LiftNumber<T> for Lift<T> {
-    fn lift(mut self) -> T::InKernel {
-        (&mut self).lift().constant()
+    fn lift(self) -> T::InKernel {
+        self.0.expect("the macros lift each value once").constant()
     }
 }
 
@@ -104,7 +104,9 @@ pub trait LiftOther<T> {
 }
 
 impl<T> LiftOther<T> for &mut Lift<T> {
+    #[track_caller]
     fn lift(self) -> T {
+        admit_constant::<T>();
         self.0.take().expect("the macros lift each value once")
     }
 }

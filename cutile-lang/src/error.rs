@@ -113,6 +113,37 @@ pub enum LowerErrorKind {
          choose between the values loaded from it instead"
     )]
     RuntimeChoice,
+    /// The kernel calls code that is no `#[tile_fn]`.
+    #[error(
+        "`{name}` is host code, which would run only once, when the kernel is first used: make it a \
+         `#[tile_fn]` or a `tile_closure!`, call it in `const {{ .. }}` if it gives a constant, or \
+         pass its result as an argument"
+    )]
+    #[non_exhaustive]
+    HostCode {
+        /// The function, or the file and line of the code.
+        name: String,
+    },
+    /// The kernel uses a `Cell`, an atomic, a thread-local or other state of the host.
+    #[error(
+        "a kernel cannot follow what changes through `{name}`: use a `mut` variable, pass the \
+         value as an argument, or write a constant in `const {{ .. }}`"
+    )]
+    #[non_exhaustive]
+    HostState {
+        /// The type or the function.
+        name: &'static str,
+    },
+    /// A method of a kernel's numbers has the name of one that a trait in scope gives the host's.
+    #[error(
+        "a kernel's numbers have a method `{method}`, which would run in place of your trait's: \
+         write `Scalar::{method}(..)` for the kernel's, or make yours a `#[tile_fn]` of another name"
+    )]
+    #[non_exhaustive]
+    HiddenMethod {
+        /// The name of both.
+        method: &'static str,
+    },
     /// The kernel does something that cannot be lowered.
     #[error("{what} is not supported: {remedy}")]
     #[non_exhaustive]

@@ -40,11 +40,13 @@ pub mod __private {
     pub use crate::{
         argument::{Lift, LiftNumber, LiftOther, Named, NotArg, Probe},
         control::{
-            Call, Flow, Jumped, Label, Restore, Witness, assigns_outside, boolean, branch, call,
-            check_patterns, enumerate, float, from_fn, int, iterate, kernel_body, known, labeled,
-            negative_int,
+            Admit, Built, Call, Flow, Jumped, Label, Restore, Sides, Takes0, Takes1, Takes2,
+            Takes3, Witness, assigns_outside, boolean, branch, call, check_patterns, defaulted,
+            enumerate, float, from_fn, function, function_in, has_method, int, iterate,
+            kernel_body, known, labeled, method, method_of, negative_int,
             print::{Message, Spec, fails},
-            range, range_from, repeat, same, settle, update,
+            range, range_from, refuse_nested_lowering, repeat, returned, same, settle, unhidden,
+            update,
         },
         memory::order::MAX_DEALT_TILES,
         ops::{

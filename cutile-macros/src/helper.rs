@@ -1,7 +1,7 @@
 //! `#[tile_fn]` and `tile_closure!`.
 
 use crate::{
-    body, misplaced,
+    body, hidden_methods, misplaced,
     runtime::{Runtime, allow_generated},
     types::Types,
 };
@@ -13,7 +13,7 @@ use syn::{
 };
 
 pub(crate) fn expand(tokens: TokenStream) -> TokenStream {
-    let runtime = Runtime::find();
+    let runtime = Runtime::rewriting(tokens.clone());
     let types = Types::new(&runtime);
     match crate::parse::item(&tokens) {
         Ok(Item::Fn(mut item)) => {
@@ -24,6 +24,7 @@ pub(crate) fn expand(tokens: TokenStream) -> TokenStream {
             let mut types = types.with_generics(&item.generics);
             let error = item.trait_.as_ref().and_then(|(path, _)| refuse_drop(path));
             types.visit_type(&item.self_ty);
+            let hidden = hidden_methods::refuse_in(&types, &item);
             types.stage_bounds(&mut item.generics);
             types.stage_element(&mut item.self_ty);
             item.trait_.iter_mut().for_each(|(path, _)| types.stage_operator(path));
@@ -41,7 +42,7 @@ pub(crate) fn expand(tokens: TokenStream) -> TokenStream {
                     _ => {}
                 }
             }
-            quote!(#error #item)
+            quote!(#error #hidden #item)
         }
         Ok(Item::Trait(mut item)) => {
             let types = types.with_generics(&item.generics);
@@ -136,7 +137,7 @@ fn has_impl_trait(output: &ReturnType) -> bool {
 }
 
 pub(crate) fn expand_closure(closure: syn::ExprClosure) -> TokenStream {
-    let runtime = Runtime::find();
+    let runtime = Runtime::rewriting(closure.to_token_stream());
     let (allow, closure) =
         (allow_generated(), body::closure(&Types::new(&runtime), &Expr::Closure(closure)));
     quote!({ #allow #closure })

@@ -27,7 +27,7 @@ struct Parameter {
 }
 
 pub(crate) fn expand(options: TokenStream, mut item: ItemFn) -> TokenStream {
-    let runtime = Runtime::find();
+    let runtime = Runtime::rewriting(item.to_token_stream());
     let (root, private) = (runtime.root(Span::call_site()), runtime.private(Span::call_site()));
     let mut errors: Vec<TokenStream> = strip_qualifiers(&mut item.sig).into_iter().collect();
     let mut report = |error: Error| errors.push(error.into_compile_error());
@@ -83,7 +83,7 @@ pub(crate) fn expand(options: TokenStream, mut item: ItemFn) -> TokenStream {
     });
     let described = params.iter().map(|param| describe(&types, param));
     let (allow, source) = (allow_generated(), runtime.source_of(&item.sig));
-    let body = body::kernel(&types, &patterns, &item.block);
+    let body = body::kernel(&types, &item.sig, &patterns, &item.block);
     quote! {
         #(#errors)*
         #launcher {
@@ -160,7 +160,7 @@ fn parameter(
     let host_side = |written: bool, generics: TokenStream| match written {
         true => (
             quote_spanned!(span=> &'launch mut impl #root::AsTensorMut #generics),
-            quote_spanned!(span=> #root::AsTensorMut::as_tensor_mut(#name)),
+            quote_spanned!(span=> &**#root::AsTensorMut::as_tensor_mut(#name)),
         ),
         false => (
             quote_spanned!(span=> &'launch impl #root::AsTensor #generics),
@@ -221,7 +221,10 @@ fn parameter(
                     quote_spanned!(span=> <#shape as #private::HostShape>::Tensor<#element>);
                 let host = match shape::rank(shape) {
                     Some(rank) => host_side(true, quote_spanned!(span=> <#element, #rank>)),
-                    None => (quote_spanned!(span=> &'launch mut #exactly), quote!(#name)),
+                    None => (
+                        quote_spanned!(span=> &'launch mut impl #private::HostOutput<#exactly>),
+                        quote_spanned!(span=> #private::HostOutput::output(#name)),
+                    ),
                 };
                 return tensor(host, exactly);
             }

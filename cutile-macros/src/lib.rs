@@ -5,6 +5,7 @@
 
 mod body;
 mod helper;
+mod hidden_methods;
 mod kernel;
 mod options;
 mod parse;

@@ -56,7 +56,9 @@ pub use kernel::{
     Tuning,
 };
 pub use settings::{DebugInfo, DeviceChoice, DumpStages, SettingError, Settings};
-pub use tensor::{Above, Pinned, Ranges, ShapeError, Tensor, View, ViewMut};
+pub use tensor::{
+    Above, AtMostMatrix, Pinned, Ranges, ShapeError, Tensor, TensorMut, View, ViewMut,
+};
 
 /// What most programs need: `use cutile_runtime::prelude::*;`
 pub mod prelude {
@@ -73,7 +75,9 @@ pub mod prelude {
 pub mod __private {
     pub use crate::{
         compile::tools,
-        kernel::{Arguments, Definition, HostShape, Instances, Tuner, launch, tensor_facts},
+        kernel::{
+            Arguments, Definition, HostOutput, HostShape, Instances, Tuner, launch, tensor_facts,
+        },
         symbol::GenericArg,
     };
     pub use cutile_lang::__private::*;

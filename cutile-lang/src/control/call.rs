@@ -1,7 +1,7 @@
 //! Calls of helpers and closures, which are inlined but keep their own frames for debuggers.
 
 use crate::trace::{Source, trace};
-use std::marker::PhantomData;
+use std::{marker::PhantomData, panic::Location};
 
 /// What unwinds out of a recursion that nothing else can end. The tracer holds the error.
 pub(crate) struct TooDeep;
@@ -52,7 +52,11 @@ pub fn same<F>(_std: F, _written: F) {}
 /// body is a closure, so that its ops are not.
 #[track_caller]
 pub fn call<R>(source: &'static Source, body: impl FnOnce() -> R) -> R {
-    trace(|_| ());
+    // A call through a pointer or a `dyn` has lost its site, and is located at the helper itself.
+    let site = Location::caller();
+    if (site.file(), site.line()) != (source.file, source.line) {
+        trace(|_| ());
+    }
     let _call = Call::enter(source);
     body()
 }

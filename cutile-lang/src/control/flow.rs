@@ -4,7 +4,7 @@
 //! assign as an argument, and is bound by `Fn`, so rustc refuses any assignment that the macro did
 //! not see. A jump returns [`Jumped`] from the closure.
 
-use super::{Carry, Restore, Vars};
+use super::{Carry, Restore, Vars, method, returned};
 use crate::{
     LowerErrorKind, Scalar, Value,
     trace::{Counter, Exit, Handle, Target, Ty, Val, trace},
@@ -13,6 +13,9 @@ use std::marker::PhantomData;
 
 /// The most iterations of one unrolled loop.
 const MAX_UNROLLED: usize = 4096;
+
+/// The number of a `for` loop's call of `next`. The macros number their calls from 1.
+const NEXT_SITE: u32 = 0;
 
 /// Counts iteration `number` of an unrolled loop, and says whether lowering goes on.
 #[track_caller]
@@ -281,7 +284,8 @@ impl<I: IntoIterator<Item: Carry>> Iterate for I {
         let mut items = self.into_iter();
         let items = std::iter::from_fn(|| {
             let before = trace(|t| t.assigning_calls);
-            let item = items.next();
+            let item = method(NEXT_SITE, "next", &mut items).next();
+            returned(NEXT_SITE);
             advances |= trace(|t| t.assigning_calls) > before;
             item
         });

@@ -36,8 +36,14 @@ use fastrand::Rng;
 use stores::Sharing;
 use values::Bounded;
 
-static SOURCE: Source =
-    Source { name: "generated", file: "generated.rs", directory: "", line: 1, column: 1 };
+static SOURCE: Source = Source {
+    name: "generated",
+    file: "generated.rs",
+    directory: "",
+    line: 1,
+    column: 1,
+    lines: None,
+};
 
 /// A kernel, and one launch of it.
 #[derive(Debug)]

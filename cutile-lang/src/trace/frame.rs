@@ -1,4 +1,4 @@
-//! Which function, line and column the next op belongs to.
+//! Which function, line and column the next op belongs to, and whether that is kernel code.
 
 use super::Tracer;
 use crate::LowerErrorKind;
@@ -18,12 +18,34 @@ pub struct Source {
     pub directory: &'static str,
     pub line: u32,
     pub column: u32,
+    /// The first and last line of all that the macro rewrote with it, unless another macro made that.
+    pub lines: Option<(u32, u32)>,
+}
+
+impl Source {
+    /// Whether `position` may lie in this code.
+    pub(crate) fn may_cover(&self, position: &std::panic::Location<'_>) -> bool {
+        self.lines.is_none_or(|(first, last)| {
+            self.file == position.file() && (first..=last).contains(&position.line())
+        })
+    }
+}
+
+/// A call that is refused, unless it turns out to enter a helper.
+pub(crate) struct Awaited {
+    /// The call's number within its function.
+    pub(crate) site: u32,
+    /// The helper's name, if the call shows it.
+    pub(crate) name: Option<&'static str>,
+    pub(crate) refusal: LowerErrorKind,
 }
 
 struct Call {
     source: &'static Source,
     subprogram: SubprogramId,
     caller: Loc,
+    /// The calls that it has begun, innermost last, each with the number of blocks open around it.
+    awaited: Vec<(Awaited, usize)>,
 }
 
 #[derive(Default)]
@@ -35,10 +57,44 @@ pub(super) struct Calls {
 impl Tracer {
     /// Moves to `position`, unless it is not the user's: a method passed by name is called from
     /// `core`, and keeps the location of the call that it was passed to.
+    ///
+    /// A position that is the user's, but outside the function being lowered, is in host code that
+    /// computes on a kernel's values, such as an operator's `impl` without `#[tile_fn]`.
     pub(super) fn locate(&mut self, position: &std::panic::Location<'_>) {
-        if self.calls.stack.last().is_some_and(|call| call.source.file == position.file()) {
+        let Some(&Call { source, .. }) = self.calls.stack.last() else { return };
+        if !source.may_cover(position) && !is_built_in(position.file()) {
+            let name = format!("{}:{}", position.file(), position.line());
+            self.fail(LowerErrorKind::HostCode { name });
+        } else if source.file == position.file() {
             self.move_to(position.line(), position.column());
         }
+    }
+
+    /// Notes a call that the current function is about to make.
+    pub(crate) fn await_helper(&mut self, awaited: Awaited) {
+        let depth = self.depth();
+        if let Some(call) = self.calls.stack.last_mut() {
+            call.awaited.push((awaited, depth));
+        }
+    }
+
+    /// Withdraws the refusal of the call that enters `source`.
+    fn answer(&mut self, source: &Source) {
+        let depth = self.depth();
+        let Some(Call { awaited, .. }) = self.calls.stack.last_mut() else { return };
+        // A call in a block that has been closed was never made: one of its arguments jumped away.
+        awaited.retain(|&(_, around)| around <= depth);
+        // A method that is reached through the user's `Deref` belongs to the target.
+        let is_deref = ["deref", "deref_mut"].contains(&source.name);
+        awaited.pop_if(|(call, _)| is_deref || call.name.is_none_or(|name| name == source.name));
+    }
+
+    /// Why call number `site`, which has just returned, is refused.
+    pub(crate) fn take_refusal(&mut self, site: u32) -> Option<LowerErrorKind> {
+        let depth = self.depth();
+        let awaited = &mut self.calls.stack.last_mut()?.awaited;
+        awaited.retain(|&(_, around)| around <= depth);
+        awaited.pop_if(|(call, _)| call.site == site).map(|(call, _)| call.refusal)
     }
 
     fn move_to(&mut self, line: u32, column: u32) {
@@ -52,6 +108,7 @@ impl Tracer {
     /// the tracer is halted, so that only unwinding can end it.
     pub(crate) fn enter(&mut self, source: &'static Source) -> bool {
         self.step();
+        self.answer(source);
         if self.calls.stack.len() > MAX_CALL_DEPTH {
             let remedy = "calls are inlined, so recursion must end on a compile-time constant; write a loop instead";
             self.fail(LowerErrorKind::Limit {
@@ -73,7 +130,7 @@ impl Tracer {
                 line: source.line,
             })
         });
-        self.calls.stack.push(Call { source, subprogram, caller: self.loc });
+        self.calls.stack.push(Call { source, subprogram, caller: self.loc, awaited: Vec::new() });
         self.move_to(source.line, source.column);
         self.calls.stack.len() <= 2 * MAX_CALL_DEPTH
     }
@@ -84,4 +141,10 @@ impl Tracer {
             self.loc = call.caller;
         }
     }
+}
+
+/// Whether `file` is one of this crate's, or of the standard library's.
+fn is_built_in(file: &str) -> bool {
+    let ours = file!().trim_end_matches("trace/frame.rs");
+    file.starts_with(ours) || file.contains("library/core/") || file.contains("library/alloc/")
 }

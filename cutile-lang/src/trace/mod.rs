@@ -14,6 +14,7 @@ mod reshape;
 mod val;
 
 pub(crate) use arith::Binary;
+pub(crate) use frame::Awaited;
 pub use frame::Source;
 pub(crate) use jump::{Counter, Exit, Target};
 pub(crate) use reduce::Fold;
@@ -59,6 +60,11 @@ fn with_tracer(caller: &'static Location<'static>, emit: &mut dyn FnMut(&mut Tra
             emit(tracer);
         }
     });
+}
+
+/// Whether this thread is running a kernel's body.
+pub(crate) fn is_lowering() -> bool {
+    CURRENT.with_borrow(Option::is_some)
 }
 
 /// Makes `tracer` this thread's, and returns the one that it replaces.

@@ -1,6 +1,6 @@
 //! Assignments.
 
-use super::{Rewriter, expr::is_host_index};
+use super::{Rewriter, expr::is_host_index, refuse};
 use crate::runtime::hidden;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
@@ -29,6 +29,16 @@ fn take_places(target: &mut Expr, places: &mut Vec<(Expr, Ident)>) {
     }
 }
 
+/// A rewritten assignment, before its parts are put in order.
+pub(super) struct Assignment {
+    /// The right side, with the variable that is to hold it.
+    pub(super) value: (Ident, Expr),
+    /// The run-time indices of the left side, each with its variable.
+    pub(super) indices: Vec<(Ident, Expr)>,
+    /// The statement that uses those variables.
+    pub(super) update: TokenStream,
+}
+
 impl Rewriter<'_> {
     /// `left = right`
     pub(super) fn assignment(&mut self, expr: syn::ExprAssign) -> Expr {
@@ -53,23 +63,35 @@ impl Rewriter<'_> {
     pub(super) fn assign(
         &mut self,
         span: Span,
-        mut place: Expr,
+        place: Expr,
         value: Expr,
         apply: impl Fn(&Expr, &Ident) -> TokenStream,
     ) -> Expr {
+        let Assignment { value: (held, value), indices, update } =
+            self.assignment_parts(span, place, value, apply);
+        let indices = indices.iter().map(|(name, index)| quote!(let #name = #index;));
+        Expr::Verbatim(quote_spanned!(span=> { let #held = #value; #(#indices)* #update }))
+    }
+
+    /// `apply` is given the place, and the variable that holds the value.
+    pub(super) fn assignment_parts(
+        &mut self,
+        span: Span,
+        mut place: Expr,
+        value: Expr,
+        apply: impl Fn(&Expr, &Ident) -> TokenStream,
+    ) -> Assignment {
         let value = self.expr(value);
         let mut steps = Vec::new();
         self.scopes.changes(&place, true);
         self.place(&mut place, &mut steps);
         let (private, held) = (self.private(span), hidden("value", value.span()));
-        let mut assignment = apply(&place, &held);
-        for (items, index, item) in
-            steps.iter().rev().map(|(items, index, item, _)| (items, index, item))
-        {
-            assignment = quote_spanned!(items.span()=> #private::update(&mut #items[..], #index, |#item| #assignment));
+        let mut update = apply(&place, &held);
+        for (items, index, item, _) in steps.iter().rev() {
+            update = quote_spanned!(items.span()=> #private::update(&mut #items[..], #index, |#item| #update));
         }
-        let indices = steps.iter().map(|(_, name, _, index)| quote!(let #name = #index;));
-        Expr::Verbatim(quote_spanned!(span=> { let #held = #value; #(#indices)* #assignment }))
+        let indices = steps.into_iter().map(|(_, name, _, index)| (name, index)).collect();
+        Assignment { value: (held, value), indices, update }
     }
 
     /// Rewrites the left side of an assignment. A run-time index cannot lend a place, so each one
@@ -92,6 +114,11 @@ impl Rewriter<'_> {
                     ));
                     *place = Expr::Verbatim(quote!((*#item)));
                 }
+            }
+            Expr::Path(_) if self.in_unsafe && self.scopes.variable(place).is_none() => {
+                let message = "a kernel cannot assign a `static`: store to an output instead";
+                let error = refuse(place.span(), message);
+                *place = Expr::Verbatim(quote!((*#error)));
             }
             // Never a copy, as a constant in any other place is: the assignment would be lost.
             Expr::Path(path) => *place = self.path(path.clone(), true),

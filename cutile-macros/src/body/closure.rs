@@ -2,6 +2,7 @@
 
 use super::{
     Rewriter,
+    calls::{Operand, is_constructor, is_trusted},
     lends::Lends,
     refuse,
     scope::{Kind, Region},
@@ -72,6 +73,13 @@ impl Rewriter<'_> {
         {
             return self.lift(call.func.span(), &quote!(#call));
         }
+        let (start, operand) = (call.func.span(), self.operand(&call.func));
+        let path = match &*call.func {
+            Expr::Path(path) if operand == Operand::Value => Some(path.path.clone()),
+            _ => None,
+        };
+        let constructed =
+            path.as_ref().is_some_and(is_constructor).then(|| Expr::Call(call.clone()));
         let closure = self.scopes.call(&call.func);
         *call.func = match *call.func {
             callee if closure.is_some() => callee,
@@ -83,12 +91,21 @@ impl Rewriter<'_> {
             let lent = self.scopes.lent(region).into_iter();
             call.args.extend(lent.map(|(_, borrow)| Expr::Verbatim(quote!(#borrow))));
         }
-        Expr::Call(call)
+        if closure.is_some() || path.as_ref().is_some_and(is_trusted) {
+            return Expr::Call(call);
+        }
+        if let Some(original) = constructed {
+            return self.admitted(&original, Expr::Call(call));
+        }
+        let last = path.as_ref().and_then(|path| path.segments.last());
+        let is_default = call.args.is_empty() && last.is_some_and(|last| last.ident == "default");
+        let call = self.checked_call(start, operand, call);
+        if is_default { self.defaulted(start, &call) } else { call }
     }
 }
 
 /// Every identifier in `expr`, those inside macro calls included.
-fn names_in(expr: &Expr) -> Vec<Ident> {
+pub(super) fn names_in(expr: &Expr) -> Vec<Ident> {
     struct Names(Vec<Ident>);
     impl Visit<'_> for Names {
         fn visit_expr_path(&mut self, path: &syn::ExprPath) {

@@ -1,7 +1,7 @@
 //! Expressions other than control flow: names, operators, casts, indices and ranges.
 
-use super::{Rewriter, lends::only_reads, refuse};
-use crate::types;
+use super::{Rewriter, calls::first_span, lends::only_reads, refuse};
+use crate::{runtime::hidden, types};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::{
@@ -57,6 +57,17 @@ impl Rewriter<'_> {
             Expr::Const(expr) => self.lift(expr.span(), &quote!(#expr)),
             Expr::Assign(expr) => self.assignment(expr),
             Expr::Call(call) => self.call(call),
+            Expr::Struct(mut literal) => {
+                let original = Expr::Struct(literal.clone());
+                visit_mut::visit_expr_struct_mut(self, &mut literal);
+                self.admitted(&original, Expr::Struct(literal))
+            }
+            Expr::Unsafe(mut block) => {
+                let outer = std::mem::replace(&mut self.in_unsafe, true);
+                self.visit_block_mut(&mut block.block);
+                self.in_unsafe = outer;
+                Expr::Unsafe(block)
+            }
             Expr::Index(mut index) if is_host_index(&index.index) => {
                 self.visit_expr_mut(&mut index.expr);
                 Expr::Index(index)
@@ -134,13 +145,35 @@ impl Rewriter<'_> {
                 return replace(quote!((), 0, fn(usize)), private.clone());
             }
         }
-        if called { Expr::Path(expr) } else { self.lift(span, &quote!(#expr)) }
+        if called {
+            Expr::Path(expr)
+        } else if self.in_unsafe {
+            self.lift(span, &self.unless_static_mut(&expr))
+        } else {
+            self.lift(span, &quote!(#expr))
+        }
+    }
+
+    /// The value of `path`, which rustc refuses if it is a `static mut`: the lint in `cargo check`,
+    /// and the `const` in a build, also that of a dependency, whose lints are off.
+    fn unless_static_mut(&self, path: &syn::ExprPath) -> TokenStream {
+        let span = path.span();
+        let (private, constant) = (self.private(span), hidden("constant", span));
+        let reason = "a kernel would keep its first value: pass it as an argument instead";
+        quote_spanned! {span=> {
+            let #constant = const { #path };
+            #[deny(static_mut_refs, reason = #reason)]
+            let () = #private::same(&#constant, &#path);
+            #constant
+        }}
     }
 
     fn method_call(&mut self, mut call: syn::ExprMethodCall) -> Expr {
         if !only_reads(&call.method) {
             self.scopes.changes(&call.receiver, false);
         }
+        let start = first_span(&call.receiver);
+        let operand = self.operand(&call.receiver);
         visit_mut::visit_expr_method_call_mut(self, &mut call);
         // An iterator's `sum::<f32>()` names its result. A tile's takes an axis, which is no element.
         if types::is_one_of(&call.method, &["sum", "product"])
@@ -152,12 +185,15 @@ impl Rewriter<'_> {
         let (span, receiver) = (call.method.span(), &call.receiver);
         match call.method.to_string().as_str() {
             // An array's own methods give host values.
-            "len" | "is_empty" if call.args.is_empty() => self.lift(span, &quote!(#call)),
+            "len" | "is_empty" if call.args.is_empty() => {
+                let call = self.checked_method_call(start, operand, call);
+                self.lift(span, &quote!(#call))
+            }
             "enumerate" if call.args.is_empty() => {
                 let private = self.private(span);
                 Expr::Verbatim(quote_spanned!(span=> #private::enumerate(#receiver)))
             }
-            _ => Expr::MethodCall(call),
+            _ => self.checked_method_call(start, operand, call),
         }
     }
 
@@ -207,7 +243,7 @@ impl Rewriter<'_> {
                 ident(&format!("{}_assign", name.to_lowercase())),
             );
             let call = |place: &Expr, value: &Ident| quote_spanned!(span=> ::core::ops::#operator::#method(&mut #place, #value));
-            return self.assign(span, *left, *right, call);
+            return self.compound_assignment(span, *left, *right, call);
         }
         let (left, right, method) =
             (self.expr(*left), self.expr(*right), ident(&name.to_lowercase()));

@@ -6,7 +6,9 @@
 
 mod assign;
 mod attrs;
+mod calls;
 mod closure;
+mod compound;
 mod control;
 mod expr;
 mod format;
@@ -28,23 +30,34 @@ use syn::{Block, Error, Expr, FnArg, Pat, Stmt, spanned::Spanned, visit_mut::Vis
 struct Rewriter<'a> {
     types: &'a Types<'a>,
     scopes: Scopes,
+    /// How many calls have been given a number.
+    sites: u32,
+    /// Whether this is `unsafe` code, which could name a `static mut`.
+    in_unsafe: bool,
 }
 
 fn rewrite(types: &Types<'_>, pass: impl Fn(&mut Rewriter<'_>) -> TokenStream) -> TokenStream {
-    let mut rewriter = Rewriter { types, scopes: Scopes::new(Facts::default()) };
+    let mut rewriter =
+        Rewriter { types, scopes: Scopes::new(Facts::default()), sites: 0, in_unsafe: false };
     pass(&mut rewriter);
     rewriter.scopes = Scopes::new(rewriter.scopes.into_facts());
     let (body, private) = (pass(&mut rewriter), types.runtime.private(Span::call_site()));
     quote!({
         #[allow(unused_imports)]
-        use #private::{LiftNumber as _, LiftOther as _};
+        use #private::{Admit as _, LiftNumber as _, LiftOther as _};
         #body
     })
 }
 
 /// The block that runs a kernel's body, whose parameters are bound to `parameters`.
-pub(crate) fn kernel(types: &Types<'_>, parameters: &[&Pat], block: &Block) -> TokenStream {
+pub(crate) fn kernel(
+    types: &Types<'_>,
+    signature: &syn::Signature,
+    parameters: &[&Pat],
+    block: &Block,
+) -> TokenStream {
     rewrite(types, |this| {
+        this.in_unsafe = is_unsafe(signature);
         let span = block.brace_token.span.open();
         let region = this.scopes.enter(Kind::Function);
         parameters.iter().for_each(|pattern| this.scopes.bind(pattern, Lends::No));
@@ -58,6 +71,7 @@ pub(crate) fn kernel(types: &Types<'_>, parameters: &[&Pat], block: &Block) -> T
 /// The block that runs a helper's body. The types in `signature` are already staged.
 pub(crate) fn helper(types: &Types<'_>, signature: &syn::Signature, block: &Block) -> TokenStream {
     rewrite(types, |this| {
+        this.in_unsafe = is_unsafe(signature);
         for input in &signature.inputs {
             match input {
                 FnArg::Receiver(receiver) => this.scopes.bind_self(receiver),
@@ -71,6 +85,10 @@ pub(crate) fn helper(types: &Types<'_>, signature: &syn::Signature, block: &Bloc
 /// The block that gives a closure.
 pub(crate) fn closure(types: &Types<'_>, closure: &Expr) -> TokenStream {
     rewrite(types, |this| this.expr(closure.clone()).into_token_stream())
+}
+
+fn is_unsafe(signature: &syn::Signature) -> bool {
+    matches!(signature.safety, syn::Safety::Unsafe(_))
 }
 
 fn block_expr(block: Block) -> Expr {

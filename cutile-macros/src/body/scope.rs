@@ -5,7 +5,7 @@
 //! name is bound to a `&mut` of it, and each use is rewritten to `(*name)`.
 
 use super::{expr::bare, lends::Lends, pattern::each_name};
-use crate::runtime::hidden;
+use crate::runtime::{expansion, hidden};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
 use std::collections::{BTreeMap, BTreeSet};
@@ -78,16 +78,9 @@ pub(super) struct Scopes {
 }
 
 /// Whether rustc takes two identifiers for one variable or label. Those that come from different
-/// `macro_rules!` expansions differ, and on stable Rust only a span's `Debug` form shows that.
+/// `macro_rules!` expansions differ.
 pub(super) fn same_variable(a: &Ident, b: &Ident) -> bool {
-    let expansion = |ident: &Ident| {
-        format!("{:?}", ident.span())
-            .split(' ')
-            .next()
-            .filter(|word| word.starts_with('#'))
-            .map(str::to_owned)
-    };
-    a.unraw() == b.unraw() && expansion(a) == expansion(b)
+    a.unraw() == b.unraw() && expansion(a.span()) == expansion(b.span())
 }
 
 impl Scopes {

@@ -1,7 +1,7 @@
 //! What the tests of devices, tensors and interop share.
 
 use super::{Code, Loaded};
-use crate::{Compiler, Device, Error, Tensor};
+use crate::{AsTensorMut, Compiler, Device, Error, Tensor};
 use cutile_ir::{
     Arch, Elem, Function, Inst, Lane, Loc, Location, Opcode, Payload, Predicate,
     Signedness::Signed, Subprogram, Type, analysis::Site,
@@ -66,7 +66,8 @@ impl Bump {
         device.load("bump", code, sites).map(Self)
     }
 
-    pub fn launch(&self, device: &Device, x: &mut Tensor<i32, 1>) -> Result<(), Error> {
+    pub fn launch(&self, device: &Device, x: &mut impl AsTensorMut<i32, 1>) -> Result<(), Error> {
+        let x = x.as_tensor_mut();
         assert!(!x.is_empty() && device.owns(x.raw().storage));
         let args = [x.address()];
         // SAFETY: these are its parameters, and it touches the first element alone.

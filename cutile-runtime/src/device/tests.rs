@@ -255,7 +255,7 @@ on_both_devices! {
 fn an_alias_taken_from_a_view_does_not_race_on_the_cpu() -> Result<(), Error> {
     let device = Device::cpu();
     let (bump, mut x) = (Bump::load(&device)?, device.zeros::<i32, 1>([1])?);
-    let mut alias = mem::replace(&mut *x.view_mut(), device.zeros([1])?);
+    let mut alias = mem::replace(x.view_mut().inner(), device.zeros([1])?);
     thread::scope(|scope| {
         for tensor in [&mut x, &mut alias] {
             scope.spawn(|| (0..2000).for_each(|_| bump.launch(&device, tensor).unwrap()));

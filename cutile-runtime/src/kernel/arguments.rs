@@ -1,6 +1,6 @@
 //! The arguments of one launch, without their types.
 
-use crate::{Element, Tensor, tensor::RawTensor};
+use crate::{Element, Tensor, TensorMut, ViewMut, tensor::RawTensor};
 use cutile_lang::{__private::TensorParam, shape::Dim};
 use smallvec::SmallVec;
 use std::ops::{Deref, DerefMut};
@@ -16,14 +16,15 @@ pub trait AsTensor<T, const R: usize> {
     fn as_tensor(&self) -> &Tensor<T, R>;
 }
 
-/// A tensor to write, for a launch or a copy: a [`Tensor`], or anything that dereferences mutably to one.
+/// A tensor to write, for a launch or a copy: a [`Tensor`], a [`ViewMut`], or anything that dereferences
+/// mutably to a tensor. A type of yours that holds one may implement it, by calling the tensor's own.
 #[diagnostic::on_unimplemented(
     message = "expected a mutable `Tensor<{T}, {R}>`, found `{Self}`",
     note = "on the host, copy data to a tensor with `device.tensor(..)`; a kernel can call only a `#[tile_fn]`, not another kernel"
 )]
 pub trait AsTensorMut<T, const R: usize> {
-    /// The tensor.
-    fn as_tensor_mut(&mut self) -> &mut Tensor<T, R>;
+    /// The tensor, to write its elements.
+    fn as_tensor_mut(&mut self) -> &mut TensorMut<T, R>;
 }
 
 #[diagnostic::do_not_recommend]
@@ -35,8 +36,8 @@ impl<T, const R: usize> AsTensor<T, R> for Tensor<T, R> {
 
 #[diagnostic::do_not_recommend]
 impl<T, const R: usize> AsTensorMut<T, R> for Tensor<T, R> {
-    fn as_tensor_mut(&mut self) -> &mut Self {
-        self
+    fn as_tensor_mut(&mut self) -> &mut TensorMut<T, R> {
+        TensorMut::of(self)
     }
 }
 
@@ -49,8 +50,51 @@ impl<T, const R: usize, D: Deref<Target = Tensor<T, R>>> AsTensor<T, R> for D {
 
 #[diagnostic::do_not_recommend]
 impl<T, const R: usize, D: DerefMut<Target = Tensor<T, R>>> AsTensorMut<T, R> for D {
-    fn as_tensor_mut(&mut self) -> &mut Tensor<T, R> {
+    fn as_tensor_mut(&mut self) -> &mut TensorMut<T, R> {
+        TensorMut::of(self)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T, const R: usize> AsTensorMut<T, R> for ViewMut<'_, T, R> {
+    fn as_tensor_mut(&mut self) -> &mut TensorMut<T, R> {
+        TensorMut::of(self.inner())
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T, const R: usize> AsTensorMut<T, R> for TensorMut<T, R> {
+    fn as_tensor_mut(&mut self) -> &mut Self {
         self
+    }
+}
+
+// What `as_tensor_mut` gives can be borrowed again, as a `&mut Tensor` can.
+#[diagnostic::do_not_recommend]
+impl<T, const R: usize> AsTensor<T, R> for &mut TensorMut<T, R> {
+    fn as_tensor(&self) -> &Tensor<T, R> {
+        self
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T, const R: usize> AsTensorMut<T, R> for &mut TensorMut<T, R> {
+    fn as_tensor_mut(&mut self) -> &mut TensorMut<T, R> {
+        self
+    }
+}
+
+/// [`AsTensorMut`] by the tensor's whole type, for an output whose rank the macros cannot see.
+#[diagnostic::on_unimplemented(message = "expected a mutable `{Whole}`, found `{Self}`")]
+pub trait HostOutput<Whole> {
+    /// The tensor that the kernel writes.
+    fn output(&mut self) -> &Whole;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T, const R: usize, A: AsTensorMut<T, R>> HostOutput<Tensor<T, R>> for A {
+    fn output(&mut self) -> &Tensor<T, R> {
+        self.as_tensor_mut()
     }
 }
 

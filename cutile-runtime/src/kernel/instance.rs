@@ -19,7 +19,7 @@ use cutile_ir::{
     verify_function,
 };
 use cutile_lang::{
-    __private::{Lowered, Role, TensorParam, lower},
+    __private::{Lowered, Role, TensorParam, lower, refuse_nested_lowering},
     LowerError,
 };
 use once_cell::sync::OnceCell;
@@ -52,7 +52,13 @@ impl Recipe {
     pub(super) fn instance(self) -> Result<&'static Instance, Error> {
         let (_, cell) =
             self.instances.0.find_or_add(|(id, _)| *id == self.id, || (self.id, OnceCell::new()));
-        let lowered = cell.get_or_init(|| Instance::new((self.define)(), path_of(self.type_name)));
+        let lowered = match cell.get() {
+            Some(lowered) => lowered,
+            None => {
+                refuse_nested_lowering()?;
+                cell.get_or_init(|| Instance::new((self.define)(), path_of(self.type_name)))
+            }
+        };
         lowered.as_ref().map_err(|unusable| match unusable {
             Unusable::Mistake(error) => error.clone().into(),
             Unusable::Broken(error) => error.clone().into(),

@@ -23,7 +23,7 @@ mod rehearsal;
 mod target;
 mod tune;
 
-pub use arguments::{Arguments, AsTensor, AsTensorMut, HostShape};
+pub use arguments::{Arguments, AsTensor, AsTensorMut, HostOutput, HostShape};
 pub use bundle::{Bundle, BundleError};
 pub use definition::Definition;
 pub use error::LaunchError;

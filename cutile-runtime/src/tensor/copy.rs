@@ -15,7 +15,7 @@ impl Device {
         tensor: &mut impl AsTensorMut<T, R>,
         value: T,
     ) -> Result<(), Error> {
-        let tensor = tensor.as_tensor_mut();
+        let tensor = tensor.as_tensor_mut().inner();
         self.expect_own("the tensor to fill", tensor.device())?;
         tensor.expect_writable()?;
         tensor.raw().admit_write(self)?;
@@ -30,7 +30,7 @@ impl Device {
         to: &mut impl AsTensorMut<T, R>,
         from: &impl AsTensor<T, R>,
     ) -> Result<(), Error> {
-        let to = to.as_tensor_mut();
+        let to = to.as_tensor_mut().inner();
         let from = from.as_tensor();
         self.expect_own("the tensor to copy to", to.device())?;
         if to.shape() != from.shape() {

@@ -1,6 +1,6 @@
 //! Prints tensors as nested rows, eliding the middle of large ones.
 
-use super::{Tensor, View, ViewMut};
+use super::{Tensor, TensorMut, View, ViewMut};
 use crate::{Element, Error};
 use std::fmt;
 
@@ -103,8 +103,8 @@ impl<T: Element, const R: usize> fmt::Debug for Tensor<T, R> {
 }
 
 macro_rules! as_tensor {
-    ($($format:ident for $view:ident),*) => {$(
-        impl<T: Element, const R: usize> fmt::$format for $view<'_, T, R> {
+    ($format:ident for $($view:ty),*) => {$(
+        impl<T: Element, const R: usize> fmt::$format for $view {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 fmt::$format::fmt(&**self, f)
             }
@@ -112,4 +112,5 @@ macro_rules! as_tensor {
     )*};
 }
 
-as_tensor!(Debug for View, Display for View, Debug for ViewMut, Display for ViewMut);
+as_tensor!(Debug for View<'_, T, R>, ViewMut<'_, T, R>, TensorMut<T, R>);
+as_tensor!(Display for View<'_, T, R>, ViewMut<'_, T, R>, TensorMut<T, R>);

@@ -9,12 +9,14 @@ mod pinned;
 #[cfg(test)]
 mod tests;
 mod view;
+mod write;
 
 pub use error::ShapeError;
 pub(crate) use layout::Layout;
 pub(crate) use overlap::RawTensor;
 pub use pinned::Pinned;
-pub use view::{Above, Ranges, View, ViewMut};
+pub use view::{Above, AtMostMatrix, Ranges, View, ViewMut};
+pub use write::TensorMut;
 
 use crate::{Device, Element, Error, device::Storage};
 use std::marker::PhantomData;

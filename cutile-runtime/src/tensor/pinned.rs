@@ -44,7 +44,7 @@ impl Device {
         to: &mut impl AsTensorMut<T, R>,
         from: &mut Pinned<T>,
     ) -> Result<(), Error> {
-        let to = to.as_tensor_mut();
+        let to = to.as_tensor_mut().inner();
         self.expect_own("the tensor to upload to", to.device())?;
         to.layout.expect_len(from.len)?;
         to.expect_writable()?;

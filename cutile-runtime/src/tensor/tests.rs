@@ -132,9 +132,9 @@ on_both_devices! {
         check_transfers(device, |i| i as f64 + 0.1)?;
     }
 
-    fn a_transpose_of_rank_seven_reverses_the_bits_of_each_position(device) {
+    fn reversing_seven_axes_reverses_the_bits_of_each_position(device) {
         let expected = Vec::from_iter((0..128u8).map(|i| i32::from(i.reverse_bits() >> 1)));
-        assert_eq!(iota(device, [2; 7])?.transpose().contiguous()?.to_vec()?, expected);
+        assert_eq!(iota(device, [2; 7])?.permute([6, 5, 4, 3, 2, 1, 0])?.contiguous()?.to_vec()?, expected);
     }
 
     fn a_large_transpose_is_copied_whole(device) {
@@ -145,7 +145,7 @@ on_both_devices! {
 
     fn a_copy_onto_its_own_source_reads_the_old_values(device) {
         let mut x = iota(device, [2, 2])?;
-        let alias = mem::replace(&mut *x.transpose_mut(), device.zeros([0, 0])?);
+        let alias = mem::replace(x.transpose_mut().inner(), device.zeros([0, 0])?);
         x.copy_from(&alias)?;
         assert_eq!(x.to_vec()?, [0, 2, 1, 3]);
     }

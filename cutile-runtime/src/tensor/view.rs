@@ -1,10 +1,10 @@
 //! Views: other shapes and parts of a tensor, without a copy.
 
-use super::{Layout, Tensor, layout::Bounds};
+use super::{Layout, Tensor, TensorMut, layout::Bounds};
 use crate::Error;
 use std::{
     marker::PhantomData,
-    ops::{self, Deref, DerefMut, RangeBounds},
+    ops::{self, Deref, RangeBounds},
 };
 
 /// A borrowed part of a tensor, to read. `&view` goes wherever a `&Tensor` does.
@@ -18,7 +18,11 @@ use std::{
 /// ```
 pub struct View<'a, T, const R: usize>(Tensor<T, R>, PhantomData<&'a T>);
 
-/// A borrowed part of a tensor, to write. `&mut view` goes wherever a `&mut Tensor` does.
+/// A borrowed part of a tensor, to write. `&mut view` can be a kernel's output, or any other
+/// [`AsTensorMut`](crate::AsTensorMut).
+///
+/// It is no `&mut Tensor`, since `*view = other` would replace the view and write no element. To
+/// write them, use [`copy_from`](Self::copy_from).
 ///
 /// Its `_mut` methods consume it, so that they chain. Call [`view_mut`](Tensor::view_mut) first
 /// to keep it.
@@ -49,13 +53,7 @@ impl<T, const R: usize> Deref for ViewMut<'_, T, R> {
     }
 }
 
-impl<T, const R: usize> DerefMut for ViewMut<'_, T, R> {
-    fn deref_mut(&mut self) -> &mut Self::Target {
-        &mut self.0
-    }
-}
-
-/// Defines each way to view a tensor four times: shared and mutable, of a tensor and of a view.
+/// Defines each way to view a tensor: shared and mutable, of a tensor and of a view.
 /// A view's own methods keep the lifetime of its tensor, so that a chain of them can be stored.
 macro_rules! views {
     ($(
@@ -95,6 +93,14 @@ macro_rules! views {
             -> Result<ViewMut<'a, T, $rank>, Error> $(where $($bounds)*)? {
                 let $layout = self.layout;
                 Ok(self.exclusive($body?))
+            }
+        )*}
+
+        impl<T, const R: usize> TensorMut<T, R> {$(
+            #[doc = concat!("As [`Tensor::", stringify!($name_mut), "`].")]
+            pub fn $name_mut<$($generics)*>(&mut self $(, $argument: $type)*)
+            -> Result<ViewMut<'_, T, $rank>, Error> $(where $($bounds)*)? {
+                self.inner().$name_mut($($argument),*)
             }
         )*}
     };
@@ -144,13 +150,20 @@ impl<T, const R: usize> Tensor<T, R> {
         self.exclusive(self.layout)
     }
 
-    /// The axes in reverse order.
-    pub fn transpose(&self) -> View<'_, T, R> {
+    /// A matrix with its rows as columns. A tensor of fewer axes stays as it is, and one of more
+    /// takes [`permute`](Self::permute).
+    pub fn transpose(&self) -> View<'_, T, R>
+    where
+        [usize; R]: AtMostMatrix,
+    {
         self.view().transpose()
     }
 
     /// As [`transpose`](Self::transpose), to write.
-    pub fn transpose_mut(&mut self) -> ViewMut<'_, T, R> {
+    pub fn transpose_mut(&mut self) -> ViewMut<'_, T, R>
+    where
+        [usize; R]: AtMostMatrix,
+    {
         self.view_mut().transpose_mut()
     }
 
@@ -202,7 +215,10 @@ impl<T, const R: usize> Tensor<T, R> {
 
 impl<'a, T, const R: usize> View<'a, T, R> {
     /// As [`Tensor::transpose`].
-    pub fn transpose(&self) -> Self {
+    pub fn transpose(&self) -> Self
+    where
+        [usize; R]: AtMostMatrix,
+    {
         self.shared(self.layout.transpose())
     }
 
@@ -219,8 +235,17 @@ impl<'a, T, const R: usize> View<'a, T, R> {
 }
 
 impl<T, const R: usize> ViewMut<'_, T, R> {
+    /// The tensor inside, which must not be replaced.
+    #[inline]
+    pub(crate) fn inner(&mut self) -> &mut Tensor<T, R> {
+        &mut self.0
+    }
+
     /// As [`Tensor::transpose_mut`].
-    pub fn transpose_mut(self) -> Self {
+    pub fn transpose_mut(self) -> Self
+    where
+        [usize; R]: AtMostMatrix,
+    {
         self.exclusive(self.layout.transpose())
     }
 
@@ -242,6 +267,24 @@ impl<T, const R: usize> Clone for View<'_, T, R> {
     message = "`select` takes a tensor of rank 1 to 8, and gives one of a rank less"
 )]
 pub trait Above<const Q: usize>: sealed::Extents {}
+
+/// Holds for a shape `[usize; R]` when `R` is 2 or less. Of more axes, libraries disagree on which
+/// ones [`Tensor::transpose`] moves.
+#[diagnostic::on_unimplemented(
+    message = "`transpose` takes a tensor of at most two axes",
+    label = "use `permute`, which says where each axis goes",
+    note = "of three axes, `permute([0, 2, 1])` swaps the last two and `permute([2, 1, 0])` reverses all"
+)]
+pub trait AtMostMatrix: sealed::Extents {}
+
+impl sealed::Extents for [usize; 0] {}
+
+#[diagnostic::do_not_recommend]
+impl AtMostMatrix for [usize; 0] {}
+#[diagnostic::do_not_recommend]
+impl AtMostMatrix for [usize; 1] {}
+#[diagnostic::do_not_recommend]
+impl AtMostMatrix for [usize; 2] {}
 
 /// A range for each of `R` axes: a tuple or an array of ranges, or one range for rank 1.
 #[diagnostic::on_unimplemented(

@@ -1,4 +1,5 @@
-//! Host code runs while a kernel is lowered, and can keep a handle for too long, or panic.
+//! Host code that a kernel calls is refused, but only once it has run, and it can pose as a helper.
+//! Even then, a handle that it keeps for too long, or a panic, gives an error and no bad kernel.
 
 use cutile_runtime::prelude::*;
 use std::{any::Any, cell::RefCell, panic, thread};
@@ -8,12 +9,32 @@ type Four = Tile<i32, S![4]>;
 
 thread_local!(static KEPT: RefCell<Option<Box<dyn Any>>> = const { RefCell::new(None) });
 
+/// Runs `$body` on the host, and tells the tracer that it is the helper `$name`.
+macro_rules! posing_as {
+    ($name:literal, $body:expr) => {
+        cutile_runtime::__private::call(
+            &cutile_runtime::__private::Source {
+                name: $name,
+                file: file!(),
+                directory: "",
+                line: 1,
+                column: 1,
+                lines: None,
+            },
+            || $body,
+        )
+    };
+}
+pub(crate) use posing_as;
+
+#[track_caller]
 fn keep<T: 'static>(handle: T) {
-    KEPT.set(Some(Box::new(handle)));
+    posing_as!("keep", KEPT.set(Some(Box::new(handle))));
 }
 
+#[track_caller]
 fn kept<T: 'static>() -> T {
-    *KEPT.take().unwrap().downcast().unwrap()
+    posing_as!("kept", *KEPT.take().unwrap().downcast().unwrap())
 }
 
 #[track_caller]
@@ -113,8 +134,9 @@ fn give_up() {
     panic!("a helper gave up");
 }
 
+#[track_caller]
 fn catching(work: impl Fn()) {
-    _ = panic::catch_unwind(panic::AssertUnwindSafe(work));
+    posing_as!("catching", _ = panic::catch_unwind(panic::AssertUnwindSafe(work)));
 }
 
 #[tile_kernel]
@@ -137,35 +159,5 @@ fn lowering_stays_on_one_thread_and_cannot_be_unwound_in_part() -> Result<(), Er
     let mut y = checked_cpu().zeros([4])?;
     assert_refused(threaded(&mut y), "kernel code was called on the host");
     assert_refused(catches(&mut y, true), "caught outside a branch or loop");
-    Ok(())
-}
-
-#[tile_kernel]
-fn inner(y: Out<i32, S![4]>) {
-    y.store(Tile::iota());
-}
-
-fn launch_inner() {
-    let device = checked_cpu();
-    let mut y = device.zeros([4]).unwrap();
-    inner(&mut y).launch(&device).unwrap();
-    assert_eq!(y.to_vec().unwrap(), [0, 1, 2, 3]);
-}
-
-#[tile_kernel]
-fn outer(y: Out<i32, S![4]>, on: bool) {
-    let before = y.load();
-    if on {
-        launch_inner();
-        y.store(before + 5);
-    }
-}
-
-#[test]
-fn one_kernel_can_be_lowered_in_the_middle_of_another() -> Result<(), Error> {
-    let device = checked_cpu();
-    let mut y = device.full([4], 1)?;
-    outer(&mut y, true).launch(&device)?;
-    assert_eq!(y.to_vec()?, [6; 4]);
     Ok(())
 }

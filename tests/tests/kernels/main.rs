@@ -2,6 +2,8 @@
 
 mod cases;
 mod escapes;
+mod hidden_methods;
+mod host_state;
 mod items;
 mod launch;
 mod library;
@@ -14,3 +16,4 @@ mod ops;
 mod oracle;
 mod passes;
 mod toolchains;
+mod views;

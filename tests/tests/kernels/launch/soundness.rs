@@ -4,7 +4,8 @@ use super::{
     add, increment, iota, refused,
     rig::{self, on_both_drivers},
 };
-use cutile_runtime::prelude::*;
+use crate::escapes::posing_as;
+use cutile_runtime::{AsTensorMut, ViewMut, prelude::*};
 use std::{cell::Cell, mem, panic, sync::Barrier, thread};
 use tests::on_both_devices;
 
@@ -12,12 +13,14 @@ type Kept = Tile<i32, S![4]>;
 
 thread_local!(static KEPT: Cell<Option<Kept>> = const { Cell::new(None) });
 
+#[track_caller]
 fn keep(tile: Kept) {
-    KEPT.set(Some(tile));
+    posing_as!("keep", KEPT.set(Some(tile)));
 }
 
+#[track_caller]
 fn kept() -> Kept {
-    KEPT.get().unwrap()
+    posing_as!("kept", KEPT.get().unwrap())
 }
 
 fn give_up(_: Kept) -> Kept {
@@ -45,9 +48,17 @@ fn a_tile_is_of_no_use_past_its_kernel() -> Result<(), Error> {
     let mut x = device.full([4], 1)?;
     keeps(&mut x).launch(&device)?;
     refused(uses_what_was_kept(&mut x).launch(&device), &["used outside the kernel", file!()]);
-    assert!(panic::catch_unwind(|| kept() + kept()).is_err());
+    let tile = KEPT.get().unwrap();
+    assert!(panic::catch_unwind(|| tile + tile).is_err());
     assert_eq!(x.to_vec()?, [1; 4]);
     Ok(())
+}
+
+/// An owned tensor over the memory of `view`, which safe code can get by trading handles.
+fn past_its_borrow<const R: usize>(mut view: ViewMut<'_, i32, R>) -> Result<Tensor<i32, R>, Error> {
+    let mut owned = view.device().zeros([0; R])?;
+    mem::swap(view.as_tensor_mut(), owned.as_tensor_mut());
+    Ok(owned)
 }
 
 on_both_devices! {
@@ -66,8 +77,8 @@ on_both_devices! {
         add(&mut top, &bottom, &bottom).launch(device)?;
         let expected = Vec::from_iter((32..64).map(|x| 2 * x).chain(32..64));
 
-        // This keeps a view past its borrow. The shapes are those that passed above.
-        let mut middle = mem::replace(&mut *whole.slice_mut((2..6, ..))?, device.zeros([0, 0])?);
+        // The shapes are those that passed above.
+        let mut middle = past_its_borrow(whole.slice_mut((2..6, ..))?)?;
         let (x, y) = (iota(device, [4, 8])?, whole.slice((4.., ..))?);
         refused(add(&mut middle, &x, &y).launch(device), &["cannot write `z`", "memory with `y`"]);
         assert_eq!(whole.to_vec()?, expected);
@@ -79,7 +90,7 @@ on_both_drivers! {
         rig::in_a_child(!real, |_| {
             let device = Device::cuda(0)?;
             let mut x = device.zeros::<i32, 1>([1 << 22])?;
-            let mut alias = mem::replace(&mut *x.view_mut(), device.zeros([0])?);
+            let mut alias = past_its_borrow(x.view_mut())?;
             let (streams, together) = ([device.new_stream()?, device.new_stream()?], Barrier::new(2));
             let mut values = vec![0; x.len()];
             for round in 0..8 {

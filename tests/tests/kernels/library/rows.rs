@@ -105,11 +105,11 @@ fn movers<T: Real>(device: &Device, shape @ [count, columns]: [usize; 2]) -> Res
         (input::<T, 2>(device, shape, 7)?, input::<T, 2>(device, shape, 8)?);
     let (mut y, pairs, line) =
         (device.full(shape, T::NAN)?, || left.iter().zip(&right), [count * columns]);
-    kernels::add(device, &mut *y.reshape_mut(line)?, &*a.reshape(line)?, &*b.reshape(line)?)?;
+    kernels::add(device, &mut y.reshape_mut(line)?, &*a.reshape(line)?, &*b.reshape(line)?)?;
     expect(&y, pairs().map(|(a, b)| a + b))?;
     kernels::map(
         device,
-        &mut *y.reshape_mut(line)?,
+        &mut y.reshape_mut(line)?,
         &*a.reshape(line)?,
         tile_closure!(|x| x * x + 1.0),
     )?;

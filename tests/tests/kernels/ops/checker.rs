@@ -272,7 +272,7 @@ fn safe_accesses(out: Out<i32, S![4]>, x: &mut Tensor<i32, 1>, count: Atomic<i32
 fn safe_kernels_are_spared_the_race_check() {
     use __private::{Source, TensorKind};
     static SOURCE: Source =
-        Source { name: "safe", file: file!(), directory: "", line: 1, column: 1 };
+        Source { name: "safe", file: file!(), directory: "", line: 1, column: 1, lines: None };
     let lowered = __private::lower(&SOURCE, |signature| {
         let (out, x) = (Out::declare(signature, "out"), InOut::declare(signature, "x"));
         let count = Atomic::declare(signature, "count");

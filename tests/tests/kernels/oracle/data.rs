@@ -89,6 +89,9 @@ bodies! {
     fn generic_struct(a: u8) -> (u8, u8) { let mut b = Both { left: a, right: 1 }; while b.left > b.right { b.left /= 2; b.right += 1; } (b.left, b.right) }
     fn traits(a: i32, b: i32) -> i32 { total(&V::new(a, b), &b) + total(&a, &V::new(b, 2)) }
     fn array_of_structs(i: usize, a: i32) -> (i32, i32) { let mut v = [V::new(1, 2), V::new(a, 4)]; v[i % 2] += V::new(a, 1); v[i / 2 % 2].pair() }
+    fn compound_assignment_to_a_struct_finds_its_place_first(a: i32) -> (i32, i32) { let (mut v, mut i) = ([V::new(1, 2); 2], 0); v[i] += { i += 1; V::new(a, 1) }; (v[0].x, v[1].x) }
+    fn compound_assignment_to_a_number_takes_its_value_first(a: i32) -> [i32; 2] { let (mut v, mut i) = ([1, 2], 0); v[i] += { i += 1; a }; v }
+    fn compound_assignment_with_calls_on_both_sides(a: u32) -> (i32, i32) { let (mut v, mut g) = ([V::new(1, 2); 2], Lcg(a)); v[g.next() as usize % 2] += V::new(g.next() as i32, 1); (v[0].x, v[1].x) }
     fn methods_on_mutable_items(a: i32) -> (i32, i32) { let mut v = [V::new(a, 2), V::new(5, a)]; for p in &mut v { if a > 0 { p.order(); } } (v[0].x, v[1].x) }
     fn reference_to_a_field(a: i32) -> (i32, i32) { let mut p = V::new(a, 2); for i in 0..3 { let y = &mut p.y; if a > i { *y *= 3; } } p.pair() }
     fn mutable_alias_of_a_struct(a: i32) -> (i32, i32) { let mut p = V::new(a, 2); let q = p.bump(1); if a > 0 { q.y = 7; } p.pair() }

@@ -1,0 +1,106 @@
+//! Methods that a kernel's numbers have and Rust's lack, such as `rsqrt`.
+//!
+//! They are inherent, so they win over a trait's method of the same name, which plain Rust would call.
+//! Such a method in a `#[tile_fn] impl` is refused here. One that a plain `impl` gives the host's
+//! number is refused where a kernel calls it, with the help of [`probes`].
+
+use crate::types::{self, Types};
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{quote, quote_spanned};
+use syn::{Error, GenericArgument, ImplItem, ItemImpl};
+
+const FLOATS: &str = "f16 bf16 f32 f64";
+const HALVES: &str = "f16 bf16";
+const SMALL_FLOATS: &str = "tf32 f8e4m3 f8e5m2 f8e8m0 f4e2m1";
+const SIGNED: &str = "i8 i16 i32 i64 isize";
+const UNSIGNED: &str = "u8 u16 u32 u64 usize";
+
+/// Groups of methods, each with the host types that lack them although a kernel's have them.
+const LACKING: &[(&str, &[&str])] = &[
+    ("bitcast cast", &[FLOATS, SMALL_FLOATS, SIGNED, UNSIGNED, "bool"]),
+    ("select", &["bool"]),
+    ("cast_with", &[FLOATS, SMALL_FLOATS]),
+    ("from_f32 to_f32", &["f32 f64"]),
+    (
+        "add_with div_with erf erfc exp2_with exp_with max_with min_with mul_add_with mul_with \
+         rsqrt rsqrt_with sqrt_with sub_with tanh_with",
+        &[FLOATS],
+    ),
+    (
+        "abs atan2 ceil cos cosh div_euclid exp exp2 floor fract ln log10 log2 mul_add powf powi \
+         recip rem_euclid round round_ties_even sin sinh sqrt tan tanh trunc",
+        &[HALVES],
+    ),
+    ("assume_multiple_of mul_high", &[SIGNED, UNSIGNED]),
+    ("div_ceil is_multiple_of is_power_of_two next_multiple_of next_power_of_two", &[SIGNED]),
+    ("is_negative is_positive unsigned_abs wrapping_abs", &[UNSIGNED]),
+];
+
+/// The host types that lack `method`, where a kernel's have it.
+fn lacking(method: &Ident) -> impl Iterator<Item = &'static str> {
+    let method = method.to_string();
+    let group = LACKING.iter().find(|(methods, _)| methods.split(' ').any(|name| name == method));
+    group.into_iter().flat_map(|(_, types)| *types).flat_map(|types| types.split(' '))
+}
+
+/// The errors for the methods of a trait's `impl` that ours would hide.
+pub(crate) fn refuse_in(types: &Types<'_>, item: &ItemImpl) -> TokenStream {
+    let Some(number) = number_of(item).filter(|_| item.trait_.is_some()) else { return quote!() };
+    let is_parameter = item.generics.type_params().any(|param| param.ident == *number);
+    if !types.is_element(number) && !is_parameter {
+        return quote!();
+    }
+    let methods = item.items.iter().filter_map(|member| match member {
+        ImplItem::Fn(function) => Some(&function.sig.ident),
+        _ => None,
+    });
+    let is_hidden = |method: &&Ident| lacking(method).any(|ty| is_parameter || number == ty);
+    let refuse = |method: &Ident| {
+        let message = format!(
+            "a kernel's numbers have a method `{method}`, which would run in place of this one: give yours another name"
+        );
+        Error::new(method.span(), message).into_compile_error()
+    };
+    methods.filter(is_hidden).map(refuse).collect()
+}
+
+/// The name of the type that an `impl` is for, with any `Scalar<..>` taken off.
+fn number_of(item: &ItemImpl) -> Option<&Ident> {
+    let last = types::last_segment(&item.self_ty)?;
+    match types::arguments(last)[..] {
+        [GenericArgument::Type(number)] if last.ident == "Scalar" => types::as_ident(number),
+        _ => types::as_ident(&item.self_ty),
+    }
+}
+
+/// For a call of a method that some host types lack: an array that names each of those to which a
+/// trait in scope gives it. `control/hidden.rs` in `cutile-lang` explains how, and has a last
+/// resort for each of these methods.
+pub(crate) fn probes(types: &Types<'_>, call: &syn::ExprMethodCall) -> Option<TokenStream> {
+    let method = &call.method;
+    // Without their type arguments, the user's methods of these names could not be called either.
+    let needs_types = method.to_string().contains("cast");
+    if needs_types || call.turbofish.is_some() || lacking(method).next().is_none() {
+        return None;
+    }
+    let span = method.span();
+    let root = types.runtime.root(Span::call_site());
+    let private = types.runtime.private(Span::call_site());
+    let last_resort = ["Takes0", "Takes1", "Takes2", "Takes3"].get(call.args.len())?;
+    let last_resort = Ident::new(last_resort, Span::call_site());
+    let arguments: Vec<_> = call.args.iter().map(|_| quote!(loop {})).collect();
+    let host_type = |name: &str| {
+        let ty = Ident::new(name, Span::call_site());
+        if name.ends_with("f16") { quote!(#root::#ty) } else { quote!(::core::primitive::#ty) }
+    };
+    let probes = lacking(method)
+        .map(host_type)
+        .map(|ty| quote!(#private::has_method(|mut number: #ty| number.#method(#(#arguments),*))));
+    Some(quote_spanned! {span=> {
+        #[allow(unused_imports)]
+        use #private::#last_resort as _;
+        #[allow(unused_mut, unstable_name_collisions)]
+        let hiding = [#(#probes),*];
+        hiding
+    }})
+}
