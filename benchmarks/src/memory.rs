@@ -23,6 +23,8 @@ pub fn workloads() -> Vec<Workload> {
         workload("silu_mul bf16 32768x4096", silu_mul),
         workload("softmax bf16 4096x50257", |bench, name| softmax(bench, name, [4096, 50257])),
         workload("plain softmax f32 32768x4096", plain_softmax),
+        workload("gather f32 2^26", gather::<true>),
+        workload("gather_or f32 2^26", gather::<false>),
     ]
 }
 
@@ -91,6 +93,22 @@ fn plain_softmax(bench: &mut Bench, name: &str) -> Outcome {
     let run =
         |device: &Device, y: &mut Tensor<f32, 2>| plain::softmax::<1, 4096>(y, &x).launch(device);
     measure(bench, name, (ROWS, 2), run, |i| Ok(check::softmax(&row(&x, i)?)))
+}
+
+/// Looks up scattered positions in a table that fits the cache, where a check shows the most.
+fn gather<const CHECKED: bool>(bench: &mut Bench, name: &str) -> Outcome {
+    const TABLE: usize = 1 << 12;
+    let shape = [1 << 13; 2];
+    let position = |at: usize| (at.wrapping_mul(0x9e37_79b9) >> 16) % TABLE;
+    let positions = Vec::from_iter((0..shape[0] * shape[1]).map(|at| position(at) as i32));
+    let positions = bench.device.tensor(shape, &positions)?;
+    let table = bench.random::<f32, 1>([TABLE])?;
+    let values = all(&table)?;
+    let run = |device: &Device, y: &mut Tensor<f32, 2>| {
+        plain::gather::<CHECKED>(y, &table, &positions).launch(device)
+    };
+    let expected = |i| Ok((0..shape[1]).map(|j| values[position(i * shape[1] + j)]).collect());
+    measure(bench, name, (shape, 2), run, expected)
 }
 
 fn rms_norm(bench: &mut Bench, name: &str) -> Outcome {

@@ -10,6 +10,16 @@ pub fn softmax<const R: usize, const N: usize>(y: Out<f32, S![R, N]>, x: &Tensor
     y.store(e / e.sum::<1>());
 }
 
+#[tile_kernel]
+pub fn gather<const CHECKED: bool>(
+    y: Out<f32, S![1, 1024]>,
+    table: &Tensor<f32, 1>,
+    positions: &Tensor<i32, 2>,
+) {
+    let index = [positions.load_like(&y)];
+    y.store(if CHECKED { table.gather(index) } else { table.gather_or(index, true, 0.0) });
+}
+
 #[tile_fn]
 fn load<S: Shape, const CHECKED: bool>(
     tiles: Tiles<bf16, S>,

@@ -178,6 +178,13 @@ pub struct Notes {
     pub covers: bool,
     /// This integer op is meant to wrap, so the CPU's overflow check passes over it.
     pub wraps: bool,
+    /// The user did not ask for the padding of this load, so no fold may count it.
+    pub unasked_padding: bool,
+    /// This `assert` does not apply to padded lanes. Or this `select` on such an `assert`'s
+    /// condition gives its last operand to the padded lanes that fail it, and goes if none can.
+    pub spares_padding: bool,
+    /// This `reduce` picks lanes out, or is of a mask, so padded lanes take part in it.
+    pub moves_lanes: bool,
     /// The number of an `assert` that a launch may prove from its arguments.
     pub check: Option<u32>,
     /// The number of a `break` or `continue` whose operands the front end has yet to fill in.

@@ -57,7 +57,10 @@ pub(crate) struct Keys<T: Float + Mma, const N: usize, const D: usize> {
 #[tile_fn]
 impl<T: Float + Mma, const N: usize, const D: usize> Keys<T, N, D> {
     pub(crate) fn new(k: &Tensor<T, 4>, v: &Tensor<T, 4>, head: [usize; 2], len: usize) -> Self {
-        Self { keys: k.transpose().tiles().latency(2), values: v.tiles().latency(4), head, len }
+        // The kernels mask by `len`, which covers the padding, so it needs no mask of its own.
+        let keys = k.transpose().tiles().pad(Padding::Zero).latency(2);
+        let values = v.tiles().pad(Padding::Zero).latency(4);
+        Self { keys, values, head, len }
     }
 
     pub(crate) fn scores<const M: usize>(

@@ -89,6 +89,7 @@ fn merge_kernel<T: Float, const D: usize>(
         pairs.pad(Padding::Zero).load([batch, head, 0, i, 1]).reshape::<S![MAX_SPLITS, 1]>();
     let means = means
         .tiles::<S![1, 1, MAX_SPLITS, 1, D]>()
+        .pad(Padding::Zero)
         .load([batch, head, 0, i, 0])
         .reshape::<S![MAX_SPLITS, D]>();
     let weights =

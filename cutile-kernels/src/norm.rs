@@ -125,7 +125,10 @@ fn layer_norm_kernel<T: Float, const R: usize, const N: usize>(
     bias: &Tensor<T, 1>,
     epsilon: f32,
 ) {
-    let (rows, [i, _], columns) = (x.tiles::<S![R, N]>(), y.index(), y.shape()[1]);
+    // `inside` masks the padding, so it needs no mask of its own.
+    let rows = x.tiles::<S![R, N]>().pad(Padding::Zero);
+    let [i, _] = y.index();
+    let columns = y.shape()[1];
     if columns > 0 {
         // Rows are measured from their first element. A mean that is far from zero would be rounded by
         // more than a small variance can bear.

@@ -57,7 +57,9 @@ fn of_row<T: Float, const FLAT: bool>(
     i: usize,
 ) -> [Tile<f32, S![1, 1]>; 2] {
     if FLAT {
-        let (line, width) = (elements.tiles::<S![WIDE_TILE]>(), x.shape()[1]);
+        // The mask of the row covers the padding too.
+        let line = elements.tiles::<S![WIDE_TILE]>().pad(Padding::Zero);
+        let width = x.shape()[1];
         let start = i * width;
         let tiles = [start / WIDE_TILE, (start + width).div_ceil(WIDE_TILE).min(line.count(0))];
         peak_and_total::<LOADS, { VECTOR * THREADS }>(tiles, |k| {

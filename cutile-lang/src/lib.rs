@@ -26,7 +26,7 @@ pub use error::{LowerError, LowerErrorKind};
 pub use half::{bf16, f16};
 pub use memory::{
     Atomic, AtomicBits, AtomicNumber, AtomicWord, Band, Dealt, In, InOut, Ordering, Out, Padding,
-    Ptr, Scope, Tiles,
+    Positions, Ptr, Scope, Tiles,
     order::{block_index, grid_shape},
 };
 pub use ops::{Mma, Mode, ScaledMma};

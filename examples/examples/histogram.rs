@@ -7,10 +7,10 @@ const TILE: usize = 1024;
 /// Every block may update an `Atomic` output anywhere, so it does not decide the grid.
 #[tile_kernel]
 pub(crate) fn histogram(counts: Atomic<u32, 1>, text: &Tensor<u8, 1>) {
-    let ([block, _, _], tiles) = (block_index(), text.tiles::<S![TILE]>());
-    let bytes = tiles.load([block]).cast::<i32>();
-    // A lane that names no element does nothing, so -1 drops the padding of the last tile.
-    counts.fetch_add([tiles.mask([block]).select(bytes, -1)], 1);
+    let [block, _, _] = block_index();
+    let bytes = text.tiles::<S![TILE]>().load([block]);
+    // The lanes of the last tile that lie past the end of the text count nothing.
+    counts.fetch_add([bytes], 1);
 }
 
 fn main() -> Result<(), Error> {

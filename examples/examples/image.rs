@@ -28,11 +28,13 @@ pub(crate) fn mandelbrot(image: Out<u8, S![SIDE, SIDE]>, zoom: f32) {
     image.store(steps);
 }
 
-/// The Sobel filter. A gather reads zero where its index lies outside the image.
+/// The Sobel filter. Pixels outside the image count as black.
 #[tile_kernel]
 pub(crate) fn sobel(edges: Out<u8, S![SIDE, SIDE]>, image: &Tensor<u8, 2>) {
     let [rows, columns] = pixels(edges.index());
-    let at = |down: i32, right: i32| image.gather([rows + down, columns + right]).cast::<i32>();
+    let at = |down: i32, right: i32| {
+        image.gather_or([rows + down, columns + right], true, 0).cast::<i32>()
+    };
     let across = at(-1, 1) + 2 * at(0, 1) + at(1, 1) - at(-1, -1) - 2 * at(0, -1) - at(1, -1);
     let down = at(1, -1) + 2 * at(1, 0) + at(1, 1) - at(-1, -1) - 2 * at(-1, 0) - at(-1, 1);
     edges.store(((across.abs() + down.abs()) * 8).minimum(255).cast());

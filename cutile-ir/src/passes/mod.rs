@@ -10,6 +10,7 @@ mod defaults;
 mod fuse;
 mod interior;
 mod narrow;
+mod padding;
 pub mod record;
 mod recover;
 mod tokens;
@@ -46,6 +47,9 @@ pub const PREPARE: &[Pass] =
 /// The passes of [`specialize`], in order.
 pub const SPECIALIZE: &[Pass] = &[
     Pass::for_one_launch("arguments", arguments::assume),
+    // These two know whole tiles from the arguments, and equal extents from checks that are proven.
+    Pass::for_one_launch("padding-in-checks", padding::spare_checks),
+    Pass::for_any_launch("padding-in-folds", padding::mask_folds),
     Pass::for_one_launch("launch-checks", checks::remove_proven),
     Pass::for_any_launch("hoist-checks", checks::hoist),
     // Before tokens, which would keep dead loads alive, and before fusing, which counts uses.

@@ -151,12 +151,25 @@ impl Display for EntryHints {
 
 impl Display for Notes {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Self { space, fresh_space, covers, wraps, check, jump } = *self;
+        let Self {
+            space,
+            fresh_space,
+            covers,
+            wraps,
+            unasked_padding,
+            spares_padding,
+            moves_lanes,
+            check,
+            jump,
+        } = *self;
         let items = [
             space.map(|n| format!("space = {n}")),
             fresh_space.map(|n| format!("fresh_space = {n}")),
             covers.then(|| "covers".into()),
             wraps.then(|| "wraps".into()),
+            unasked_padding.then(|| "unasked_padding".into()),
+            spares_padding.then(|| "spares_padding".into()),
+            moves_lanes.then(|| "moves_lanes".into()),
             check.map(|n| format!("check = {n}")),
             jump.map(|n| format!("jump = {n}")),
         ];

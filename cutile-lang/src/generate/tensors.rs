@@ -113,6 +113,7 @@ impl Generator<'_> {
         let handle = self.t.before_body(|t| self.signature.tensor(t, "x", element, rank, role));
         let mut window = self.t.with_window(handle, Window::new(0, rank), |_, window| window);
         window.axes = axes;
+        window.is_padding_meant = true;
         window.hints.allow_tma = self.weighted(&[(10, None), (1, Some(true)), (1, Some(false))]);
         window.hints.latency = self.one_in(10).then(|| self.random.u32(1..=10));
         window

@@ -1,6 +1,6 @@
 //! Whole-tile loads and stores through views, and the checks on their indices.
 
-use super::{Place, Window, padding::Origin};
+use super::{Place, Window};
 use crate::trace::{Binary, Dims, Tracer, Ty, Val};
 use cutile_ir::{
     AccessHints, Attrs, Inst, Notes, Opcode, Padding, Payload, Predicate, Shape, Type, Value,
@@ -15,6 +15,13 @@ impl Window {
         let payload = if hinted { Payload::Hints(vec![self.hints]) } else { Payload::None };
         let notes = Notes { space: Some(self.space), ..Notes::default() };
         Attrs { notes, payload, ..Attrs::default() }
+    }
+
+    /// The attributes of a load of a tile.
+    pub(super) fn load_attrs(&self) -> Attrs {
+        let mut attrs = self.attrs();
+        attrs.notes.unasked_padding = !self.is_padding_meant;
+        attrs
     }
 }
 
@@ -127,14 +134,7 @@ impl Tracer {
             Some(operands) => (Opcode::LoadView, operands),
             None => (Opcode::LoadPtr, Values::from_slice(&[self.base(&place.window)])),
         };
-        let tile = self.read(self.inst(op, &operands, place.window.attrs()), ty);
-        self.padded(tile, place)
-    }
-
-    /// Notes that `loaded` is padded as `place` is.
-    pub(super) fn padded(&mut self, loaded: Val, place: Place) -> Val {
-        self.memory.padding.begin(loaded, Origin::Tile(place));
-        loaded
+        self.read(self.inst(op, &operands, place.window.load_attrs()), ty)
     }
 
     /// Stores to a tile that [`check_place`](Self::check_place), or the grid, has shown to exist.

@@ -1,10 +1,10 @@
 //! A tensor that all blocks update at once.
 
-use super::{Place, Window, handle_type, input::extent};
+use super::{Place, Positions, Window, handle_type, input::extent};
 use crate::{
     Element, Fits, Integer, Like, LowerErrorKind, Number, Rank, Scalar, Tile, Value, bf16, f16,
     ops::rearrange::vals,
-    trace::{Tracer, Ty, Val, trace},
+    trace::{Binary, Dims, Tracer, Ty, Val, trace},
     value::apply,
 };
 use cutile_ir::{AtomicMode, Attrs, MemoryOrder, MemoryScope, Opcode, Type};
@@ -12,8 +12,9 @@ use cutile_ir::{AtomicMode, Attrs, MemoryOrder, MemoryScope, Opcode, Type};
 handle_type! {
     /// An output that every block may update, one element at a time, atomically.
     ///
-    /// An index is one integer, or one tile of them, for each axis. Lanes that name no element do
-    /// nothing, and read as zero. Accesses are relaxed unless [`ordering`](Self::ordering) says otherwise.
+    /// An index has an integer or a tile of them for each axis: see [`Positions`]. The kernel stops if
+    /// a lane names no element, unless the access is [`masked`](Self::masked). A lane whose position or
+    /// value is padding does nothing. Accesses are relaxed unless [`ordering`](Self::ordering) says otherwise.
     ///
     #[doc = include_str!("../../docs/atomic.md")]
     Atomic[T, const R: usize][T, R] T
@@ -77,11 +78,11 @@ macro_rules! updates {
     ($($name:ident $bound:ident $mode:expr, $doc:literal;)*) => {$(
         #[doc = concat!($doc, " Gives the values from before.")]
         #[track_caller]
-        pub fn $name<I: Value<Element: Integer>>(self, index: [I; R], value: impl Fits<I, Element = T>) -> Like<I, T>
+        pub fn $name<P: Positions<R>>(self, index: P, value: impl Fits<P::Lanes, Element = T>) -> Like<P::Lanes, T>
         where
             T: $bound,
         {
-            self.access(index, |t, window, pointers, mask| {
+            self.access(index, &[value.val()], |t, window, pointers, mask| {
                 let attrs = Attrs { mode: Some($mode), ..attrs(window) };
                 let inst = t.masked(Opcode::AtomicRmw, &[pointers, value.val()], mask, attrs);
                 t.read(inst, pointers.ty.pointee())
@@ -107,6 +108,20 @@ impl<T: AtomicNumber, const R: usize> Atomic<T, R> {
             Ordering::AcqRel => MemoryOrder::AcqRel,
         };
         Self::new(trace(|t| t.change_window(self.handle, |_, window| window.atomic.0 = order)))
+    }
+
+    /// The same tensor, where lanes do nothing and read as zero if `mask` does not hold for them,
+    /// or if they name no element. The mask must broadcast to the shape of each access.
+    #[track_caller]
+    pub fn masked(self, mask: impl Value<Element = bool>) -> Self {
+        Self::new(trace(|t| {
+            t.change_window(self.handle, |t, window| {
+                let earlier = window.mask.unwrap_or(Ty::BOOL.int(1));
+                let both = earlier.ty.dims.common(&mask.val().ty.dims);
+                let [earlier, mask] = [earlier, mask.val()].map(|mask| stretch(t, mask, both));
+                window.mask = Some(t.binary(Binary::And, earlier, mask));
+            })
+        }))
     }
 
     /// The same tensor, accessed within this scope.
@@ -138,16 +153,16 @@ impl<T: AtomicNumber, const R: usize> Atomic<T, R> {
 
     /// Stores `new` where the element has the bits of `current`. Gives the values from before.
     #[track_caller]
-    pub fn compare_and_swap<I: Value<Element: Integer>>(
+    pub fn compare_and_swap<P: Positions<R>>(
         self,
-        index: [I; R],
-        current: impl Fits<I, Element = T>,
-        new: impl Fits<I, Element = T>,
-    ) -> Like<I, T>
+        index: P,
+        current: impl Fits<P::Lanes, Element = T>,
+        new: impl Fits<P::Lanes, Element = T>,
+    ) -> Like<P::Lanes, T>
     where
         T: AtomicWord,
     {
-        self.access(index, |t, window, pointers, mask| {
+        self.access(index, &[current.val(), new.val()], |t, window, pointers, mask| {
             let inst = t.masked(
                 Opcode::AtomicCas,
                 &[pointers, current.val(), new.val()],
@@ -160,20 +175,16 @@ impl<T: AtomicNumber, const R: usize> Atomic<T, R> {
 
     /// Reads the elements.
     #[track_caller]
-    pub fn load<I: Value<Element: Integer>>(self, index: [I; R]) -> Like<I, T> {
-        self.access(index, |t, window, pointers, mask| {
-            t.load_padded_lanes(pointers, mask, half(window, MemoryOrder::Acquire))
+    pub fn load<P: Positions<R>>(self, index: P) -> Like<P::Lanes, T> {
+        self.access(index, &[], |t, window, pointers, mask| {
+            t.load_lanes_or_zero(pointers, mask, half(window, MemoryOrder::Acquire))
         })
     }
 
     /// Writes the elements.
     #[track_caller]
-    pub fn store<I: Value<Element: Integer>>(
-        self,
-        index: [I; R],
-        value: impl Fits<I, Element = T>,
-    ) {
-        self.access(index, |t, window, pointers, mask| {
+    pub fn store<P: Positions<R>>(self, index: P, value: impl Fits<P::Lanes, Element = T>) {
+        self.access(index, &[value.val()], |t, window, pointers, mask| {
             t.store_lanes(pointers, value.val(), mask, half(window, MemoryOrder::Release));
             pointers.ty.pointee().int(0)
         });
@@ -201,27 +212,57 @@ impl<T: AtomicNumber, const R: usize> Atomic<T, R> {
                 };
                 let place = Place { window, tile: S::DIMS, index: vals(index) };
                 t.check_place(&place);
+                let chosen = stretch(t, place.window.mask.unwrap_or(Ty::BOOL.int(1)), S::DIMS);
+                let addend = t.select(chosen, tile.val(), tile.val().ty.int(0));
                 let mut operands = t.view_operands(&place, None).unwrap_or_default();
-                operands.push(t.value(tile.val()));
+                operands.push(t.value(addend));
                 t.push(t.inst(Opcode::AtomicView, &operands, attrs), [Type::Token]);
             });
         });
     }
 
     #[track_caller]
-    fn access<I: Value>(
+    fn access<P: Positions<R>>(
         self,
-        index: [I; R],
+        index: P,
+        operands: &[Val],
         emit: impl FnOnce(&mut Tracer, &Window, Val, Val) -> Val,
-    ) -> Like<I, T> {
+    ) -> Like<P::Lanes, T> {
         apply(|t| {
             t.through(self.handle, |t, window| {
-                let (pointers, mask) =
-                    t.addresses(&window, &vals(index), Ty::BOOL.shaped(I::TY.dims).int(1));
+                let index = index.along_axes();
+                let mask = stretch(t, window.mask.unwrap_or(Ty::BOOL.int(1)), P::Lanes::TY.dims);
+                if window.mask.is_none() {
+                    check_positions(t, &window, &index, operands);
+                }
+                let (pointers, mask) = t.addresses(&window, &index, mask);
                 let found = emit(t, &window, pointers, mask);
                 t.select(mask, found, found.ty.int(0))
             })
         })
+    }
+}
+
+/// `mask` in the shape `dims`, which its type does not show that it broadcasts to.
+fn stretch(t: &mut Tracer, mask: Val, dims: Dims) -> Val {
+    let fits = mask.ty.dims.len() <= dims.len()
+        && mask.ty.dims.iter().rev().zip(dims.iter().rev()).all(|(own, to)| own == to || *own == 1);
+    let rule = "the mask of an atomic must broadcast to the shape of its positions";
+    t.require_shape(fits, "broadcast", mask.ty.dims, dims, rule);
+    if fits { t.broadcast(mask, dims) } else { Ty::BOOL.shaped(dims).unset() }
+}
+
+/// Stops the kernel if a lane names no element, unless its position or an operand is padding.
+fn check_positions(t: &mut Tracer, window: &Window, index: &[Val], operands: &[Val]) {
+    for (axis, &index) in index.iter().enumerate() {
+        let inside = t.is_inside(window, axis, index);
+        let inside = operands.iter().fold(inside, |inside, &operand| t.padded_as(operand, inside));
+        t.check_positions(
+            window,
+            axis,
+            inside,
+            "an atomic that is `masked(..)` leaves out such lanes",
+        );
     }
 }
 

@@ -1,7 +1,7 @@
 //! Lane-by-lane access through tiles of pointers.
 
-use super::{Window, padding::Origin};
-use crate::trace::{Binary, Tracer, Ty, Val};
+use super::Window;
+use crate::trace::{Binary, Dims, Tracer, Ty, Val};
 use cutile_ir::{Attrs, Inst, Opcode, Payload, Predicate, Type};
 
 impl Tracer {
@@ -9,6 +9,38 @@ impl Tracer {
     pub(super) fn offset(&mut self, pointers: Val, distance: Val) -> Val {
         let distance = if distance.ty.signed { distance } else { self.cast(distance, Ty::I64) };
         self.map(Opcode::Offset, [pointers, distance], Attrs::default())
+    }
+
+    /// Whether the tensor has the positions `index` along `axis`.
+    pub(super) fn is_inside(&mut self, window: &Window, axis: usize, index: Val) -> Val {
+        // A negative index becomes a huge one.
+        let index = self.cast(index, Ty::USIZE);
+        self.compare(Predicate::Lt, index, self.extent(window, axis))
+    }
+
+    /// Stops the kernel unless each lane of `inside` holds or is padding.
+    pub(super) fn check_positions(
+        &mut self,
+        window: &Window,
+        axis: usize,
+        inside: Val,
+        remedy: &str,
+    ) {
+        let name = self.memory.tensors[window.tensor].name;
+        let message = format!("index out of bounds along axis {axis} of `{name}`: {remedy}");
+        self.check_data(inside, &message);
+    }
+
+    /// Loads a tile of `dims`, and stops the kernel if the tensor lacks an element that `index` names.
+    pub(super) fn gather(&mut self, window: &Window, index: &[Val], dims: Dims) -> Val {
+        let inside: Vec<Val> =
+            (0..index.len()).map(|axis| self.is_inside(window, axis, index[axis])).collect();
+        for (axis, &inside) in inside.iter().enumerate() {
+            self.check_positions(window, axis, inside, "`gather_or` gives a value for such lanes");
+        }
+        let (pointers, mask) = self.addresses(window, index, Ty::BOOL.shaped(dims).int(1));
+        let found = self.load_lanes_or_zero(pointers, mask, window.attrs());
+        inside.into_iter().fold(found, |found, inside| self.checked_by(inside, found, found))
     }
 
     /// The addresses of the elements that `index` names, and which of them the tensor has.
@@ -20,9 +52,8 @@ impl Tracer {
     ) -> (Val, Val) {
         let mut distance = Ty::USIZE.int(0);
         for (axis, &index) in index.iter().enumerate() {
-            // A negative index becomes a huge one, and is masked with those past the end.
             let index = self.cast(index, Ty::USIZE);
-            let inside = self.compare(Predicate::Lt, index, self.extent(window, axis));
+            let inside = self.is_inside(window, axis, index);
             mask = self.binary(Binary::And, mask, inside);
             let stride = self.memory.tensors[window.tensor].strides[window.axes[axis] as usize];
             let along = self.binary(Binary::Mul, index, stride);
@@ -66,18 +97,12 @@ impl Tracer {
             let otherwise = self.broadcast(otherwise, pointers.ty.dims);
             inst.padding = Some(self.value(otherwise));
         }
-        let tile = self.read(inst, pointers.ty.pointee());
-        self.memory.padding.follow_load(mask, otherwise, tile);
-        tile
+        self.read(inst, pointers.ty.pointee())
     }
 
-    /// As [`load_lanes`](Self::load_lanes), where the user gave nothing for the other lanes: they
-    /// are padded with zeros.
-    pub(super) fn load_padded_lanes(&mut self, pointers: Val, mask: Val, attrs: Attrs) -> Val {
-        let zero = pointers.ty.pointee().bits(0);
-        let tile = self.load_lanes(pointers, mask, zero, attrs);
-        self.memory.padding.begin(tile, Origin::Mask(mask));
-        tile
+    /// As [`load_lanes`](Self::load_lanes), with zeros in the other lanes.
+    pub(super) fn load_lanes_or_zero(&mut self, pointers: Val, mask: Val, attrs: Attrs) -> Val {
+        self.load_lanes(pointers, mask, pointers.ty.pointee().bits(0), attrs)
     }
 
     pub(crate) fn store_lanes(&mut self, pointers: Val, tile: Val, mask: Val, attrs: Attrs) {

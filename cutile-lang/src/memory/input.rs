@@ -1,12 +1,15 @@
 //! Whole tensors: inputs, and those that `unsafe` code writes anywhere.
 
-use super::{Out, Place, Ptr, Tiles, Window, access_hints, handle_type};
+use super::{
+    Out, Place, Positions, Ptr, Tiles, Window, access_hints, handle_type, output::granted,
+};
 use crate::{
-    Element, Fits, Integer, Rank, Scalar, Shape, Tile, Value,
+    Element, Fits, Integer, Like, Rank, Scalar, Shape, Tile, Value,
     ops::rearrange::{last_two_swapped, vals},
     trace::{Binary, Dims, Handle, Tracer, Ty, Val, trace},
     value::apply,
 };
+use cutile_ir::Predicate;
 
 handle_type! {
     /// A tensor that a kernel only reads. In a kernel or helper, `&Tensor<T, R>` stands for this.
@@ -72,15 +75,16 @@ macro_rules! readable {
                 if R < 2 { self } else { Self::new(trace(|t| reorder(t, self.handle, &last_two_swapped(R)))) }
             }
 
-            /// The tensor as a grid of tiles. Tiles at its edges are padded with zeros.
+            /// The tensor as a grid of tiles. Tiles at its edges are padded with zeros, which
+            /// no reduction counts.
             pub fn tiles<S: Rank<R>>(self) -> Tiles<T, S> {
                 Tiles::new(self.handle)
             }
 
-            /// The tile that lies where `out`'s does.
+            /// The tile that lies where `out`'s does. The two tensors must have one shape.
             #[track_caller]
             pub fn load_like<U: Element, S: Rank<R>>(self, out: &Out<U, S>) -> Tile<T, S> {
-                self.tiles::<S>().load(out.index())
+                apply(|t| load_like(t, self.handle, out.handle, S::DIMS))
             }
 
             /// One element. The kernel stops if there is none at `index`.
@@ -89,25 +93,25 @@ macro_rules! readable {
                 apply(|t| t.through(self.handle, |t, window| t.load_element(&window, &vals(index))))
             }
 
-            /// The elements that `index` names, with one tile of positions for each axis, all of one
-            /// shape. Lanes that name no element read as zero.
+            /// The elements that `index` names. The kernel stops if a lane names none, unless that
+            /// lane is padding.
             #[track_caller]
-            pub fn gather<I: Integer, S: Shape>(self, index: [Tile<I, S>; R]) -> Tile<T, S> {
-                apply(|t| gather(t, self.handle, &vals(index), Ty::BOOL.shaped(S::DIMS).int(1), None))
+            pub fn gather<P: Positions<R>>(self, index: P) -> Like<P::Lanes, T> {
+                apply(|t| t.through(self.handle, |t, window| t.gather(&window, &index.along_axes(), P::Lanes::TY.dims)))
             }
 
             /// As [`gather`](Self::gather), but lanes that name no element, or where `mask` does not
             /// hold, are not read and give `otherwise`.
             #[track_caller]
-            pub fn gather_or<I: Integer, S: Shape>(
+            pub fn gather_or<P: Positions<R>>(
                 self,
-                index: [Tile<I, S>; R],
-                mask: impl Fits<Tile<T, S>, Element = bool>,
-                otherwise: impl Fits<Tile<T, S>, Element = T>,
-            ) -> Tile<T, S> {
+                index: P,
+                mask: impl Fits<P::Lanes, Element = bool>,
+                otherwise: impl Fits<P::Lanes, Element = T>,
+            ) -> Like<P::Lanes, T> {
                 apply(|t| {
-                    let mask = t.broadcast(mask.val(), S::DIMS);
-                    gather(t, self.handle, &vals(index), mask, Some(otherwise.val()))
+                    let mask = t.broadcast(mask.val(), P::Lanes::TY.dims);
+                    gather_or(t, self.handle, &index.along_axes(), mask, otherwise.val())
                 })
             }
 
@@ -127,13 +131,32 @@ fn reorder(t: &mut Tracer, handle: Handle, order: &[u32]) -> Handle {
     })
 }
 
-fn gather(t: &mut Tracer, handle: Handle, index: &[Val], mask: Val, otherwise: Option<Val>) -> Val {
+fn gather_or(t: &mut Tracer, handle: Handle, index: &[Val], mask: Val, otherwise: Val) -> Val {
     t.through(handle, |t, window| {
         let (pointers, mask) = t.addresses(&window, index, mask);
-        match otherwise {
-            Some(otherwise) => t.load_lanes(pointers, mask, otherwise, window.attrs()),
-            None => t.load_padded_lanes(pointers, mask, window.attrs()),
-        }
+        t.load_lanes(pointers, mask, otherwise, window.attrs())
+    })
+}
+
+/// The tile of `input` that lies where the tile of `output` does.
+fn load_like(t: &mut Tracer, input: Handle, output: Handle, tile: Dims) -> Val {
+    t.through(output, |t, output| {
+        t.through(input, |t, window| {
+            let output = granted(t, output, tile);
+            let [own, other] = [&window, &output.window].map(|it| t.memory.tensors[it.tensor].name);
+            let seen = if window.axes.is_sorted() { "" } else { ", with its axes reordered," };
+            let message = format!(
+                "`load_like` needs `{own}`{seen} to have the shape of `{other}`: pass tensors of one \
+                 shape, or read one of another shape with `.tiles().load(index)`"
+            );
+            // With the shapes equal, the input has every tile that the output has.
+            for axis in 0..tile.len() {
+                let [own, other] = [&window, &output.window].map(|it| t.extent(it, axis));
+                let is_equal = t.compare(Predicate::Eq, own, other);
+                t.check(is_equal, &message);
+            }
+            t.load(Place { window, ..output })
+        })
     })
 }
 

@@ -6,8 +6,8 @@ mod gather;
 mod input;
 pub(crate) mod order;
 pub(crate) mod output;
-mod padding;
 mod pointer;
+mod positions;
 pub(crate) mod rows;
 mod tiles;
 
@@ -15,13 +15,14 @@ pub use atomic::{Atomic, AtomicBits, AtomicNumber, AtomicWord, Ordering, Scope};
 pub use input::{In, InOut};
 pub use output::{Band, Dealt, Out};
 pub use pointer::Ptr;
+pub use positions::Positions;
 pub use tiles::{Padding, Tiles};
 
 use crate::{
     LowerErrorKind,
     trace::{Dims, Handle, Tracer, Ty, Val},
 };
-use cutile_ir::{AccessHints, MemoryOrder, MemoryScope, Opcode, Value};
+use cutile_ir::{AccessHints, MemoryOrder, MemoryScope, Value};
 use rustc_hash::FxHashMap;
 
 /// The space that keeps prints in order. Those of tensors are below it.
@@ -48,10 +49,14 @@ pub(crate) struct Window {
     /// Axis `i` of the window is axis `axes[i]` of the tensor.
     pub(crate) axes: Dims,
     pub(crate) padding: Option<cutile_ir::Padding>,
+    /// Whether the user chose the padding, which then counts in a reduction.
+    pub(crate) is_padding_meant: bool,
     /// How far apart tiles start, where that is not their extent.
     pub(crate) step: Option<Dims>,
     pub(crate) hints: AccessHints,
     atomic: (MemoryOrder, MemoryScope),
+    /// The lanes that take part in an atomic access, if not all do.
+    mask: Option<Val>,
     /// The tile, or the first tile of the band, that an output's block owns.
     pub(crate) index: Vec<Val>,
     grant: output::Grant,
@@ -64,9 +69,11 @@ impl Window {
             space: tensor as u32,
             axes: (0..rank as u32).collect(),
             padding: Some(cutile_ir::Padding::Zero),
+            is_padding_meant: false,
             step: None,
             hints: AccessHints::default(),
             atomic: (MemoryOrder::Relaxed, MemoryScope::Device),
+            mask: None,
             index: Vec::new(),
             grant: output::Grant::Grid,
         }
@@ -87,7 +94,6 @@ pub(crate) struct Memory {
     pub(crate) tensors: Vec<TensorInfo>,
     windows: Vec<Window>,
     numbers: FxHashMap<Window, u32>,
-    pub(crate) padding: padding::PaddedLanes,
     /// How many spaces have been made beyond those of the tensors and of printing.
     extra_spaces: u32,
 }
@@ -96,17 +102,6 @@ impl Memory {
     fn fresh_space(&mut self) -> u32 {
         self.extra_spaces += 1;
         PRINT_SPACE + self.extra_spaces
-    }
-
-    /// Notes that `result` has padded lanes where `op` leaves those of its operands.
-    pub(crate) fn follow_padding(
-        &mut self,
-        op: Opcode,
-        operands: &[Val],
-        result: Value,
-        dims: Dims,
-    ) {
-        self.padding.follow(op, operands, result, dims);
     }
 }
 

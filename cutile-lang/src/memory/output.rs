@@ -1,6 +1,6 @@
 //! Outputs that are shared out among blocks, so that no two write one element.
 
-use super::{Place, Window, access_hints, handle_type, input::extent, order};
+use super::{Padding, Place, Window, access_hints, handle_type, input::extent, order, tiles::pad};
 use crate::{
     Axis, Element, Scalar, Shape, Tile, Value,
     control::{Flow, Iterate, Label, Vars, run_loop},
@@ -50,7 +50,7 @@ pub(super) enum Grant {
 }
 
 /// The tile that `window` was granted.
-fn granted(t: &mut Tracer, window: Window, tile: Dims) -> Place {
+pub(super) fn granted(t: &mut Tracer, window: Window, tile: Dims) -> Place {
     match window.grant {
         Grant::Grid => {}
         Grant::Band(axis) => {
@@ -81,7 +81,13 @@ impl<T: Element, S: Shape> Out<T, S> {
         apply(|t| self.access(t, |t, place| t.lanes_inside(&place)))
     }
 
-    /// What the tile holds now. Lanes outside the tensor read as zero.
+    /// Chooses what lanes outside the tensor read as, as [`Tiles::pad`](crate::Tiles::pad) does.
+    #[track_caller]
+    pub fn pad(self, padding: Padding) -> Self {
+        Self::new(pad::<T>(self.handle, padding))
+    }
+
+    /// What the tile holds now. Lanes outside the tensor are padded with zeros.
     #[track_caller]
     pub fn load(self) -> Tile<T, S> {
         apply(|t| self.access(t, Tracer::load))

@@ -1,10 +1,10 @@
 //! A tensor as a grid of tiles.
 
-use super::{Place, access_hints, handle_type};
+use super::{Place, Window, access_hints, handle_type};
 use crate::{
     Element, LowerErrorKind, Scalar, Shape, Tile, Value,
     ops::rearrange::vals,
-    trace::{Tracer, Ty, Val, trace},
+    trace::{Handle, Tracer, Ty, Val, trace},
     value::apply,
 };
 use cutile_ir::numeric;
@@ -20,7 +20,7 @@ handle_type! {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Padding {
-    /// Zero. This is the default, and the only choice for integers.
+    /// Zero, which is the only choice for integers.
     Zero,
     /// Negative zero.
     NegZero,
@@ -32,26 +32,40 @@ pub enum Padding {
     NegInf,
 }
 
+impl Window {
+    fn choose_padding(&mut self, padding: Option<cutile_ir::Padding>) {
+        self.padding = padding;
+        self.is_padding_meant = true;
+    }
+}
+
+/// The window that `handle` names, with this padding.
+#[track_caller]
+pub(super) fn pad<T: Element>(handle: Handle, padding: Padding) -> Handle {
+    let padding = match padding {
+        Padding::Zero => cutile_ir::Padding::Zero,
+        Padding::NegZero => cutile_ir::Padding::NegZero,
+        Padding::Nan => cutile_ir::Padding::Nan,
+        Padding::PosInf => cutile_ir::Padding::PosInf,
+        Padding::NegInf => cutile_ir::Padding::NegInf,
+    };
+    let value = padding.value();
+    trace(|t| {
+        let exists = T::ELEM.is_float() && numeric::exact_float_bits(T::ELEM, value).is_some();
+        if !exists && padding != cutile_ir::Padding::Zero {
+            let (value, expected) = (format!("{value:?}"), format!("a value of `{}`", T::NAME));
+            t.fail(LowerErrorKind::OutOfRange { what: "the padding", value, expected });
+        }
+        t.change_window(handle, |_, window| window.choose_padding(Some(padding)))
+    })
+}
+
 impl<T: Element, S: Shape> Tiles<T, S> {
-    /// Chooses what lanes outside the tensor read as.
+    /// Chooses what lanes outside the tensor read as. They then count in a reduction or a scan as
+    /// any other lanes do, which those of a tile without `pad` do not.
     #[track_caller]
     pub fn pad(self, padding: Padding) -> Self {
-        let padding = match padding {
-            Padding::Zero => cutile_ir::Padding::Zero,
-            Padding::NegZero => cutile_ir::Padding::NegZero,
-            Padding::Nan => cutile_ir::Padding::Nan,
-            Padding::PosInf => cutile_ir::Padding::PosInf,
-            Padding::NegInf => cutile_ir::Padding::NegInf,
-        };
-        let value = padding.value();
-        Self::new(trace(|t| {
-            let exists = T::ELEM.is_float() && numeric::exact_float_bits(T::ELEM, value).is_some();
-            if !exists && padding != cutile_ir::Padding::Zero {
-                let (value, expected) = (format!("{value:?}"), format!("a value of `{}`", T::NAME));
-                t.fail(LowerErrorKind::OutOfRange { what: "the padding", value, expected });
-            }
-            t.change_window(self.handle, |_, window| window.padding = Some(padding))
-        }))
+        Self::new(pad::<T>(self.handle, padding))
     }
 
     /// Leaves lanes outside the tensor undefined, which spares the work of padding them.
@@ -60,7 +74,7 @@ impl<T: Element, S: Shape> Tiles<T, S> {
     /// No stored lane, address, branch or assertion may depend on them. The CPU device checks this.
     #[track_caller]
     pub unsafe fn unpadded(self) -> Self {
-        Self::new(trace(|t| t.change_window(self.handle, |_, window| window.padding = None)))
+        Self::new(trace(|t| t.change_window(self.handle, |_, window| window.choose_padding(None))))
     }
 
     /// Starts neighbouring tiles `step` elements apart, a constant for each axis, so that they

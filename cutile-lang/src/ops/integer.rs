@@ -206,6 +206,7 @@ fn trailing_zeros(t: &mut Tracer, a: Val) -> Val {
 fn ilog2(t: &mut Tracer, a: Val) -> Val {
     let positive = t.compare_to(Predicate::Gt, a, 0);
     t.check_data(positive, "argument of integer logarithm must be positive");
+    let a = t.checked_by(positive, a, a);
     let smeared = smear(t, a);
     let width = count_ones(t, smeared);
     t.by(Binary::Sub, width, 1)

@@ -72,6 +72,7 @@ elementwise! {
 fn clamp(t: &mut Tracer, a: Val, min: Val, max: Val) -> Val {
     let ordered = t.compare(Predicate::Le, min, max);
     t.check_data(ordered, "the bounds of `clamp` must have min <= max");
+    let a = t.checked_by(ordered, a, a);
     if a.ty.elem().is_int() {
         let raised = t.binary(Binary::Max, a, min);
         return t.binary(Binary::Min, raised, max);

@@ -24,7 +24,7 @@ pub(crate) fn extract(t: &mut Tracer, whole: Val, part: Dims, index: &[Val]) -> 
             let parts = t.reshape(bits, around(dims, axis, dims[axis] / part[axis]));
             let chosen = is_number(t, parts.ty.dims, number);
             let alone = t.select(chosen, parts, parts.ty.int(0));
-            let picked = t.fold(Fold::Reduce, Binary::Or, alone, 1);
+            let picked = t.fold(Fold::Pick, Binary::Or, alone, 1);
             bits = t.reshape(picked, dims.with(axis, part[axis]));
         }
     }

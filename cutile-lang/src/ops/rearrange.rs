@@ -160,11 +160,7 @@ pub(crate) fn repack(t: &mut Tracer, op: Opcode, from: Val, to: Ty) -> Val {
     let line = t.reshape(from, flat(from.ty.dims));
     let mut line = t.bitcast(line, plain(from.ty));
     if from.ty.elem().bits() != to.elem().bits() {
-        let repacked = t.op(op, &[line], Attrs::default(), plain(to).shaped(flat(to.dims)));
-        if op == Opcode::Pack {
-            t.memory.padding.follow_pack(line, repacked);
-        }
-        line = repacked;
+        line = t.op(op, &[line], Attrs::default(), plain(to).shaped(flat(to.dims)));
     }
     let line = t.bitcast(line, to);
     t.reshape(line, to.dims)

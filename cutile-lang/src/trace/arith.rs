@@ -144,14 +144,6 @@ impl Tracer {
         if a.ty.elem().is_float() {
             return self.binary(kind, a, b);
         }
-        let b = match self.unpadded_lanes(b) {
-            Some(real) => {
-                let nonzero = self.compare_to(Predicate::Ne, b, 0);
-                let usable = self.binary(Binary::Or, real, nonzero);
-                self.select(usable, b, b.ty.int(1))
-            }
-            None => b,
-        };
         let nonzero = self.compare_to(Predicate::Ne, b, 0);
         let (by_zero, overflow) = match kind {
             Binary::Div => ("attempt to divide by zero", "attempt to divide with overflow"),
@@ -160,7 +152,8 @@ impl Tracer {
                 "attempt to calculate the remainder with overflow",
             ),
         };
-        self.check(nonzero, by_zero);
+        self.check_data(nonzero, by_zero);
+        let b = self.checked_by(nonzero, b, b.ty.int(1));
         if a.ty.signed {
             let not_least = self.compare_to(Predicate::Ne, a, a.ty.int_range().0);
             let not_minus_one = self.compare_to(Predicate::Ne, b, -1);
@@ -169,14 +162,6 @@ impl Tracer {
         }
         // The check has stopped the kernel, and a compiler may do anything with a constant zero.
         if b.as_int() == Some(0) { self.align([a, b])[0] } else { self.binary(kind, a, b) }
-    }
-
-    /// As [`check`](Self::check), but for the lanes that come from a load's padding.
-    pub(crate) fn check_data(&mut self, mut condition: Val, message: &str) {
-        if let Some(real) = self.unpadded_lanes(condition) {
-            condition = self.select(real, condition, Ty::BOOL.int(1));
-        }
-        self.check(condition, message);
     }
 
     /// `<<` or `>>` by any integer type. The amount wraps at the width, as in a release build.

@@ -9,6 +9,7 @@ mod branch;
 mod convert;
 mod frame;
 mod jump;
+mod padding;
 mod reduce;
 mod reshape;
 mod val;
@@ -296,17 +297,20 @@ impl Tracer {
         if self.halted() {
             return ty.unset();
         }
-        self.memory.follow_padding(op, operands, value, ty.dims);
         self.wrap(value, ty)
     }
 
     /// Stops the kernel with `message` unless every lane of `condition` holds.
     pub(crate) fn check(&mut self, condition: Val, message: &str) {
+        self.noted_check(condition, message, Notes::default());
+    }
+
+    fn noted_check(&mut self, condition: Val, message: &str, notes: Notes) {
         if condition.as_int() == Some(1) {
             return;
         }
         let condition = self.value(condition);
-        let notes = Notes { check: Some(self.checks), ..Notes::default() };
+        let notes = Notes { check: Some(self.checks), ..notes };
         let attrs = Attrs { notes, ..Payload::Text(message.into()).into() };
         self.checks += 1;
         self.push(self.inst(Opcode::Assert, &[condition], attrs), []);

@@ -2,12 +2,14 @@
 
 use super::{Binary, Dims, Handle, Tracer, Ty, Val, convert::carrier};
 use crate::LowerErrorKind;
-use cutile_ir::{Attrs, Loc, Opcode, Payload, Predicate, Type, Value};
+use cutile_ir::{Attrs, Loc, Notes, Opcode, Payload, Predicate, Type, Value};
 
 /// What is done along the axis.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Fold {
     Reduce,
+    /// A reduction that only picks a lane out, whether that is padding or not.
+    Pick,
     Scan,
     ReverseScan,
 }
@@ -68,7 +70,7 @@ impl Tracer {
         }
         let tiles: Vec<Val> = inputs.iter().map(|&(tile, _)| self.in_carrier(tile)).collect();
         let dims = tiles[0].ty.dims;
-        let (op, bare, kept) = if fold == Fold::Reduce {
+        let (op, bare, kept) = if matches!(fold, Fold::Reduce | Fold::Pick) {
             let bare =
                 (0..dims.len()).filter(|&other| other != axis).map(|other| dims[other]).collect();
             (Opcode::Reduce, bare, dims.with(axis, 1))
@@ -78,6 +80,7 @@ impl Tracer {
         let attrs = Attrs {
             axis: axis as u32,
             reverse: fold == Fold::ReverseScan,
+            notes: Notes { moves_lanes: fold == Fold::Pick, ..Notes::default() },
             ..Payload::Identities(identities).into()
         };
         let operands = self.values(&tiles);
@@ -86,9 +89,7 @@ impl Tracer {
         let results = self.push(inst, tiles.iter().map(|tile| Type::tile(tile.ty.lane, &bare)));
         let result = |(value, &(tile, _)): (Value, &(Val, Val))| {
             let carried = self.reshape(self.wrap(value, carrier(tile.ty).shaped(bare)), kept);
-            let folded = self.unwrap(carried, tile.ty);
-            self.memory.padding.follow_fold(tile, folded, axis);
-            folded
+            self.unwrap(carried, tile.ty)
         };
         results.into_iter().zip(inputs).map(result).collect()
     }

@@ -67,9 +67,7 @@ impl Tracer {
         }
         let dims = order.iter().map(|&axis| a.ty.dims[axis as usize]).collect();
         let attrs = Payload::Permutation(Shape::from_slice(&order)).into();
-        let permuted = self.rearrange(Opcode::Permute, a, attrs, dims);
-        self.memory.padding.follow_permute(a, permuted, order);
-        permuted
+        self.rearrange(Opcode::Permute, a, attrs, dims)
     }
 
     /// The order of axes that the constants in `axes` give, or else the order as it is.

@@ -142,9 +142,10 @@ impl Fault {
         Self { context_lost: true, ..self }
     }
 
-    /// A check that the host found would fail.
-    pub(crate) fn before_launch(kernel: &str, site: &Site) -> Self {
+    /// A check that the host found would fail. Each of `notes` is a line of the report.
+    pub(crate) fn before_launch(kernel: &str, site: &Site, notes: &[String]) -> Self {
         let mut fault = Self::of_site(kernel, site);
+        fault.report.extend(notes.iter().map(|note| format!("\nnote: {note}")));
         fault.report += "\nnote: its arguments show this, so it was not launched";
         fault
     }

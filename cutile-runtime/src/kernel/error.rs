@@ -51,6 +51,27 @@ pub enum LaunchError {
         other_tiles: Vec<u64>,
     },
 
+    /// Two outputs have tiles of one extent along an axis, but differ in their own extents there.
+    #[error(
+        "the outputs of `{kernel}` are tiled alike along axis {axis}, but `{argument}` has shape {shape:?} and `{other}` has \
+         {other_shape:?}: give them one extent there, or write them in separate launches"
+    )]
+    #[non_exhaustive]
+    ExtentMismatch {
+        /// The kernel's name.
+        kernel: &'static str,
+        /// The axis.
+        axis: usize,
+        /// The name of the parameter.
+        argument: &'static str,
+        /// Its extents.
+        shape: Vec<usize>,
+        /// The name of the other parameter.
+        other: &'static str,
+        /// That one's extents.
+        other_shape: Vec<usize>,
+    },
+
     /// Neither an output nor [`Launch::grid`](crate::Launch::grid) gives the grid.
     #[error(
         "`{kernel}` has no output that decides its grid: give one, as in `.grid([blocks, 1, 1])`"

@@ -73,18 +73,18 @@ struct Plan {
     instance: &'static Instance,
     key: Key,
     grid: Option<[u32; 3]>,
-    /// A check that this launch is sure to fail.
-    failing: Option<&'static Site>,
+    /// A check that this launch is sure to fail, and the shapes of the tensors that it names.
+    failing: Option<(&'static Site, Vec<String>)>,
 }
 
 impl Plan {
     /// The grid to run, or `None` if it is empty.
     fn blocks(&self) -> Result<Option<[u32; 3]>, Error> {
         let kernel = self.instance.name();
-        match (self.grid, self.failing) {
+        match (self.grid, &self.failing) {
             (None, _) => Err(LaunchError::NoGrid { kernel }.into()),
             (Some(grid), _) if grid.contains(&0) => Ok(None),
-            (_, Some(site)) => Err(Fault::before_launch(kernel, site).into()),
+            (_, Some((site, shapes))) => Err(Fault::before_launch(kernel, site, shapes).into()),
             (grid, None) => Ok(grid),
         }
     }
@@ -244,8 +244,10 @@ impl Launch<'_> {
         planner.check_places(device)?;
         let grid = planner
             .grid(self.grid, || device.map_or(1, |device| resident_blocks(device, hints)))?;
+        planner.check_shared_extents()?;
         let (proven, failing) =
             instance.checks.decide(&self.arguments.slots, grid.unwrap_or([1; 3]));
+        let failing = failing.map(|site| (site, planner.shapes_named_in(&site.message)));
         let mut key = Key {
             tensors: SmallVec::new(),
             proven,

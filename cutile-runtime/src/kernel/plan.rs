@@ -80,6 +80,45 @@ impl Planner<'_> {
         Ok(())
     }
 
+    /// Refuses outputs whose tiles are alike along an axis, but whose extents are not. A block has
+    /// the same lanes of both there, so the shorter would drop results, and read as zeros.
+    pub(super) fn check_shared_extents(&self) -> Result<(), LaunchError> {
+        let tile_along = |param: &TensorParam, axis: usize| match param.role {
+            Role::Owned { tile, band } if band != Some(axis) => tile.get(axis).copied(),
+            _ => None,
+        };
+        for (position, (param, tensor)) in self.pairs().enumerate() {
+            for (other, theirs) in self.pairs().take(position) {
+                let differs = |&axis: &usize| {
+                    tile_along(param, axis)
+                        .is_some_and(|tile| tile_along(other, axis) == Some(tile))
+                        && tensor.shape[axis] != theirs.shape[axis]
+                };
+                if let Some(axis) = (0..tensor.shape.len()).find(differs) {
+                    return Err(LaunchError::ExtentMismatch {
+                        kernel: self.kernel,
+                        axis,
+                        argument: param.name,
+                        shape: tensor.shape.to_vec(),
+                        other: other.name,
+                        other_shape: theirs.shape.to_vec(),
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The shape of each tensor that the message of a check names, as a sentence.
+    #[cold]
+    pub(super) fn shapes_named_in(&self, message: &str) -> Vec<String> {
+        let named =
+            self.pairs().filter(|(param, _)| message.contains(&format!("`{}`", param.name)));
+        named
+            .map(|(param, tensor)| format!("`{}` has shape {:?}", param.name, tensor.shape))
+            .collect()
+    }
+
     /// The grid, if the outputs or `given` decide one. `resident` is how many blocks fill the device.
     #[inline]
     pub(super) fn grid(

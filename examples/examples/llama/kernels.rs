@@ -128,7 +128,8 @@ fn attend_to<T: Float, const D: usize, const N: usize>(
     n: usize,
     position: i32,
 ) -> Attention<D> {
-    let tiles = cache.tiles::<S![1, N, D]>();
+    // `seen` masks the padding too.
+    let tiles = cache.tiles::<S![1, N, D]>().pad(Padding::Zero);
     let keys = tiles.load([head, n, 0]).reshape::<S![N, D]>();
     let values = tiles.load([head + cache.shape()[0] / 2, n, 0]).reshape::<S![N, D]>();
     let seen = Tile::<i32, S![N, 1]>::iota() + (n * N) as i32 <= position;

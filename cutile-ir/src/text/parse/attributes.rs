@@ -131,12 +131,25 @@ impl<'a> Scanner<'a> {
     }
 
     fn note(&mut self, notes: &mut Notes) -> Parsed {
-        let names = ["space", "fresh_space", "covers", "wraps", "check", "jump"];
+        let names = [
+            "space",
+            "fresh_space",
+            "covers",
+            "wraps",
+            "unasked_padding",
+            "spares_padding",
+            "moves_lanes",
+            "check",
+            "jump",
+        ];
         match self.one_of(&names, |name| name)? {
             "space" => notes.space = self.assigned_number()?,
             "fresh_space" => notes.fresh_space = self.assigned_number()?,
             "covers" => notes.covers = true,
             "wraps" => notes.wraps = true,
+            "unasked_padding" => notes.unasked_padding = true,
+            "spares_padding" => notes.spares_padding = true,
+            "moves_lanes" => notes.moves_lanes = true,
             "check" => notes.check = self.assigned_number()?,
             _ => notes.jump = self.assigned_number()?,
         }

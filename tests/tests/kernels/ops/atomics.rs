@@ -15,6 +15,7 @@ fn row(number: i32) -> [Tile<i32, S![1, 8]>; 2] {
 #[tile_kernel]
 fn bit_updates<T: AtomicBits>(old: Band<T, S![1, 8], 0>, cells: Atomic<T, 2>, x: &Tensor<T, 2>) {
     let x = x.tiles::<S![1, 8]>().load([0, 0]);
+    let cells = cells.masked(true);
     // SAFETY: there is one block.
     let (block, system) = unsafe { (cells.scope(Scope::Block), cells.scope(Scope::System)) };
     old.tile(0).store(cells.fetch_add(row(0), x));
@@ -28,6 +29,7 @@ fn bit_updates<T: AtomicBits>(old: Band<T, S![1, 8], 0>, cells: Atomic<T, 2>, x:
 #[tile_kernel]
 fn exchanges<T: AtomicWord>(old: Band<T, S![1, 8], 0>, cells: Atomic<T, 2>, x: &Tensor<T, 2>) {
     let x = x.tiles::<S![1, 8]>().load([0, 0]);
+    let cells = cells.masked(true);
     // SAFETY: no scope is that of a block.
     let ordered = unsafe { cells.scope(Scope::System) }.ordering(Ordering::AcqRel);
     old.tile(0).store(cells.swap(row(0), x));

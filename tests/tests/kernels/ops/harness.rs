@@ -75,6 +75,12 @@ pub fn compile(check: Check, arch: &'static str) {
     assert_eq!(cubins.iter().min(), Some(true));
 }
 
+/// The message of a launch that fails, at once or at the next wait.
+#[track_caller]
+pub fn failure(device: &Device, launch: Launch<'_>) -> String {
+    launch.launch(device).and_then(|()| device.synchronize()).unwrap_err().to_string()
+}
+
 /// Collects wrong results, so that one run on a GPU shows them all.
 #[derive(Default)]
 pub struct Report(Vec<String>);

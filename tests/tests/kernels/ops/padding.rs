@@ -1,5 +1,6 @@
 //! Which zeros are padding, which a division passes over, and which are the user's own.
 
+use super::{harness::failure, source::line_of};
 use cutile_runtime::prelude::*;
 
 /// Looks each id up in `table`, or takes `default` where it is negative, and divides by that.
@@ -12,8 +13,8 @@ fn looked_up<const WAY: usize>(
 ) {
     let id = ids.load_like(&y);
     let divisor = match WAY {
-        0 => (id >= 0).select(table.gather([id]), default),
-        1 => (id < 0).select(default, table.gather([id])),
+        0 => (id >= 0).select(table.gather([id.maximum(0)]), default),
+        1 => (id < 0).select(default, table.gather([id.maximum(0)])),
         2 => table.gather_or([id], id >= 0, default),
         // SAFETY: the tests give no id past the table.
         _ => unsafe { table.as_ptr().offsets(id).read(id >= 0, default) },
@@ -34,7 +35,7 @@ const WAYS: [Way; 4] = [look_up::<0>, look_up::<1>, look_up::<2>, look_up::<3>];
 
 /// Divisors that are made of a ragged tile by `select`s, the user's or a method's own.
 #[tile_kernel]
-fn selected(y: Band<i32, S![4, 4], 0>, x: &Tensor<i32, 2>, n: usize) {
+fn selected(y: Band<i32, S![1, 4, 4], 0>, x: &Tensor<i32, 2>, n: usize) {
     let (d, column) = (x.tiles::<S![4, 4]>().load([0, 0]), Tile::<i32, S![1, 4]>::iota());
     let (mut doubled, mut kept) = (d, d);
     for k in (0..20).unroll() {
@@ -42,7 +43,7 @@ fn selected(y: Band<i32, S![4, 4], 0>, x: &Tensor<i32, 2>, n: usize) {
         kept = (n == 99 + k).select(7, kept);
     }
     let counted = (column < n as i32).select(d, 0);
-    let over = |divisor: Tile<i32, S![4, 4]>| 720 / divisor;
+    let over = |divisor: Tile<i32, S![4, 4]>| (720 / divisor).reshape::<S![1, 4, 4]>();
     y.tile(0).store(over(d.pow(n as u32)));
     y.tile(1).store(over(doubled) + over(kept));
     y.tile(2).store(over(counted.sum::<1>().broadcast()));
@@ -51,11 +52,61 @@ fn selected(y: Band<i32, S![4, 4], 0>, x: &Tensor<i32, 2>, n: usize) {
     y.tile(5).store(over(d.extract::<S![4, 1]>([0, n - 2]).broadcast()));
 }
 
+/// Divides by a sum of twelve loads, which a loop and a branch then hand on.
+#[tile_kernel]
+fn far_from_its_load(y: Out<i32, S![4]>, x: &Tensor<i32, 2>, last: &Tensor<i32, 1>, n: usize) {
+    let mut divisor = Tile::<i32, S![4]>::splat(1);
+    for row in (0..11).unroll() {
+        divisor *= x.tiles::<S![1, 4]>().load([row, 0]).reshape::<S![4]>();
+    }
+    divisor *= last.tiles::<S![4]>().load([0]);
+    for _ in 0..n {
+        divisor = if n > 1 { divisor * 2 } else { divisor };
+    }
+    y.store(120 / divisor); // the quotient
+}
+
+#[tile_kernel]
+fn made_up<const WAY: usize>(y: Out<i32, S![4]>, x: &Tensor<i32, 1>) {
+    let t = x.tiles::<S![4]>().load([0]);
+    y.store(match WAY {
+        0 => 7 % t,
+        1 => t.ilog2() as i32,
+        2 => y.load().clamp(1, t),
+        _ => x.gather([t - 1]),
+    });
+}
+
 tests::on_both_devices! {
+    fn a_padded_divisor_passes_on_any_path_unless_its_quotient_is_stored(device) {
+        let x = device.full([11, 4], 1)?;
+        let last = device.tensor([3], &[1, 2, 3])?;
+        let mut y = device.zeros([3])?;
+        far_from_its_load(&mut y, &x, &last, 2).launch(device)?;
+        assert_eq!(y.to_vec()?, [30, 15, 10]);
+
+        let error = failure(device, far_from_its_load(&mut device.zeros([4])?, &x, &last, 2));
+        let line = line_of(include_str!("padding.rs"), "the quotient");
+        assert!(error.contains("past the edge of an input"), "{error}");
+        assert!(error.contains(&format!("padding.rs:{line}:")), "{error}");
+    }
+
+    fn nothing_that_is_made_up_for_padding_is_stored(device) {
+        let x = device.tensor([3], &[1, 2, 3])?;
+        let mut y = device.zeros([4])?;
+        let errors = [
+            failure(device, made_up::<0>(&mut y, &x)),
+            failure(device, made_up::<1>(&mut y, &x)),
+            failure(device, made_up::<2>(&mut y, &x)),
+            failure(device, made_up::<3>(&mut y, &x)),
+        ];
+        assert!(errors.iter().all(|error| error.contains("past the edge of an input")), "{errors:?}");
+    }
+
     fn padding_stays_padding_through_selects(device) {
-        let (x, mut y) = (device.full([3, 3], 2)?, device.zeros([6 * 4, 4])?);
+        let (x, mut y) = (device.full([3, 3], 2)?, device.zeros([6, 3, 3])?);
         selected(&mut y, &x, 3).launch(device)?;
-        let corners = Vec::from_iter(y.to_vec()?.chunks(16).map(|plane| plane[2 * 4 + 2]));
+        let corners = Vec::from_iter(y.to_vec()?.chunks(9).map(|plane| plane[2 * 3 + 2]));
         assert_eq!(corners, [720 / 8, 720 / 16 + 720 / 2, 720 / 6, 720 / 6, 720 / 4, 720 / 2]);
     }
 

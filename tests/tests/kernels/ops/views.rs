@@ -51,7 +51,7 @@ fn windows(out: Band<i32, S![4, 8], 0>, x: &Tensor<i32, 2>, cube: &Tensor<i32, 3
     out.tile(6).store(x.transpose().tiles().step_by([5, 2]).load([2, one]));
     let turned = cube.permute([2, 0, 1]).tiles::<S![4, 2, 4]>().load([one, 0, 0]);
     out.tile(7).store(turned.reshape());
-    out.tile(8).store(x.gather([rows * 3 - 1, 14 - columns * 2]));
+    out.tile(8).store(x.gather_or([rows * 3 - 1, 14 - columns * 2], true, 0));
     out.tile(9).store(x.gather_or([columns as u8, rows as u8], rows != 1, -columns));
     out.tile(10).store(Tile::splat(x.at([one, 12]) + 1000 * x.transpose().at([one, 2])));
     let ([height, width], [pitch, unit]) = (x.shape(), x.strides());
@@ -190,18 +190,17 @@ fn a_specialization_claims_nothing_false_of_any_layout() -> Result<(), Error> {
 }
 
 #[tile_kernel]
-fn divided(out: Band<i32, S![4, 8], 0>, x: &Tensor<i32, 2>, row: &Tensor<f32, 1>) {
+fn divided(out: Band<i32, S![1, 4, 8], 0>, x: &Tensor<i32, 2>, row: &Tensor<f32, 1>) {
     let tile = x.tiles::<S![4, 8]>().load([0, 0]);
     let along = row.tiles::<S![8]>().load([0]) as i32;
     let turned = x.transpose().tiles::<S![8, 4]>().load([0, 0]).transpose();
     let positions = Tile::<i32, S![4, 8]>::iota();
-    out.tile(0).store(1000 / tile + 1000 % tile);
-    out.tile(1).store(1000 / (tile.max::<1>() * along));
-    out.tile(2).store((tile * 50).div_ceil(turned) + tile.ilog2() as i32);
-    out.tile(3).store(
-        1000 / x.gather([positions / 8, positions % 8]).reshape::<S![32]>().reshape::<S![4, 8]>(),
-    );
-    out.tile(4).store(positions.clamp(1, tile));
+    let store = |plane, values: Tile<i32, S![4, 8]>| out.tile(plane).store(values.reshape());
+    store(0, 1000 / tile + 1000 % tile);
+    store(1, 1000 / (tile.max::<1>() * along));
+    store(2, (tile * 50).div_ceil(turned) + tile.ilog2() as i32);
+    store(3, 1000 / x.gather([positions / 8, positions % 8]));
+    store(4, positions.clamp(1, tile));
 }
 
 checks! {
@@ -283,14 +282,14 @@ checks! {
     }
 
     fn padding_is_no_divisor(device) {
-        let (x, mut out) = (counting(device, [3, 5])?, device.zeros([5 * 4, 8])?);
+        let (x, mut out) = (counting(device, [3, 5])?, device.zeros([5, 3, 5])?);
         let row = device.tensor([5], &[1.0, 2.0, 3.0, 4.0, 5.0])?;
         run!(device, divided(&mut out, &x, &row));
         let found = out.to_vec()?;
         for (i, j) in (0..15).map(|at| (at / 5, at % 5)) {
             let x = i * 5 + j + 1;
             let expected = [1000 / x + 1000 % x, 1000 / ((i * 5 + 5) * (j + 1)), 50 + i32::ilog2(x) as i32, 1000 / x, (i * 8 + j).clamp(1, x)];
-            assert_eq!([0, 1, 2, 3, 4].map(|plane| found[(plane * 32 + i * 8 + j) as usize]), expected);
+            assert_eq!([0, 1, 2, 3, 4].map(|plane| found[(plane * 15 + i * 5 + j) as usize]), expected);
         }
     }
 }

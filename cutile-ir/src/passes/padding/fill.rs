@@ -1,0 +1,165 @@
+//! Works out the number that padded lanes hold, so that zeros which are still zeros need no mask.
+
+use crate::{Attrs, Elem, Function, Inst, Opcode, Rounding, analysis::Interval, numeric};
+
+/// An op that works lane by lane.
+#[derive(Clone, Copy)]
+pub(super) struct Operation<'a> {
+    pub(super) op: Opcode,
+    pub(super) attrs: &'a Attrs,
+    /// The element type of the first operand.
+    pub(super) from: Elem,
+    /// The element type of the result.
+    pub(super) to: Elem,
+}
+
+/// An operand, where the operands' edges may lie in different places.
+#[derive(Clone, Copy)]
+pub(super) enum Term {
+    /// It has this number in its padding.
+    Padded(u64),
+    /// It has no padding, and this number wherever it has no data.
+    Clean(u64),
+    /// It has data in every lane.
+    Data,
+    /// It has no padding, and nothing else is known.
+    Other,
+}
+
+pub(super) fn is_zero(elem: Elem, bits: u64) -> bool {
+    if elem.is_int() { bits == 0 } else { numeric::float_value(elem, bits) == 0.0 }
+}
+
+/// Whether `fill` is known to do in a fold what `identity` does.
+pub(super) fn is_identity(elem: Elem, fill: Option<u64>, identity: u64) -> bool {
+    fill.is_some_and(|fill| fill == identity || is_zero(elem, fill) && is_zero(elem, identity))
+}
+
+impl<'a> Operation<'a> {
+    pub(super) fn of(function: &Function, inst: &'a Inst) -> Self {
+        let elem = |value| function.ty(value).elem().unwrap_or(Elem::I1);
+        let to = elem(inst.result());
+        let from = inst.operands.first().map_or(to, |&operand| elem(operand));
+        Self { op: inst.op, attrs: &inst.attrs, from, to }
+    }
+
+    /// The number that, as an operand, leaves the other one as it is.
+    pub(super) fn identity(&self) -> Option<u64> {
+        let float = |value| numeric::float_bits(self.to, value, Rounding::NearestEven);
+        let ones = numeric::truncate(self.to, u64::MAX);
+        Some(match self.op {
+            Opcode::AddF | Opcode::SubF | Opcode::AddI | Opcode::SubI => 0,
+            Opcode::OrI | Opcode::XorI => 0,
+            Opcode::AndI => ones,
+            Opcode::MulI => 1,
+            Opcode::MulF => float(1.0),
+            Opcode::MaxF | Opcode::MinF if !self.attrs.propagate_nan => float(f64::NAN),
+            Opcode::MaxF => float(f64::NEG_INFINITY),
+            Opcode::MinF => float(f64::INFINITY),
+            Opcode::MaxI if self.attrs.signed => (ones >> 1) + 1,
+            Opcode::MinI if self.attrs.signed => ones >> 1,
+            Opcode::MaxI => 0,
+            Opcode::MinI => ones,
+            _ => return None,
+        })
+    }
+
+    /// The result for the operands that are known, if they decide it.
+    pub(super) fn evaluate(&self, operands: &[Option<u64>]) -> Option<u64> {
+        let has = |bits| operands.contains(&Some(bits));
+        match (self.op, operands) {
+            (Opcode::Select, &[Some(holds), then, otherwise]) => {
+                return if holds != 0 { then } else { otherwise };
+            }
+            (Opcode::Select, &[None, then, otherwise]) => {
+                return then.filter(|_| then == otherwise);
+            }
+            (Opcode::Assume | Opcode::Bitcast, &[bits]) => return bits,
+            (Opcode::AndI | Opcode::MulI, _) if has(0) => return Some(0),
+            (Opcode::DivI | Opcode::RemI | Opcode::ShlI | Opcode::ShrI, [Some(0), _]) => {
+                return Some(0);
+            }
+            (Opcode::OrI, _) if self.to == Elem::I1 && has(1) => return Some(1),
+            _ => {}
+        }
+        let known: Vec<u64> = operands.iter().copied().collect::<Option<_>>()?;
+        if self.from.is_int() { self.of_integers(&known) } else { self.of_floats(&known) }
+    }
+
+    fn of_integers(&self, operands: &[u64]) -> Option<u64> {
+        let Self { op, attrs, from, to } = *self;
+        let point = |bits| Interval::of_bits(from, bits);
+        let number = |bits| numeric::int_value(from, bits, attrs.signed);
+        let result = match (op, operands) {
+            (Opcode::IToF, &[x]) => return numeric::exact_float_bits(to, number(x) as f64),
+            (Opcode::ExtI | Opcode::TruncI, &[x]) => number(x) as i64,
+            (Opcode::AbsI | Opcode::NegI, [0]) => 0,
+            (Opcode::CmpI, &[x, y]) => attrs.predicate?.holds(number(x), number(y)).into(),
+            (_, &[x, y]) if op != Opcode::Offset && attrs.rounding.is_none() => {
+                Interval::binary(op, from, attrs.signed, point(x), point(y)).as_point()?
+            }
+            _ => return None,
+        };
+        Some(numeric::truncate(to, result as u64))
+    }
+
+    /// It knows only exact results, which no mode of rounding or approximation changes.
+    fn of_floats(&self, operands: &[u64]) -> Option<u64> {
+        let numbers = operands.iter().map(|&bits| numeric::float_value(self.from, bits));
+        let numbers: Vec<f64> = numbers.collect();
+        let has_nan = numbers.iter().any(|number| number.is_nan());
+        let result = match (self.op, &numbers[..]) {
+            (Opcode::CmpF, _) if has_nan => return Some((!self.attrs.ordered).into()),
+            (Opcode::CmpF, &[x, y]) => return Some(self.attrs.predicate?.holds(x, y).into()),
+            (Opcode::FToI, [0.0]) => return Some(0),
+            _ if has_nan => return None,
+            (Opcode::FToF, &[x]) => x,
+            (Opcode::AbsF, &[x]) => x.abs(),
+            (Opcode::NegF, &[x]) => -x,
+            (Opcode::Floor, &[x]) => x.floor(),
+            (Opcode::Ceil, &[x]) => x.ceil(),
+            (
+                Opcode::Sqrt | Opcode::Sin | Opcode::Sinh | Opcode::Tan | Opcode::Tanh,
+                &[x @ 0.0],
+            ) => x,
+            (Opcode::Exp | Opcode::Exp2, [0.0]) => 1.0,
+            (Opcode::Exp | Opcode::Exp2, [f64::NEG_INFINITY]) => 0.0,
+            (Opcode::AddF, &[x, y]) => x + y,
+            (Opcode::SubF, &[x, y]) => x - y,
+            (Opcode::MulF, &[x, y]) => x * y,
+            (Opcode::DivF, &[x @ 0.0, y]) if y != 0.0 => x / y,
+            (Opcode::MaxF, &[x, y]) => x.max(y),
+            (Opcode::MinF, &[x, y]) => x.min(y),
+            _ => return None,
+        };
+        numeric::exact_float_bits(self.to, result)
+    }
+
+    /// Whether zeros stay zeros, wherever each operand's edge lies. In a sum, the shorter operand
+    /// then counts as extended by zeros, as it does in a product of matrices.
+    pub(super) fn keeps_zeros(&self, terms: &[Term]) -> bool {
+        let zero = |bits| is_zero(self.from, bits);
+        let is_finite =
+            |bits| self.from.is_int() || numeric::float_value(self.from, bits).is_finite();
+        match self.op {
+            Opcode::AddF
+            | Opcode::SubF
+            | Opcode::AddI
+            | Opcode::SubI
+            | Opcode::OrI
+            | Opcode::XorI => terms.iter().all(|&term| match term {
+                Term::Padded(bits) | Term::Clean(bits) => zero(bits),
+                Term::Data => true,
+                Term::Other => false,
+            }),
+            Opcode::MulF | Opcode::MulI | Opcode::AndI => terms.iter().all(|&term| match term {
+                Term::Padded(bits) => zero(bits),
+                Term::Clean(bits) => is_finite(bits),
+                Term::Data => true,
+                // An infinite factor would make NaN of a zero.
+                Term::Other => self.from.is_int(),
+            }),
+            _ => false,
+        }
+    }
+}
