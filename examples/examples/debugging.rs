@@ -5,6 +5,7 @@
 //! cargo cutile gdb --break debugging::normalize -- debugging
 //! CUTILE_DEVICE=cpu debugging --out-of-bounds        # the CPU device names the line
 //! compute-sanitizer debugging --out-of-bounds        # and so does NVIDIA's checker
+//! cuda-gdb --args debugging --zeros                  # a failed check stops on its line
 //! ```
 
 use cutile_runtime::prelude::*;
@@ -29,6 +30,7 @@ pub(crate) unsafe fn normalize(
 ) {
     let [block, _, _] = block_index();
     let vector = x.tiles::<S![4]>().load([block]);
+    assert!(vector.abs().max::<0>() > 0.0, "a vector of zeros has no direction");
     let unit = vector / length(vector);
     if print {
         dbg!(unit);
@@ -41,7 +43,10 @@ pub(crate) unsafe fn normalize(
 fn main() -> Result<(), Error> {
     let flag = |name| env::args().any(|argument| argument == name);
     let device = Device::auto()?;
-    let x = device.tensor([8], &[2.0, 2.0, 2.0, 2.0, 0.0, 3.0, 0.0, 4.0])?;
+    let mut x = device.tensor([8], &[2.0, 2.0, 2.0, 2.0, 0.0, 3.0, 0.0, 4.0])?;
+    if flag("--zeros") {
+        x.fill(0.0)?;
+    }
     let mut y = device.zeros([8])?;
 
     let offset = if flag("--out-of-bounds") { 1 << 34 } else { 0 };
