@@ -4,7 +4,8 @@
 //! trip through shared memory. Nothing waits for the token of the second load. So a store to the same place
 //! may come first, and the tile then has its new values in one use and its old ones in the other.
 //!
-//! It does not repeat a load that is in an `if`.
+//! It does not repeat a load that is in an `if`. A [web](crate::analysis::Webs) whose tiles all have one
+//! axis, of one length, has one layout and needs no such care.
 //!
 //! ```text
 //! x, t = load view                    x, t = if never { zeros } else { load view }
@@ -13,8 +14,8 @@
 //! ```
 
 use super::{EVERY_ARCH, Refusal, Release, Target, Workaround, opaque};
-use crate::{Effect, Function, Inst, Value};
-use rustc_hash::FxHashSet;
+use crate::{Effect, Function, Inst, Value, analysis::Webs};
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
 pub(super) static WORKAROUND: Workaround = Workaround {
@@ -44,6 +45,7 @@ fn apply(function: &mut Function, _: &Target) -> Result<(), Refusal> {
     if awaited.is_empty() {
         return Ok(());
     }
+    spare_plain_lines(function, &mut awaited);
     function.rewrite(|b, inst| {
         if !inst.results.last().is_some_and(|token| awaited.contains(token)) {
             return b.push(inst);
@@ -55,4 +57,27 @@ fn apply(function: &mut Function, _: &Target) -> Result<(), Refusal> {
         b.define_all(&inst.results, &results);
     });
     Ok(())
+}
+
+/// Takes out of `tokens` those of the loads whose web has no shape but theirs, and single lanes.
+fn spare_plain_lines(function: &Function, tokens: &mut FxHashSet<Value>) {
+    let webs = Webs::of(function);
+    let mut shapes = FxHashMap::<_, FxHashSet<&[u32]>>::default();
+    function.body.walk(&mut |inst| {
+        for &tile in &inst.results {
+            let shape = function.shape(tile);
+            if let Some(web) = webs.get(tile).filter(|_| shape.iter().any(|&extent| extent > 1)) {
+                shapes.entry(web).or_default().insert(shape);
+            }
+        }
+    });
+    function.body.walk(&mut |inst| {
+        if let &[tile, token] = &inst.results[..]
+            && let own @ [_] = function.shape(tile)
+            && let Some(all) = webs.get(tile).and_then(|web| shapes.get(&web))
+            && all.iter().all(|&shape| shape == own)
+        {
+            tokens.remove(&token);
+        }
+    });
 }
