@@ -3,7 +3,7 @@
 /// The position of the word with the address of the record to use. That is the record's own, but in
 /// the one word that a graph's kernels are given, it changes between replays.
 pub const ADDRESS: usize = 0;
-/// The position of the word that is not zero if the kernel is to trap, so that a debugger stops there.
+/// The position of the word that is 1 if the kernel is to fault, so that a debugger stops there.
 pub const TRAP: usize = 1;
 /// The position of the word with the number of the check. The first block to fail claims it.
 pub const CHECK: usize = 2;

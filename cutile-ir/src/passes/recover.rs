@@ -154,7 +154,9 @@ impl Recovery {
         let number = b.convert(number, Elem::I64, Unsigned);
         let zero = b.number_like(0, number);
         let word = word(b, record, record::CHECK);
-        let claim = atomic(b, Opcode::AtomicCas, &[word, zero, number], MemoryOrder::Relaxed);
+        let mut claim = atomic(b, Opcode::AtomicCas, &[word, zero, number], MemoryOrder::Relaxed);
+        // Only blocks compete for it. Over PCIe, nothing can be atomic with the host.
+        claim.attrs.scope = Some(MemoryScope::Device);
         let claimed = b.emit(claim, [Type::scalar(Elem::I64), Type::Token]);
 
         let is_first = b.compare(Predicate::Eq, claimed[0], zero, Unsigned);
@@ -164,12 +166,26 @@ impl Recovery {
             let store = atomic(b, Opcode::StorePtr, &[word, block], MemoryOrder::Release);
             b.emit(Inst { token: Some(claimed[1]), ..store }, [Type::Token]);
 
-            let is_watched = is_set(b, record, record::TRAP);
-            let goes_on = b.not(is_watched);
+            let goes_on = fault_if_watched(b, record);
             b.push(Inst { operands: [goes_on][..].into(), ..check });
             b.end(Opcode::Yield, &[]);
         });
     }
+}
+
+/// Makes a misaligned load if the [`record::TRAP`] word is 1, and otherwise gives true.
+///
+/// `tileiras` gives the trap of an `assert` the wrong line. A debugger does stop on the line of a bad
+/// load, if the next thing that each thread does needs its result.
+fn fault_if_watched(b: &mut Builder<'_>, record: Value) -> Value {
+    let misalignment = load_word(b, record, record::TRAP);
+    let word = word(b, record, record::TRAP);
+    let address = b.bitcast(word, Elem::I64);
+    let address = b.add(address, misalignment);
+    let pointer = b.bitcast(address, Lane::Ptr(Elem::I64));
+    let loaded = b.load_pointers(pointer);
+    let zero = b.number_like(0, loaded);
+    b.compare(Predicate::Eq, loaded, zero, Unsigned)
 }
 
 /// `if condition { then }`, where `then` ends its block.

@@ -111,7 +111,8 @@ impl Records {
 
     /// What lost the context, given the driver's status. A check does so only under a debugger.
     pub fn explain(&self, status: Status) -> Fault {
-        let trapped = self.all.iter().filter(|_| status == Status::ASSERT);
+        let may_be_check = self.under_debugger && status == Status::MISALIGNED_ADDRESS;
+        let trapped = self.all.iter().filter(|_| may_be_check);
         match trapped.filter_map(|&record| self.read(record)).next() {
             Some(fault) => fault.with_context_lost(),
             None => Fault::of_status(status),
