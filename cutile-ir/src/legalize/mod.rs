@@ -65,9 +65,10 @@ pub static WORKAROUNDS: &[&Workaround] = &[
     &tf32_padding::WORKAROUND,
     &boolean_async_copy::WORKAROUND,
     &gather_index_width::WORKAROUND,
+    &unpack_by_shifts::WORKAROUND,
+    // After that, which extracts columns.
     &single_extract::WORKAROUND,
     &pack_by_shifts::WORKAROUND,
-    &unpack_by_shifts::WORKAROUND,
     &integer_abs::WORKAROUND,
     &shallow_tf32::WORKAROUND,
     &deep_pipeline::WORKAROUND,

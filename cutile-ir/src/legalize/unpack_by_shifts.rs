@@ -2,14 +2,14 @@
 //!
 //! The code that `tileiras` writes for an `unpack` joins bytes that follow one another in a thread's
 //! registers. After a `reshape`, a `permute` or a reduction, those need not be neighbours in the tile.
-//! A reduction is right in any layout, and where the bytes do lie together it stays in one thread.
+//! So each byte is taken with an `extract`. A reduction would not do: it gets the bytes of a `pack` wrong.
 //!
 //! ```text
 //! unpack [a, b, c, d] to i16    =>    [a | b << 8, c | d << 8]
 //! ```
 
 use super::{EVERY_ARCH, Refusal, Release, Target, Workaround, bits};
-use crate::{Builder, Function, Lane, Opcode, Signedness::Unsigned, Value};
+use crate::{Builder, Elem, Function, Lane, Opcode, Signedness::Unsigned, Type, Value};
 
 pub(super) static WORKAROUND: Workaround = Workaround {
     name: "unpack-by-shifts",
@@ -35,14 +35,18 @@ fn apply(function: &mut Function, _: &Target) -> Result<(), Refusal> {
 fn join(b: &mut Builder<'_>, bytes: Value, lane: Lane) -> Value {
     let integer = bits::integer_for(lane);
     let width = integer.bytes() as u32;
-    let shape = [b.shape(bytes)[0] / width, width];
+    let count = b.shape(bytes)[0] / width;
 
-    let rows = b.reshape(bytes, &shape);
-    let wide = b.convert(rows, integer, Unsigned);
-    let places = b.positions(integer, &shape, 1);
-    let eight = b.number_like(8, places);
-    let shifts = b.mul(places, eight);
-    let shifted = b.shl(wide, shifts);
-    let joined = b.reduce(shifted, 1, 0, |b, x, y| b.or(x, y));
-    bits::from_bits(b, joined, lane)
+    let rows = b.reshape(bytes, &[count, width]);
+    let mut joined = b.number(0, Type::tile(integer, &[count, 1]));
+    for place in 0..i64::from(width) {
+        let index = [0, place].map(|number| b.number(number, Type::scalar(Elem::I32)));
+        let column = b.extract(rows, &[count, 1], &index);
+        let wide = b.convert(column, integer, Unsigned);
+        let shift = b.number_like(8 * place, wide);
+        let shifted = b.shl(wide, shift);
+        joined = b.or(joined, shifted);
+    }
+    let line = b.reshape(joined, &[count]);
+    bits::from_bits(b, line, lane)
 }
