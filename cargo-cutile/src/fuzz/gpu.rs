@@ -1,4 +1,4 @@
-//! Runs cubins in [worker](super::worker) processes, and replaces each worker that is lost.
+//! Runs cubins in [worker] processes, and replaces each worker that is lost.
 
 use super::{
     cpu::Outputs,
