@@ -12,6 +12,9 @@
 //!
 //! It first removes ops that change nothing, such as two reshapes or `x + 0`. So a value counts as
 //! handed on if it is made from another carried value of its type, and not from its own last value.
+//!
+//! A `permute` is no op to it either, only another layout of the same registers. A loop such as
+//! `for .. { x = permute x }` is wrong after two iterations, so a carried tile that is permuted counts too.
 
 use super::{EVERY_ARCH, Refusal, Release, Target, Workaround, opaque::first_of};
 use crate::{Block, Builder, Effect, Function, Inst, LoopParts, Opcode, Type, Value};
@@ -37,7 +40,8 @@ fn apply(function: &mut Function, _: &Target) -> Result<(), Refusal> {
             let mut sources: Sources =
                 carried.iter().map(|&value| (value, smallvec![value])).collect();
             follow(repeated.body, &mut sources);
-            separate(b, &mut inst.regions[0], &carried, &sources);
+            let permuted = permuted(repeated.body, &sources);
+            separate(b, &mut inst.regions[0], &Carried { all: carried, permuted, sources });
         }
         b.push(inst);
     });
@@ -45,7 +49,24 @@ fn apply(function: &mut Function, _: &Target) -> Result<(), Refusal> {
 }
 
 fn is_at_risk(repeated: LoopParts<'_>) -> bool {
-    repeated.carried.len() > 1
+    repeated.carried.len() > 1 || repeated.body.any(|inst| inst.op == Opcode::Permute)
+}
+
+/// The values that a loop carries, and what its body does with them.
+struct Carried {
+    all: Vec<Value>,
+    permuted: Vec<Value>,
+    sources: Sources,
+}
+
+/// The carried values that may be the operand of a `permute`.
+fn permuted(body: &Block, sources: &Sources) -> Vec<Value> {
+    let mut found = Vec::new();
+    body.walk(&mut |inst| {
+        let operand = inst.unary().filter(|_| inst.op == Opcode::Permute);
+        found.extend(operand.and_then(|tile| sources.get(&tile)).into_iter().flatten());
+    });
+    found
 }
 
 /// For each value in a loop's body, the carried values that it might turn out to be.
@@ -74,20 +95,17 @@ fn may_vanish(inst: &Inst) -> bool {
 }
 
 /// Mends each `continue` of the loop whose body, or a branch in whose body, is `block`.
-fn separate(b: &mut Builder<'_>, block: &mut Block, carried: &[Value], sources: &Sources) {
+fn separate(b: &mut Builder<'_>, block: &mut Block, carried: &Carried) {
     b.rewrite_list(&mut block.insts, |b, mut inst| {
         match inst.op {
-            Opcode::If => {
-                inst.regions.iter_mut().for_each(|arm| separate(b, arm, carried, sources))
-            }
+            Opcode::If => inst.regions.iter_mut().for_each(|arm| separate(b, arm, carried)),
             Opcode::Continue => {
-                for (next, &own) in inst.operands.iter_mut().zip(carried) {
-                    let from = sources.get(next).map_or(&[][..], |from| from);
+                for (next, &own) in inst.operands.iter_mut().zip(&carried.all) {
+                    let from = carried.sources.get(next).map_or(&[][..], |from| from);
                     let is_alike = |&other: &Value| b.ty(other) == b.ty(own);
-                    if *b.ty(own) != Type::Token
-                        && !from.contains(&own)
-                        && from.iter().any(is_alike)
-                    {
+                    let is_handed_on = !from.contains(&own) && from.iter().any(is_alike);
+                    let is_permuted = from.contains(&own) && carried.permuted.contains(&own);
+                    if *b.ty(own) != Type::Token && (is_handed_on || is_permuted) {
                         *next = first_of(b, *next, own);
                     }
                 }

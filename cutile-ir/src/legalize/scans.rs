@@ -5,7 +5,7 @@
 //! or two axes gives that. An `mma`, a `permute`, a `cat`, a `reshape` or a third axis, anywhere in the
 //! tile's [web](crate::analysis::Webs), may not. It then sums the wrong lanes, faults or fails.
 //!
-//! Reductions and broadcasts are right in any layout. So such a scan combines neighbours in pairs, finds
+//! Reductions and broadcasts depend far less on the layout. So such a scan combines neighbours in pairs, finds
 //! what comes before each pair in the same way, and hands that down to the two. That takes about
 //! twice the combinations that there are lanes, and `log2(extent)` levels:
 //!
