@@ -139,7 +139,8 @@ fn reorder_long_axes(loaded: &[u32], reshaped: &[u32], axes: &[u32]) -> Shape {
     let long_axes = |shape: &[u32]| -> Shape {
         (0..).zip(shape).filter(|&(_, &extent)| extent > 1).map(|(axis, _)| axis).collect()
     };
-    let (of_loaded, of_reshaped) = (long_axes(loaded), long_axes(reshaped));
+    let of_loaded = long_axes(loaded);
+    let of_reshaped = long_axes(reshaped);
     let ranks = axes.iter().filter_map(|axis| of_reshaped.iter().position(|long| long == axis));
     let mut order: Shape = (0..loaded.len() as u32).collect();
     for (&place, rank) in of_loaded.iter().zip(ranks) {
@@ -193,7 +194,8 @@ fn transpose_tensor(b: &mut Builder<'_>, load: &Load, axes: &Shape) -> (Value, A
         let values: Vec<Option<Value>> = pick(&values.collect::<Vec<_>>(), axes);
         operands.extend(values.into_iter().flatten());
     }
-    let (shape, strides) = (pick(shape, axes), pick(strides, axes));
+    let shape = pick(shape, axes);
+    let strides = pick(strides, axes);
     let ty = Arc::new(TensorType { elem: *elem, shape, strides });
     (b.op(Opcode::MakeTensor, &operands, Attrs::default(), Type::Tensor(ty.clone())), ty)
 }
