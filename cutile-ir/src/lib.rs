@@ -8,6 +8,7 @@ mod anonymize;
 mod attr;
 mod builder;
 pub mod bytecode;
+pub mod fold;
 mod format_string;
 mod function;
 pub mod legalize;
@@ -38,7 +39,7 @@ pub use op::{
 pub use reduce::reduce;
 pub use snippet::Snippet;
 pub use support::{Requirement, Unsupported, check_support};
-pub use target::{Arch, ParseArchError, Version};
+pub use target::{Arch, MAX_GRID, ParseArchError, Version};
 pub use text::{ParseError, parse, parse_function};
 pub use types::{
     Elem, Lane, MAX_TILE_ELEMENTS, Padding, Shape, TensorType, TileType, Type, ViewKind, ViewType,

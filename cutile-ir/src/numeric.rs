@@ -21,6 +21,12 @@ pub const fn int_value(elem: Elem, bits: u64, signed: bool) -> i128 {
     if signed { sign_extend(elem, bits) as i128 } else { bits as i128 }
 }
 
+/// The least and the greatest value of an integer type with the given signedness.
+pub const fn int_range(elem: Elem, signed: bool) -> (i128, i128) {
+    let count = 1 << elem.bits();
+    if signed { (-count / 2, count / 2 - 1) } else { (0, count - 1) }
+}
+
 /// How a float format uses its highest exponent.
 #[derive(Clone, Copy, PartialEq)]
 enum Top {

@@ -178,10 +178,6 @@ impl Target {
         let (info, attrs) = (inst.op.info(), &inst.attrs);
         let name = info.name;
         self.values(function, &inst.results)?;
-        if matches!(inst.op, Opcode::Erf | Opcode::Erfc) {
-            let requires = "bytecode version 13.6, but the newest that we write is 13.5";
-            return Err((format!("`{name}`"), Requirement::Other(requires)));
-        }
         self.since(info.since, format_args!("`{name}`"))?;
         for field in info.fields {
             match *field {

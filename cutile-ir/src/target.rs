@@ -2,6 +2,9 @@
 
 use std::{fmt, str::FromStr};
 
+/// The most blocks along each axis of a grid. Tile IR limits the first, and CUDA the others.
+pub const MAX_GRID: [u32; 3] = [(1 << 24) - 1, 65_535, 65_535];
+
 /// A version of the bytecode format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[allow(missing_docs)]

@@ -1,6 +1,5 @@
 //! Whole-tile loops for the common lane-wise ops.
 
-use super::scalar::erf;
 use crate::{
     plan::Op,
     simd::vectorized,
@@ -115,9 +114,6 @@ pub(super) fn float32(op: &Op) -> Option<Kernel> {
         // Rounding this through `f32` to a narrower type could differ from rounding it once.
         Rsqrt if op.ins[0].elem == Elem::F32 => {
             kernel!(|a: f32| f64::from(a).sqrt().recip() as f32)
-        }
-        Erf if op.ins[0].elem == Elem::F32 => {
-            |ins, out| call(ins, out, |a: f32| erf(a.into()) as f32)
         }
         PowF => kernel!(|a: f32, b: f32| a.powf(b)),
         _ => float!(op, f32, wide),

@@ -10,12 +10,6 @@ use cutile_ir::{
 };
 use std::cmp::Ordering;
 
-// Rust's standard library links the C library that has these, but does not offer them yet.
-unsafe extern "C" {
-    pub(super) safe fn erf(x: f64) -> f64;
-    safe fn erfc(x: f64) -> f64;
-}
-
 /// Why a lane has no value.
 pub(crate) enum Exception {
     /// It may be anything, which is a fault only if something depends on it.
@@ -214,8 +208,6 @@ fn float(op: &Op, operands: [u64; 3], mode: Rounding) -> u64 {
         Floor => a.floor(),
         RemF => a % b,
         Rsqrt => a.sqrt().recip(),
-        Erf => erf(a),
-        Erfc => erfc(a),
         Atan2 => native!(atan2, b),
         PowF => native!(powf, b),
         Cos => native!(cos),

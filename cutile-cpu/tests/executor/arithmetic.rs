@@ -261,8 +261,6 @@ fn on_values(op: Opcode, attrs: Attrs, from: &[Elem], to: Elem, values: &[f64]) 
 fn special_functions_match_known_values() {
     let of =
         |op, from: &[Elem], values: &[f64]| on_values(op, Attrs::default(), from, from[0], values);
-    assert!((of(Erf, &[F64], &[1.0]) - 0.842_700_792_949_714_9).abs() < 1e-15);
-    assert!((of(Erfc, &[F32], &[2.0]) - 0.004_677_734_981_047).abs() < 1e-9);
     assert_eq!(of(PowI, &[F32, I32], &[-2.0, -3.0]), -0.125);
     assert_eq!(of(PowI, &[F16, I8], &[-3.0, 4.0]), 81.0);
     // Rounding to `f32` first would lose the addend, and the product's tie would go to even.

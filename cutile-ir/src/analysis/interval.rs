@@ -1,6 +1,6 @@
 //! Arithmetic on ranges of integers, with Tile IR's wrapping.
 
-use crate::{Elem, Opcode, Predicate};
+use crate::{Elem, Opcode, Predicate, fold};
 
 /// Bounds on every lane of an integer value, read as signed. An `i1` is 0 or 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,7 +79,15 @@ impl Interval {
         };
         let (a0, a1, a_reached) = a.read(elem, signed);
         let (b0, b1, b_reached) = b.read(elem, signed);
-        let points = a0 == a1 && b0 == b1;
+        // The rules below for these ops are too coarse to give the one result of two constants.
+        let is_coarse = matches!(op, Opcode::RemI | Opcode::AndI | Opcode::OrI | Opcode::XorI);
+        if is_coarse
+            && a0 == a1
+            && b0 == b1
+            && let Some(result) = fold::integers(op, elem, a0, b0)
+        {
+            return Self::of_bits(elem, result as u64);
+        }
         // Two operands that both vary may never be at their ends together.
         let reached = a_reached && b_reached && (a0 == a1 || b0 == b1);
         // These fit 64 bits, whose division is much the faster.
@@ -103,7 +111,6 @@ impl Interval {
                 divide(a1, if a1 < 0 { b1 } else { b0 }),
                 reached && b0 > 0,
             ),
-            Opcode::RemI if points && b0 != 0 => (a0 % b0, a0 % b0, true),
             Opcode::RemI if b0 >= 0 && b1 > 0 => (a0.clamp(1 - b1, 0), a1.clamp(0, b1 - 1), false),
             Opcode::ShrI if b0 == b1 && (0..elem.bits().into()).contains(&b0) => {
                 (a0 >> b0, a1 >> b0, reached)
@@ -111,9 +118,8 @@ impl Interval {
             Opcode::ShlI if b0 == b1 && b0 < elem.bits().min(63).into() => {
                 (a0 << b0, a1 << b0, reached)
             }
-            Opcode::AndI if points || elem == Elem::I1 => (a0 & b0, a1 & b1, reached),
-            Opcode::OrI if points || elem == Elem::I1 => (a0 | b0, a1 | b1, reached),
-            Opcode::XorI if points => (a0 ^ b0, a0 ^ b0, true),
+            Opcode::AndI if elem == Elem::I1 => (a0 & b0, a1 & b1, reached),
+            Opcode::OrI if elem == Elem::I1 => (a0 | b0, a1 | b1, reached),
             Opcode::XorI if elem == Elem::I1 => (0, 1, reached),
             Opcode::AndI => (0, a1.min(b1), false),
             _ => return Self::any(elem),

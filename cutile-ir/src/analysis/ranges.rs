@@ -16,8 +16,8 @@ use crate::{
     Rule, Value,
 };
 
-/// The most blocks along one axis of a grid.
-const MAX_BLOCKS: i64 = (1 << 24) - 1;
+/// A bound on every axis of a grid, since the first may be the longest.
+const MAX_BLOCKS: i64 = crate::MAX_GRID[0] as i64;
 
 /// The position of a [`Node`] in its program. Its inputs come before it.
 pub(super) type Id = u32;

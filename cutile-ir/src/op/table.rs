@@ -56,10 +56,6 @@ ops! {
     Cos "cos" 18 V13_1 Pure Float(1), [ONE, Operands(1)];
     Cosh "cosh" 19 V13_1 Pure Float(1), [ONE, Operands(1)];
     DivF "divf" 20 V13_1 Pure Float(2), [ONE, FLUSH, NEAREST, Operands(2)];
-    /// No version that we write has it yet, so the writer refuses it.
-    Erf "erf" 126 V13_5 Pure Float(1), [ONE, Operands(1)];
-    /// No version that we write has it yet, so the writer refuses it.
-    Erfc "erfc" 127 V13_5 Pure Float(1), [ONE, Operands(1)];
     Exp "exp" 23 V13_1 Pure Float(1), [ONE, Rounding { since: V13_3, default: Round::Full }, Operands(1)];
     Exp2 "exp2" 24 V13_1 Pure Float(1), [ONE, FLUSH, Operands(1)];
     Floor "floor" 39 V13_1 Pure Float(1), [ONE, Operands(1)];

@@ -74,7 +74,6 @@ fn a_hint_that_the_compiler_would_ignore_is_refused() {
 fn what_no_newer_target_would_mend_says_what_it_takes() {
     for (line, message) in [
         ("ftof : f32 -> f8E5M3FNU", "the type f8E5M3FNU requires sm_107"),
-        ("erf : f32 -> f32", "`erf` requires bytecode version 13.6"),
         ("reduce identities=0 : 4xtf32 -> tf32", "`reduce` of tf32 requires a conversion"),
         ("scan identities=0 : 4xf8E5M2 -> 4xf8E5M2", "`scan` of f8E5M2 requires a conversion"),
     ] {

@@ -74,11 +74,7 @@ fn tileirdisasm_reads_every_op_and_attribute_as_we_mean_it_in_every_version() {
         }
         for &op in Opcode::ALL.iter().filter(|op| op.info().since <= version) {
             let tested = cases.iter().any(|case| case.op == op);
-            let refused = matches!(op, Opcode::Erf | Opcode::Erfc);
-            assert!(
-                tested || refused || op.info().effect == Effect::Terminator,
-                "{op:?} in {version}"
-            );
+            assert!(tested || op.info().effect == Effect::Terminator, "{op:?} in {version}");
         }
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));

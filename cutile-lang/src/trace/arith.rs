@@ -1,7 +1,7 @@
 //! Element-wise arithmetic with Rust's meaning, folded where the operands are constants.
 
 use super::{Handle, Tracer, Ty, Val};
-use cutile_ir::{Attrs, Notes, Opcode, Predicate};
+use cutile_ir::{Attrs, Notes, Opcode, Predicate, fold::Operation};
 
 /// An operation on two values of one element type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,34 +41,6 @@ impl Binary {
         if float { for_floats } else { for_ints }
     }
 
-    fn fold(self, a: i128, b: i128) -> Option<i128> {
-        Some(match self {
-            Self::Add => a + b,
-            Self::Sub => a - b,
-            Self::Mul => a.wrapping_mul(b),
-            Self::Div => a.checked_div(b)?,
-            Self::Rem => a.checked_rem(b)?,
-            Self::And => a & b,
-            Self::Or => a | b,
-            Self::Xor => a ^ b,
-            Self::Shl => a.wrapping_shl(b as u32),
-            Self::Shr => a.wrapping_shr(b as u32),
-            Self::Min => a.min(b),
-            Self::Max => a.max(b),
-        })
-    }
-
-    /// An `f64` has over twice the bits of any narrower float, so rounding this again is exact.
-    fn fold_floats(self, a: f64, b: f64) -> Option<f64> {
-        match self {
-            Self::Add => Some(a + b),
-            Self::Sub => Some(a - b),
-            Self::Mul => Some(a * b),
-            Self::Div => Some(a / b),
-            _ => None,
-        }
-    }
-
     /// The result, where one constant operand decides it.
     fn shortcut(self, a: Val, b: Val) -> Option<Val> {
         let all = a.ty.int(-1).as_int();
@@ -91,7 +63,35 @@ impl Binary {
     }
 }
 
+/// The constant that `op` gives, if all of its operands are constants and it can be folded.
+pub(super) fn folded<const N: usize>(
+    op: Opcode,
+    operands: [Val; N],
+    attrs: &Attrs,
+    result: Ty,
+) -> Option<Val> {
+    let mut lanes = [0; N];
+    for (lane, operand) in lanes.iter_mut().zip(&operands) {
+        let Handle::Const(bits) = operand.handle else { return None };
+        *lane = bits;
+    }
+    let operation = Operation { op, attrs, from: operands[0].ty.elem(), to: result.elem() };
+    operation.fold(&lanes).map(|bits| result.bits(bits))
+}
+
 impl Tracer {
+    /// The [`folded`] constant if there is one, and otherwise the op.
+    pub(super) fn fold_or_emit<const N: usize>(
+        &mut self,
+        op: Opcode,
+        operands: [Val; N],
+        attrs: Attrs,
+        result: Ty,
+    ) -> Val {
+        folded(op, operands, &attrs, result)
+            .unwrap_or_else(|| self.op(op, &operands, attrs, result))
+    }
+
     /// Broadcasts the operands to one shape.
     pub(crate) fn align<const N: usize>(&mut self, vals: [Val; N]) -> [Val; N] {
         let dims = vals.iter().fold(super::Dims::NONE, |dims, val| dims.common(&val.ty.dims));
@@ -117,20 +117,18 @@ impl Tracer {
 
     fn noted(&mut self, kind: Binary, a: Val, b: Val, notes: Notes) -> Val {
         let [a, b] = self.align([a, b]);
-        if let Some(folded) = a.as_int().zip(b.as_int()).and_then(|(a, b)| kind.fold(a, b)) {
-            return a.ty.int(folded);
-        }
-        let floats = a.as_float().zip(b.as_float());
-        if let Some(folded) = floats.and_then(|(a, b)| kind.fold_floats(a, b)) {
-            return a.ty.float(folded);
-        }
         let float = a.ty.elem().is_float();
         let signed = a.ty.signed
             && !float
             && !matches!(kind, Binary::And | Binary::Or | Binary::Xor | Binary::Shl);
-        kind.shortcut(a, b).unwrap_or_else(|| {
-            self.op(kind.opcode(float), &[a, b], Attrs { notes, ..Attrs::signed(signed) }, a.ty)
-        })
+        let op = kind.opcode(float);
+        let attrs = Attrs { notes, ..Attrs::signed(signed) };
+        // Which of two zeros these choose is left to the device.
+        let may_fold = !matches!(op, Opcode::MinF | Opcode::MaxF);
+        if may_fold && let Some(constant) = folded(op, [a, b], &attrs, a.ty) {
+            return constant;
+        }
+        kind.shortcut(a, b).unwrap_or_else(|| self.op(op, &[a, b], attrs, a.ty))
     }
 
     /// As [`binary`](Self::binary), with a constant on the right.
@@ -172,11 +170,10 @@ impl Tracer {
     }
 
     pub(crate) fn negate(&mut self, a: Val) -> Val {
-        match a.handle {
-            _ if a.ty.elem().is_int() => self.binary(Binary::Sub, a.ty.int(0), a),
-            Handle::Const(bits) => a.ty.bits(bits ^ 1 << (a.ty.elem().bits() - 1)),
-            _ => self.op(Opcode::NegF, &[a], Attrs::default(), a.ty),
+        if a.ty.elem().is_int() {
+            return self.binary(Binary::Sub, a.ty.int(0), a);
         }
+        self.fold_or_emit(Opcode::NegF, [a], Attrs::default(), a.ty)
     }
 
     pub(crate) fn not(&mut self, a: Val) -> Val {
@@ -184,31 +181,29 @@ impl Tracer {
     }
 
     pub(crate) fn abs(&mut self, a: Val) -> Val {
-        match a.as_int() {
-            Some(known) => a.ty.int(known.abs()),
-            None if a.ty.elem().is_float() => self.map(Opcode::AbsF, [a], Attrs::default()),
-            None if a.ty.signed => self.map(Opcode::AbsI, [a], Attrs::default()),
-            None => a,
+        if a.ty.elem().is_float() {
+            self.map(Opcode::AbsF, [a], Attrs::default())
+        } else if a.ty.signed {
+            self.fold_or_emit(Opcode::AbsI, [a], Attrs::default(), a.ty)
+        } else {
+            a
         }
     }
 
     pub(crate) fn compare(&mut self, predicate: Predicate, a: Val, b: Val) -> Val {
         let [a, b] = self.align([a, b]);
-        let (elem, ty) = (a.ty.elem(), Ty::BOOL.shaped(a.ty.dims));
-        let of_ints = a.as_int().zip(b.as_int()).map(|(a, b)| predicate.holds(a, b));
-        let of_floats = a.as_float().zip(b.as_float()).map(|(a, b)| predicate.holds(a, b));
-        if let Some(known) = of_ints.or(of_floats) {
-            return ty.int(known.into());
-        }
+        let elem = a.ty.elem();
+        let ty = Ty::BOOL.shaped(a.ty.dims);
         if elem.is_int() {
-            return self.op(Opcode::CmpI, &[a, b], Attrs::compare(predicate, a.ty.signed), ty);
+            let attrs = Attrs::compare(predicate, a.ty.signed);
+            return self.fold_or_emit(Opcode::CmpI, [a, b], attrs, ty);
         }
         let operands = [a, b]
             .map(|val| if elem.is_arithmetic_float() { val } else { self.cast(val, Ty::F32) });
         // Of Rust's comparisons only `!=` holds for NaN.
         let attrs =
             Attrs { ordered: predicate != Predicate::Ne, ..Attrs::compare(predicate, false) };
-        self.op(Opcode::CmpF, &operands, attrs, ty)
+        self.fold_or_emit(Opcode::CmpF, operands, attrs, ty)
     }
 
     /// As [`compare`](Self::compare), with a constant on the right.

@@ -1,8 +1,8 @@
 //! Conversions between element types, with the meaning of Rust's `as`.
 
-use super::{Binary, Handle, Tracer, Ty, Val};
+use super::{Binary, Handle, Tracer, Ty, Val, arith::folded};
 use crate::{LowerErrorKind, small_float::default_rounding};
-use cutile_ir::{Attrs, Elem, Opcode, Predicate, Rounding, numeric};
+use cutile_ir::{Attrs, Elem, Opcode, Predicate, Rounding};
 
 /// Whether `elem` is a float without arithmetic.
 fn is_storage_only(elem: Elem) -> bool {
@@ -35,17 +35,16 @@ impl Tracer {
                 let wide = self.cast(a, Ty::F32);
                 self.cast(wide, to)
             }
-            (true, true) => match a.as_int() {
-                Some(known) => to.int(known),
-                None if target.bits() > source.bits() => self.op(Opcode::ExtI, &[a], signed, to),
-                None => self.op(Opcode::TruncI, &[a], Attrs::default(), to),
-            },
-            (true, false) => match a.as_int() {
-                // An `f64` holds these exactly, so they are rounded only once.
-                Some(known) if known.abs() <= 1 << 53 => to.int(known),
-                _ if source == Elem::I1 => self.select(a, to.int(1), to.int(0)),
-                _ => self.op(Opcode::IToF, &[a], signed, to),
-            },
+            (true, true) if target.bits() > source.bits() => {
+                self.fold_or_emit(Opcode::ExtI, [a], signed, to)
+            }
+            (true, true) => self.fold_or_emit(Opcode::TruncI, [a], Attrs::default(), to),
+            (true, false) if source == Elem::I1 => self.select(a, to.int(1), to.int(0)),
+            // Up to here an `f64` holds every integer.
+            (true, false) if a.as_int().is_some_and(|known| known.abs() <= 1 << 53) => {
+                self.fold_or_emit(Opcode::IToF, [a], signed, to)
+            }
+            (true, false) => self.op(Opcode::IToF, &[a], signed, to),
             (false, false) => self.round_to(a, to, default_rounding(target)),
             (false, true) => self.saturate_to(a, to),
         }
@@ -54,24 +53,20 @@ impl Tracer {
     /// Converts one float type to another.
     pub(crate) fn round_to(&mut self, a: Val, to: Ty, rounding: Rounding) -> Val {
         let to = to.shaped(a.ty.dims);
-        match a.as_float() {
-            _ if a.ty == to => a,
-            Some(known) => to.bits(numeric::float_bits(to.elem(), known, rounding)),
-            None => self.op(
-                Opcode::FToF,
-                &[a],
-                Attrs { rounding: Some(rounding), ..Attrs::default() },
-                to,
-            ),
+        if a.ty == to {
+            return a;
         }
+        let attrs = Attrs { rounding: Some(rounding), ..Attrs::default() };
+        self.fold_or_emit(Opcode::FToF, [a], attrs, to)
     }
 
     /// Float to integer. `ftoi` is undefined out of range, where Rust saturates and makes NaN zero.
     fn saturate_to(&mut self, a: Val, to: Ty) -> Val {
-        let (least, greatest) = to.int_range();
-        if let Some(known) = a.as_float() {
-            return to.int((known as i128).clamp(least, greatest));
+        let saturating = Attrs { saturate: true, ..Attrs::signed(to.signed) };
+        if let Some(constant) = folded(Opcode::FToI, [a], &saturating, to) {
+            return constant;
         }
+        let (least, greatest) = to.int_range();
         let a = if a.ty.elem() == Elem::F64 { a } else { self.cast(a, Ty::F32) };
         let past = a.ty.int(greatest + 1);
         let Handle::Const(past_bits) = past.handle else { return to.unset() };

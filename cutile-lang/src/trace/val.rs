@@ -134,8 +134,7 @@ impl Ty {
 
     /// The least and greatest value of an integer type.
     pub(crate) fn int_range(self) -> (i128, i128) {
-        let bits = self.elem().bits();
-        if self.signed { (-(1 << (bits - 1)), (1 << (bits - 1)) - 1) } else { (0, (1 << bits) - 1) }
+        numeric::int_range(self.elem(), self.signed)
     }
 
     /// This integer in every lane, wrapped or rounded to the type.
@@ -211,16 +210,6 @@ impl Val {
         match self.handle {
             Handle::Const(bits) if self.ty.elem().is_int() => {
                 Some(numeric::int_value(self.ty.elem(), bits, self.ty.signed))
-            }
-            _ => None,
-        }
-    }
-
-    /// The exact value of a float constant.
-    pub(crate) fn as_float(self) -> Option<f64> {
-        match self.handle {
-            Handle::Const(bits) if self.ty.elem().is_float() => {
-                Some(numeric::float_value(self.ty.elem(), bits))
             }
             _ => None,
         }

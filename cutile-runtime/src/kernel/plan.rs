@@ -2,10 +2,8 @@
 
 use super::{Hints, LaunchError, facts::MAX_WIDE};
 use crate::{Device, Error, tensor::RawTensor};
+use cutile_ir::MAX_GRID;
 use cutile_lang::__private::{MAX_DEALT_TILES, Role, TensorParam};
-
-/// The most blocks along each axis. Tile IR limits the first, and CUDA the others.
-const MAX_GRID: [u64; 3] = [(1 << 24) - 1, 65_535, 65_535];
 
 /// The tensors of one launch beside the parameters that they are for.
 pub(super) struct Planner<'a> {
@@ -176,7 +174,7 @@ impl Planner<'_> {
         let along = |axis: usize| {
             self.within(
                 grid[axis],
-                MAX_GRID[axis],
+                MAX_GRID[axis].into(),
                 ["blocks", "blocks along y", "blocks along z"][axis],
             )
         };

@@ -3,10 +3,10 @@
 use super::{
     bits::Bits,
     edge::{Edge, Lanes, Role, common, groups},
-    fill::{Operation, Term},
+    fill::Term,
     masks::{Formula, Mask, TileMasks},
 };
-use crate::{Elem, Opcode, Value};
+use crate::{Elem, Opcode, Value, fold::Operation};
 
 /// One operand, as it is among one group of bits.
 #[derive(Clone, Copy)]

@@ -1,17 +1,6 @@
 //! Works out the number that padded lanes hold, so that zeros which are still zeros need no mask.
 
-use crate::{Attrs, Elem, Function, Inst, Opcode, Rounding, analysis::Interval, numeric};
-
-/// An op that works lane by lane.
-#[derive(Clone, Copy)]
-pub(super) struct Operation<'a> {
-    pub(super) op: Opcode,
-    pub(super) attrs: &'a Attrs,
-    /// The element type of the first operand.
-    pub(super) from: Elem,
-    /// The element type of the result.
-    pub(super) to: Elem,
-}
+use crate::{Elem, Function, Inst, Opcode, Rounding, fold::Operation, numeric};
 
 /// An operand, where the operands' edges may lie in different places.
 #[derive(Clone, Copy)]
@@ -83,56 +72,22 @@ impl<'a> Operation<'a> {
             _ => {}
         }
         let known: Vec<u64> = operands.iter().copied().collect::<Option<_>>()?;
-        if self.from.is_int() { self.of_integers(&known) } else { self.of_floats(&known) }
+        if self.is_followed(&known) { self.fold_exact(&known) } else { None }
     }
 
-    fn of_integers(&self, operands: &[u64]) -> Option<u64> {
-        let Self { op, attrs, from, to } = *self;
-        let point = |bits| Interval::of_bits(from, bits);
-        let number = |bits| numeric::int_value(from, bits, attrs.signed);
-        let result = match (op, operands) {
-            (Opcode::IToF, &[x]) => return numeric::exact_float_bits(to, number(x) as f64),
-            (Opcode::ExtI | Opcode::TruncI, &[x]) => number(x) as i64,
-            (Opcode::AbsI | Opcode::NegI, [0]) => 0,
-            (Opcode::CmpI, &[x, y]) => attrs.predicate?.holds(number(x), number(y)).into(),
-            (_, &[x, y]) if op != Opcode::Offset && attrs.rounding.is_none() => {
-                Interval::binary(op, from, attrs.signed, point(x), point(y)).as_point()?
+    /// Whether the number is followed through this op. To lose it is always safe, and costs a mask.
+    fn is_followed(&self, operands: &[u64]) -> bool {
+        let int = |lane| numeric::int_value(self.from, lane, self.attrs.signed);
+        match (self.op, operands) {
+            (Opcode::AbsI | Opcode::NegI, &[operand]) => operand == 0,
+            (Opcode::DivI, &[_, divisor]) => int(divisor) > 0,
+            (Opcode::ShlI, &[_, amount]) => amount < 63,
+            // A division of floats may be approximate, but not that of a zero.
+            (Opcode::DivF, &[dividend, divisor]) => {
+                is_zero(self.from, dividend) && !is_zero(self.from, divisor)
             }
-            _ => return None,
-        };
-        Some(numeric::truncate(to, result as u64))
-    }
-
-    /// It knows only exact results, which no mode of rounding or approximation changes.
-    fn of_floats(&self, operands: &[u64]) -> Option<u64> {
-        let numbers = operands.iter().map(|&bits| numeric::float_value(self.from, bits));
-        let numbers: Vec<f64> = numbers.collect();
-        let has_nan = numbers.iter().any(|number| number.is_nan());
-        let result = match (self.op, &numbers[..]) {
-            (Opcode::CmpF, _) if has_nan => return Some((!self.attrs.ordered).into()),
-            (Opcode::CmpF, &[x, y]) => return Some(self.attrs.predicate?.holds(x, y).into()),
-            (Opcode::FToI, [0.0]) => return Some(0),
-            _ if has_nan => return None,
-            (Opcode::FToF, &[x]) => x,
-            (Opcode::AbsF, &[x]) => x.abs(),
-            (Opcode::NegF, &[x]) => -x,
-            (Opcode::Floor, &[x]) => x.floor(),
-            (Opcode::Ceil, &[x]) => x.ceil(),
-            (
-                Opcode::Sqrt | Opcode::Sin | Opcode::Sinh | Opcode::Tan | Opcode::Tanh,
-                &[x @ 0.0],
-            ) => x,
-            (Opcode::Exp | Opcode::Exp2, [0.0]) => 1.0,
-            (Opcode::Exp | Opcode::Exp2, [f64::NEG_INFINITY]) => 0.0,
-            (Opcode::AddF, &[x, y]) => x + y,
-            (Opcode::SubF, &[x, y]) => x - y,
-            (Opcode::MulF, &[x, y]) => x * y,
-            (Opcode::DivF, &[x @ 0.0, y]) if y != 0.0 => x / y,
-            (Opcode::MaxF, &[x, y]) => x.max(y),
-            (Opcode::MinF, &[x, y]) => x.min(y),
-            _ => return None,
-        };
-        numeric::exact_float_bits(self.to, result)
+            _ => true,
+        }
     }
 
     /// Whether zeros stay zeros, wherever each operand's edge lies. In a sum, the shorter operand

@@ -6,13 +6,13 @@
 use super::{
     bits::Bits,
     edge::{Edge, Lanes},
-    fill::{Operation, is_identity, is_zero},
+    fill::{is_identity, is_zero},
     flows::Operator,
     follow::Follower,
     masks::Mask,
     mend::Mend,
 };
-use crate::{Elem, Inst, Mma, Opcode, Payload, Value};
+use crate::{Elem, Inst, Mma, Opcode, Payload, Value, fold::Operation};
 
 const MIXED: &str = "some lanes that are combined here hold both data and padding, since they come \
     from tiles of unlike lengths: pass tensors of one length, or say what the padding means with \

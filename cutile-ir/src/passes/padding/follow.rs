@@ -7,7 +7,6 @@ use super::{
     bits::Bits,
     destinations::Destinations,
     edge::{Edge, Lanes},
-    fill::Operation,
     flows::Flows,
     limits::{Cutoff, Limits},
     masks::{Formula, Mask, Masks},
@@ -16,7 +15,7 @@ use super::{
 };
 use crate::{
     Block, Function, Inst, Opcode, Rule, Type, Value, ViewAccess, ViewKind, analysis::Definitions,
-    numeric,
+    fold::Operation, numeric,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 

@@ -3,12 +3,12 @@
 use super::{
     bits::Bits,
     edge::Lanes,
-    fill::{Operation, is_zero},
+    fill::is_zero,
     follow::Follower,
     limits::Sum,
     masks::{Formula, Mask},
 };
-use crate::{Inst, Opcode, Payload};
+use crate::{Inst, Opcode, Payload, fold::Operation};
 
 impl Follower<'_> {
     pub(super) fn rearrange(&mut self, inst: &Inst) -> Option<Lanes> {

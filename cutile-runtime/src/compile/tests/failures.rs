@@ -143,17 +143,17 @@ fn two_failures_are_followed_by_success_once_the_compiler_is_mended() {
 #[test]
 fn what_the_compiler_would_refuse_never_reaches_it() {
     let rig = Rig::stand_in("succeed");
-    rig.write("bin/release", "13.3");
+    rig.write("bin/release", "13.1");
     let mut function = Sample::default().build();
     let at = function.body.insts.iter().position(|inst| inst.op == Opcode::MulF).unwrap();
-    function.body.insts[at].op = Opcode::Erf;
+    function.body.insts[at].op = Opcode::AbsF;
     let error = rig.compiler().compile(&function, SM_90, None).unwrap_err();
     assert!(matches!(error, CompileError::Invalid { .. }), "{error}");
 
-    function.body.insts[at].operands.pop();
+    function.body.insts[at].op = Opcode::Atan2;
     let error = rig.compiler().compile(&function, SM_90, None).unwrap_err();
     assert!(matches!(error, CompileError::Unsupported { .. }), "{error}");
-    assert_says(error, &["erf", "13.5", "src/kernels.rs:7:5"]);
+    assert_says(error, &["atan2", "13.2", "src/kernels.rs:7:5"]);
     assert_eq!(rig.compilations(), 0);
 }
 
