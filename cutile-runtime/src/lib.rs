@@ -19,6 +19,15 @@
 //! # Ok::<(), Error>(())
 //! ```
 
+// The folders are layers. Each imports only from those in the rows above it, and names the folder
+// that defines an item, so that a re-export here hides no dependency:
+//
+//   device            contexts, streams, memory, graphs and faults; knows no shape
+//   tensor            shapes, views and copies over that memory
+//   kernel, interop   launches, bundles and tuning; other libraries' streams and memory
+//
+// `error` is the exception. Every layer returns its `Error`, which names the error of each.
+
 // The macros name this crate as its users do.
 extern crate self as cutile_runtime;
 
@@ -51,13 +60,11 @@ pub use cutile_macros::{KernelArg, S, tile_closure, tile_fn, tile_kernel, tile_s
 pub use device::{CpuOptions, Device, Event, Fault, FaultKind, Graph};
 pub use error::Error;
 pub use interop::{CudaMut, CudaRef, InteropError, RefusedSlice, dlpack};
-pub use kernel::{
-    AsTensor, AsTensorMut, Bundle, BundleError, Comparison, Hints, Launch, LaunchError, Trial,
-    Tuning,
-};
+pub use kernel::{Bundle, BundleError, Comparison, Hints, Launch, LaunchError, Trial, Tuning};
 pub use settings::{DebugInfo, DeviceChoice, DumpStages, SettingError, Settings};
 pub use tensor::{
-    Above, AtMostMatrix, Pinned, Ranges, ShapeError, Tensor, TensorMut, View, ViewMut,
+    Above, AsTensor, AsTensorMut, AtMostMatrix, Pinned, Ranges, ShapeError, Tensor, TensorMut,
+    View, ViewMut,
 };
 
 /// What most programs need: `use cutile_runtime::prelude::*;`

@@ -1,4 +1,4 @@
-//! Captures: closures whose work is noted in place of being run, for a graph or a rehearsal.
+//! Captures: closures whose work is noted in place of being run, for a graph or a dry run.
 
 use super::{
     Device, Graph, Storage,
@@ -7,9 +7,9 @@ use super::{
     lock,
     unwritten::Ledger,
 };
-use crate::{Error, kernel::Rehearsal};
-use cutile_ir::Arch;
+use crate::error::Error;
 use std::{
+    any::Any,
     cell::RefCell,
     sync::{
         Arc, Mutex,
@@ -17,18 +17,21 @@ use std::{
     },
 };
 
+/// Where the layer that launches kernels lists those of a dry run. Only that layer knows its type.
+pub(crate) type DryRunLog = dyn Any + Send + Sync;
+
 /// Collects the steps of one capture.
 pub(super) struct Recorder {
     context: ContextId,
     /// Set if the steps are only to show which kernels they need.
-    rehearsal: Option<Arc<Rehearsal>>,
+    dry_run: Option<Arc<DryRunLog>>,
     /// `None` once the capture has ended.
     recording: Mutex<Option<(Recording, Ledger)>>,
 }
 
 impl Recorder {
     fn refusal(&self, operation: &'static str) -> Error {
-        match self.rehearsal {
+        match self.dry_run {
             Some(_) => Error::NotRehearsable { operation },
             None => Error::NotCapturable { operation },
         }
@@ -53,10 +56,10 @@ thread_local! {
 struct Capture(Arc<Recorder>);
 
 impl Capture {
-    fn begin(context: ContextId, rehearsal: Option<Arc<Rehearsal>>) -> Self {
-        let ledger = Ledger::new(rehearsal.is_none());
+    fn begin(context: ContextId, dry_run: Option<Arc<DryRunLog>>) -> Self {
+        let ledger = Ledger::new(dry_run.is_none());
         let recording = Mutex::new(Some((Recording::default(), ledger)));
-        let recorder = Arc::new(Recorder { context, rehearsal, recording });
+        let recorder = Arc::new(Recorder { context, dry_run, recording });
         RECORDER.set(Some(recorder.clone()));
         CAPTURES.fetch_add(1, Ordering::Relaxed);
         Self(recorder)
@@ -103,27 +106,22 @@ impl Device {
         Graph::new(self, recording, ledger.into_accesses())
     }
 
-    /// Runs `work` as a capture whose launches go to `rehearsal`, and whose other steps go nowhere.
-    pub(crate) fn rehearse(
+    /// Runs `work` as a capture whose launches go to `dry_run`, and whose other steps go nowhere.
+    pub(crate) fn dry_run(
         &self,
-        rehearsal: Arc<Rehearsal>,
+        dry_run: Arc<DryRunLog>,
         work: impl FnOnce(&Self) -> Result<(), Error>,
     ) -> Result<(), Error> {
         self.refuse_capture("warming up or compiling a bundle")?;
-        let capture = Capture::begin(self.context_id(), Some(rehearsal));
+        let capture = Capture::begin(self.context_id(), Some(dry_run));
         work(&Self { backend: self.backend.clone(), recorder: Some(capture.0.clone()) })
     }
 
-    /// The rehearsal that a launch on this device, from this thread, belongs to.
+    /// The log of the dry run that a launch on this device, from this thread, belongs to.
     #[inline]
-    pub(crate) fn rehearsal(&self) -> Result<Option<Arc<Rehearsal>>, Error> {
+    pub(crate) fn dry_run_log(&self) -> Result<Option<Arc<DryRunLog>>, Error> {
         let Some(recorder) = self.recorder() else { return Ok(None) };
-        recorder.expect_context(self).map(|()| recorder.rehearsal.clone())
-    }
-
-    /// The GPU that a bundle is being compiled for.
-    pub(super) fn stands_in_for(&self) -> Option<Arch> {
-        self.recorder()?.rehearsal.as_ref()?.target
+        recorder.expect_context(self).map(|()| recorder.dry_run.clone())
     }
 
     /// Whether work on this device, from this thread, would be noted instead of running: for a graph,
@@ -146,7 +144,7 @@ impl Device {
         self.recorder().map_or(Ok(()), |recorder| Err(recorder.refusal(operation)))
     }
 
-    /// Shows `visit` the ledger of the capture or rehearsal in progress, if there is one.
+    /// Shows `visit` the ledger of the capture or dry run in progress, if there is one.
     pub(super) fn with_ledger<T>(&self, visit: impl FnOnce(&mut Ledger) -> T) -> Option<T> {
         lock(&self.recorder()?.recording).as_mut().map(|(_, ledger)| visit(ledger))
     }
@@ -162,7 +160,7 @@ impl Device {
         recorder.expect_context(self)?;
         let Some((recording, ledger)) = &mut *lock(&recorder.recording) else { return Ok(false) };
         ledger.note_left_out(tensors);
-        if recorder.rehearsal.is_some() {
+        if recorder.dry_run.is_some() {
             return Ok(true);
         }
         recording.steps.extend(steps());

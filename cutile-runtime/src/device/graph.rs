@@ -76,7 +76,7 @@ impl Graph {
     /// its tensors. Inside a capture, this adds its steps to the new graph.
     pub fn launch(&self, device: &Device) -> Result<(), Error> {
         device.expect_own("the graph", &self.device)?;
-        if device.rehearsal()?.is_some() {
+        if device.dry_run_log()?.is_some() {
             // Its steps no longer say which kernels a bundle would need.
             return Err(Error::NotRehearsable { operation: "replaying a graph" });
         }

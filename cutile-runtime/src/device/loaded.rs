@@ -84,8 +84,8 @@ impl Loaded {
                         for_checks.as_ref().map_or(&[], |two| two),
                     )
                 }
-                (Kernel::Cpu(kernel), Backend::Cpu(options)) => {
-                    kernel.run(options, grid, args, tensors)
+                (Kernel::Cpu(kernel), Backend::Cpu(cpu)) => {
+                    kernel.run(&cpu.options, grid, args, tensors)
                 }
                 _ => Err(device.wrong_kind_of_code()),
             }
@@ -159,7 +159,7 @@ impl Device {
 
     #[cold]
     fn wrong_kind_of_code(&self) -> Error {
-        let found = if self.is_cpu() { "a GPU" } else { "cpu" };
+        let found = if self.stream().is_none() { "a GPU" } else { "cpu" };
         Error::WrongDevice {
             what: "the kernel".into(),
             expected: self.to_string().into(),

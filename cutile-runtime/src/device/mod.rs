@@ -48,7 +48,7 @@ use capture::Recorder;
 use driver::Unavailable;
 use std::{
     fmt,
-    sync::{Arc, LazyLock},
+    sync::{Arc, LazyLock, Weak},
     thread,
 };
 
@@ -77,8 +77,14 @@ pub struct Device {
 
 #[derive(Clone)]
 enum Backend {
-    Cpu(Arc<cutile_cpu::Options>),
+    Cpu(Arc<Cpu>),
     Gpu(Arc<Stream>),
+}
+
+struct Cpu {
+    options: cutile_cpu::Options,
+    /// The architecture that a [stand-in](Device::stand_in) reports. Otherwise there is none.
+    stands_in_for: Weak<cutile_ir::Arch>,
 }
 
 impl Device {
@@ -108,7 +114,23 @@ impl Device {
 
     /// The CPU, with options. All CPU devices share their tensors.
     pub fn cpu_with(options: CpuOptions) -> Self {
-        Self { backend: Backend::Cpu(Arc::new(options.0)), recorder: None }
+        Self::on_cpu(Cpu { options: options.0, stands_in_for: Weak::new() })
+    }
+
+    /// A CPU device that reports itself as a GPU of this architecture, so that host code picks the
+    /// kernels that a bundle needs. Its clones and its tensors' devices do the same, on any thread.
+    /// Once `arch` is dropped they are plain CPU devices, since a program may keep those tensors.
+    pub(crate) fn stand_in(arch: &Arc<cutile_ir::Arch>) -> Self {
+        let options = CpuOptions::default().0;
+        Self::on_cpu(Cpu { options, stands_in_for: Arc::downgrade(arch) })
+    }
+
+    pub(crate) fn is_stand_in(&self) -> bool {
+        self.stream().is_none() && !self.is_cpu()
+    }
+
+    fn on_cpu(cpu: Cpu) -> Self {
+        Self { backend: Backend::Cpu(Arc::new(cpu)), recorder: None }
     }
 
     /// The same GPU with a stream of its own, whose work may overlap this one's.
@@ -138,10 +160,13 @@ impl Device {
         self.target().map(Arch::from_ir)
     }
 
-    /// What its kernels are compiled for.
+    /// The architecture that it reports, which its launches are planned for.
     #[inline]
     pub(crate) fn target(&self) -> Option<cutile_ir::Arch> {
-        self.stream().map(|stream| stream.context.arch).or_else(|| self.stands_in_for())
+        match &self.backend {
+            Backend::Cpu(cpu) => cpu.stands_in_for.upgrade().map(|arch| *arch),
+            Backend::Gpu(stream) => Some(stream.context.arch),
+        }
     }
 
     /// The GPU's streaming multiprocessors, or the CPU's cores: the size of a persistent grid.
@@ -149,7 +174,7 @@ impl Device {
         static CORES: LazyLock<usize> =
             LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
         match &self.backend {
-            Backend::Cpu(_) if self.stands_in_for().is_some() => STAND_IN_MULTIPROCESSORS,
+            Backend::Cpu(_) if self.is_stand_in() => STAND_IN_MULTIPROCESSORS,
             Backend::Cpu(_) => *CORES,
             Backend::Gpu(stream) => stream.context.multiprocessors,
         }

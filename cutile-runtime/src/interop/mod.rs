@@ -7,6 +7,7 @@ mod error;
 mod ndarray;
 #[cfg(test)]
 mod tests;
+mod views;
 
 pub use cuda::{CudaMut, CudaRef};
 pub use error::{InteropError, RefusedSlice};

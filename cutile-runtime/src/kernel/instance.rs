@@ -229,7 +229,7 @@ impl Instance {
     #[cold]
     fn load(&self, key: &Key, device: &Device, compiler: &Compiler) -> Result<Loaded, Error> {
         let ready = |code: Code<'_>, sites: Vec<Site>| device.load(self.name(), code, sites);
-        let Some(arch) = device.target() else {
+        let Some(arch) = device.stream().map(|stream| stream.context.arch) else {
             let Specialized { function, sites } = self.specialize(key, None)?;
             compiler.dump_ir(&function);
             verify_function(&function).map_err(|error| self.invalid(error))?;

@@ -2,12 +2,12 @@
 
 use super::{
     Arguments, Definition, Hints, Instances, LaunchError,
+    dry_run::{DryRun, Job},
     facts::TensorFacts,
     instance::{Instance, Recipe},
     key::Key,
     memo::{Answer, Circumstances, Question},
     plan::{Planner, resident_blocks},
-    rehearsal::Job,
     target::Gpu,
 };
 use crate::{
@@ -123,8 +123,8 @@ impl Launch<'_> {
     }
 
     pub(super) fn run(&self, device: &Device) -> Result<(), Error> {
-        if let Some(rehearsal) = device.rehearsal()? {
-            rehearsal.note(self.job(device)?);
+        if let Some(dry_run) = DryRun::current(device)? {
+            dry_run.note(self.job(&dry_run.device)?);
             return self.leave_out(device);
         }
         let (instance, Self { grid, hints, debug, .. }) = (self.recipe.instance()?, self);
@@ -175,9 +175,11 @@ impl Launch<'_> {
     /// Compiles and loads the kernel for these arguments, without running it.
     /// [`Device::warm_up`] does that for many kernels at once.
     pub fn prepare(self, device: &Device) -> Result<(), Error> {
+        let dry_run = DryRun::current(device)?;
+        let device = dry_run.as_ref().map_or(device, |dry_run| &dry_run.device);
         let plan = self.plan(Some(device), device.target())?;
-        match device.rehearsal()? {
-            Some(rehearsal) => rehearsal.note(plan.into_job()),
+        match &dry_run {
+            Some(dry_run) => dry_run.note(plan.into_job()),
             None => _ = plan.instance.ready(&plan.key, device, None)?,
         }
         Ok(())

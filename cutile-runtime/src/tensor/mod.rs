@@ -1,5 +1,6 @@
 //! Tensors: strided arrays in a device's memory.
 
+mod as_tensor;
 mod copy;
 mod error;
 mod format;
@@ -11,6 +12,7 @@ mod tests;
 mod view;
 mod write;
 
+pub use as_tensor::{AsTensor, AsTensorMut};
 pub use error::ShapeError;
 pub(crate) use layout::Layout;
 pub(crate) use overlap::RawTensor;
@@ -138,7 +140,7 @@ impl Device {
         &self,
         shape: [usize; R],
     ) -> Result<Tensor<T, R>, Error> {
-        if self.stream().is_none() && (!self.is_capturing() || self.rehearsal()?.is_some()) {
+        if self.stream().is_none() && (!self.is_capturing() || self.dry_run_log()?.is_some()) {
             return self.allocate(shape);
         }
         self.full(shape, T::from_lane(0))

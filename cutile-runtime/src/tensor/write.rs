@@ -5,12 +5,10 @@
 //! nothing. So [`ViewMut`] and [`TensorMut`] dereference to a `&Tensor` alone, and each repeats the
 //! methods that write.
 
-use super::{AtMostMatrix, Tensor, ViewMut};
-use crate::{AsTensor, CudaMut, Device, Element, Error, dlpack::Managed};
-use std::{
-    ops::Deref,
-    ptr::{self, NonNull},
-};
+use super::{AsTensor, AtMostMatrix, Tensor, ViewMut};
+use crate::error::Error;
+use cutile_lang::Element;
+use std::{ops::Deref, ptr};
 
 /// A tensor or view whose elements can be written, as [`AsTensorMut`](crate::AsTensorMut) lends it.
 ///
@@ -94,16 +92,6 @@ macro_rules! writes {
             /// As [`Tensor::copy_from_slice`].
             pub fn copy_from_slice(&mut self, data: &[T]) -> Result<(), Error> {
                 self.inner().copy_from_slice(data)
-            }
-
-            /// As [`Tensor::as_cuda_mut`].
-            pub fn as_cuda_mut(&mut self) -> Result<CudaMut<'_, T>, Error> {
-                self.inner().as_cuda_mut()
-            }
-
-            /// As [`Tensor::to_dlpack`].
-            pub fn to_dlpack<M: Managed>(&mut self, consumer: &Device) -> Result<NonNull<M>, Error> {
-                self.inner().to_dlpack(consumer)
             }
         }
     )*};

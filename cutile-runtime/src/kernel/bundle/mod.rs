@@ -11,10 +11,10 @@ mod format;
 pub use error::BundleError;
 
 use super::{
+    dry_run::{DryRun, Job},
     instance::{Instance, Specialized, digest},
     key::Key,
     parallel,
-    rehearsal::{Job, Rehearsal},
     target::Gpu,
 };
 use crate::{CompileError, Compiler, Device, Error, output_file, stderr};
@@ -84,7 +84,8 @@ impl Bundle {
         let compiler = Compiler::shared()?.for_shipping();
         let (compiler_version, mut jobs) = (compiler.version()?, Vec::new());
         for arch in archs {
-            let mut of_arch = Rehearsal::of(&Device::cpu(), Some(arch), &mut work)?;
+            let reported = Arc::new(arch);
+            let mut of_arch = DryRun::jobs_of(&Device::stand_in(&reported), &mut work)?;
             for Job { instance, key, .. } in of_arch.clone() {
                 for key in [key.for_any_extents(), key.for_any_arguments()] {
                     Job::new(instance, key, true).join(&mut of_arch);

@@ -20,7 +20,7 @@ pub use comparison::Comparison;
 pub(super) use floats::Floats;
 pub use report::{Trial, Tuning};
 
-use super::{Launch, list::List};
+use super::{Launch, dry_run::DryRun, list::List};
 use crate::{Device, Error, device::ContextId};
 use judge::Judge;
 use once_cell::sync::OnceCell;
@@ -167,12 +167,12 @@ impl Tuner {
             |(known, ..)| *known == bucket,
             || (bucket.clone(), OnceCell::new(), Verdicts::default()),
         );
-        if let Some(rehearsal) = device.rehearsal()? {
-            let survey = Survey::of(device, &bucket, sources, candidates)?;
+        if let Some(dry_run) = DryRun::current(device)? {
+            let survey = Survey::of(&dry_run.device, &bucket, sources, candidates)?;
             let known = cell.get_or_try_init(|| survey.stored().ok_or(())).ok();
             // A bundle gets every candidate, since what failed on the CPU may not on the GPU.
-            let known = known.filter(|_| rehearsal.target.is_none());
-            return survey.rehearse(&rehearsal, known).map(|()| known.unwrap_or(&REHEARSED));
+            let known = known.filter(|_| !dry_run.device.is_stand_in());
+            return survey.rehearse(device, &dry_run, known).map(|()| known.unwrap_or(&REHEARSED));
         }
         let judge = Judge { device, comparison: &comparison, verdicts, caller: Location::caller() };
         let tuning = cell

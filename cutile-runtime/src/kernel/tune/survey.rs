@@ -10,8 +10,9 @@ use super::{
 use crate::{
     CompileError, Compiler, Device, Error, Settings,
     kernel::{
-        bundle, parallel,
-        rehearsal::{Job, Rehearsal},
+        bundle,
+        dry_run::{DryRun, Job},
+        parallel,
     },
     stderr,
 };
@@ -82,7 +83,8 @@ impl<'a, 'b> Survey<'a, 'b> {
     /// If there is none, the first says why.
     pub(super) fn rehearse(
         self,
-        rehearsal: &Rehearsal,
+        device: &Device,
+        dry_run: &DryRun,
         tuning: Option<&Tuning>,
     ) -> Result<(), Error> {
         let mut jobs = Vec::new();
@@ -91,7 +93,7 @@ impl<'a, 'b> Survey<'a, 'b> {
             match job {
                 _ if tuning.is_some_and(|tuning| tuning.to_try().all(|at| at != position)) => {}
                 Ok(job) => {
-                    visit(self.candidates, position, |launch| launch.leave_out(self.device))??;
+                    visit(self.candidates, position, |launch| launch.leave_out(device))??;
                     jobs.push(job);
                 }
                 Err(error) => _ = refusal.get_or_insert(error),
@@ -100,7 +102,7 @@ impl<'a, 'b> Survey<'a, 'b> {
         if let Some(error) = refusal.filter(|_| jobs.is_empty()) {
             return Err(error);
         }
-        rehearsal.note_choice(jobs);
+        dry_run.note_choice(jobs);
         Ok(())
     }
 

@@ -183,6 +183,30 @@ fn the_program_sees_each_architecture_in_turn() -> Result<(), Error> {
 }
 
 #[test]
+fn a_device_tells_every_thread_the_same_while_a_bundle_is_compiled() -> Result<(), Error> {
+    let cpu = Device::cpu();
+    let mut kept = None;
+    let bundle = Bundle::compile(&["sm_90"], |device| {
+        let mut x = device.zeros([64])?;
+        let check = || {
+            assert!(cpu.is_cpu() && Device::cpu().is_cpu());
+            for handle in [device, x.device(), &device.new_stream().unwrap()] {
+                assert_eq!((handle.arch(), handle.multiprocessors()), (Some(Arch(90)), 132));
+            }
+        };
+        check();
+        thread::scope(|scope| scope.spawn(check).join().unwrap());
+        // A launch of this thread is bundled whichever handle it goes through.
+        increment::<64>(&mut x).launch(&cpu)?;
+        kept = Some(device.zeros::<i32, 1>([4])?);
+        Ok(())
+    })?;
+    assert_eq!(bundle.kernels(), [("kernels::launch::increment<64>", Arch(90))]);
+    assert!(kept.unwrap().device().is_cpu());
+    Ok(())
+}
+
+#[test]
 fn a_bundle_of_format_1_is_still_read() -> Result<(), Error> {
     let bundle = Bundle::from_bytes(FIXTURE)?;
     assert_eq!(bundle.kernels(), [("kernels::launch::increment<64>", Arch(90))]);

@@ -5,7 +5,6 @@
 
 use super::{instance::Instance, key::Key, parallel};
 use crate::{Compiler, Device, Error, sync::lock};
-use cutile_ir::Arch;
 use std::{
     ptr,
     sync::{
@@ -55,22 +54,29 @@ impl Job {
     }
 }
 
-/// Collects the jobs of one rehearsal.
-pub(crate) struct Rehearsal {
-    /// The GPU that the CPU device stands in for, while a bundle is compiled.
-    pub(crate) target: Option<Arch>,
+/// Collects the jobs of one dry run.
+pub(super) struct DryRun {
+    /// The device that launches are planned for, through whichever handle they come.
+    pub(super) device: Device,
     jobs: Mutex<Vec<Job>>,
 }
 
-impl Rehearsal {
-    pub(super) fn of(
+impl DryRun {
+    /// The specializations that `work` would launch on `device`.
+    pub(super) fn jobs_of(
         device: &Device,
-        target: Option<Arch>,
         work: impl FnOnce(&Device) -> Result<(), Error>,
     ) -> Result<Vec<Job>, Error> {
-        let rehearsal = Arc::new(Self { target, jobs: Mutex::default() });
-        device.rehearse(rehearsal.clone(), work)?;
-        Ok(std::mem::take(&mut lock(&rehearsal.jobs)))
+        let dry_run = Arc::new(Self { device: device.clone(), jobs: Mutex::default() });
+        device.dry_run(dry_run.clone(), work)?;
+        Ok(std::mem::take(&mut lock(&dry_run.jobs)))
+    }
+
+    /// The dry run that a launch on `device`, from this thread, belongs to.
+    #[inline]
+    pub(super) fn current(device: &Device) -> Result<Option<Arc<Self>>, Error> {
+        let log = device.dry_run_log()?;
+        Ok(log.map(|log| log.downcast().expect("only `jobs_of` starts a dry run")))
     }
 
     pub(super) fn note(&self, job: Job) {
@@ -114,7 +120,7 @@ impl Device {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn warm_up(&self, work: impl FnOnce(&Self) -> Result<(), Error>) -> Result<(), Error> {
-        let (jobs, compiler) = (Rehearsal::of(self, None, work)?, Compiler::shared()?);
+        let (jobs, compiler) = (DryRun::jobs_of(self, work)?, Compiler::shared()?);
         let load = |job: &Job| job.instance.ready(&job.key, self, Some(&compiler)).map(drop);
         let results = parallel::map("compiling kernels", &jobs, load);
         let missed = Job::missed(jobs.iter(), &results);
