@@ -20,7 +20,7 @@ jobs:
         uses: actions/cache@v5
         with:
           path: ~/.local/share/cutile/toolchain
-          key: tileiras-${{ runner.arch }}-${{ hashFiles('cargo-cutile/src/install-toolchain.sh') }}
+          key: tileiras-${{ runner.arch }}-${{ hashFiles('cutile-toolchain/src/install/*') }}
       - name: Install gdb, which one test drives
         run: sudo apt-get update -q && sudo apt-get install -qy gdb
       - run: .ci/run

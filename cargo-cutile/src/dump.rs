@@ -6,7 +6,7 @@
 
 use crate::input;
 use anyhow::{Context, Result, bail};
-use cutile_runtime::__private::tools::{CrashDump, DumpError};
+use cutile_toolchain::crash::{CrashDump, DumpError};
 use std::{
     fs,
     io::{self, Cursor, Read},
@@ -142,7 +142,7 @@ mod tests {
     use zip::{ZipWriter, write::SimpleFileOptions};
 
     const STORED: &[u8] =
-        include_bytes!("../../cutile-runtime/src/compile/tests/fixtures/crash-dump-v1.zip");
+        include_bytes!("../../cutile-toolchain/src/tests/fixtures/crash-dump-v1.zip");
 
     fn unpack(zip: &[u8]) -> Result<CrashDump> {
         super::unpack(zip, None)

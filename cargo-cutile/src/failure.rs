@@ -1,6 +1,6 @@
 //! Whether two failures of the compiler are the same one.
 
-use cutile_runtime::__private::tools::{CrashDump, Ending};
+use cutile_toolchain::{crash::CrashDump, process::Ending};
 
 /// Whether a run that ended so is the failure of `dump`. Its `output` is without the machine's names.
 pub fn is_that_of(dump: &CrashDump, ending: Ending, output: &str) -> bool {

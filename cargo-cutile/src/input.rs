@@ -1,7 +1,7 @@
 //! Files and values that the user names.
 
 use anyhow::{Context, Result, ensure};
-use cutile_runtime::{__private::tools, Compiler, Settings};
+use cutile_toolchain::{Compiler, Settings, settings::parse_seconds, tileiras::arch_of};
 use std::{fs::File, io::Read, path::Path, time::Duration};
 
 /// No input file is read beyond this.
@@ -20,13 +20,13 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
 }
 
 pub fn compiler() -> Result<Compiler> {
-    Ok(tools::compiler(Settings::from_env()?))
+    Ok(Compiler::new(Settings::from_env()?))
 }
 
 /// Refuses bytecode or flags, stored by another `tileiras`, that the one at hand is too old for. It
 /// would fail on them whatever the kernel is, and that failure must not be taken for the kernel's.
 pub fn check_compiler_takes(compiler: &Compiler, bytecode: &[u8], flags: &[String]) -> Result<()> {
-    let probe = &tools::toolchain(compiler)?.probe;
+    let probe = &compiler.toolchain()?.probe;
     if let Some((major, minor)) = cutile_ir::bytecode::version_numbers(bytecode) {
         ensure!(
             probe.reads(major, minor),
@@ -35,13 +35,12 @@ pub fn check_compiler_takes(compiler: &Compiler, bytecode: &[u8], flags: &[Strin
             probe.version
         );
     }
-    if let Some(arch) = tools::arch_of(flags) {
+    if let Some(arch) = arch_of(flags) {
         probe.check_arch(arch)?;
     }
     Ok(())
 }
 
 pub fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    duration.filter(|duration| !duration.is_zero()).ok_or("expected a positive number of seconds")
+    parse_seconds(text).ok_or("expected a positive number of seconds")
 }

@@ -3,9 +3,10 @@
 use crate::input;
 use anyhow::{Context, Result};
 use cutile_ir::{Arch, Function};
-use cutile_runtime::{
-    __private::tools::{self, Entry, Key, demangle},
+use cutile_toolchain::{
+    cache::{Entry, Key},
     debug_info::{Cubin, KernelInfo},
+    symbol::demangle,
 };
 use serde_json::json;
 use std::path::{Path, PathBuf};
@@ -61,7 +62,7 @@ impl Source {
         }
         if self.cubin.is_empty() {
             let compiler = input::compiler()?;
-            for file in tools::cache(&compiler).iter().flat_map(|cache| cache.kernels()) {
+            for file in compiler.cache().iter().flat_map(|cache| cache.kernels()) {
                 // An entry that is damaged, or has just been evicted, is not in the cache.
                 let Ok(bytes) = input::read(&file.path) else { continue };
                 if Entry::decode(&bytes).is_some_and(|entry| wanted(&entry.symbol)) {
@@ -180,7 +181,7 @@ fn normalize(name: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use cutile_runtime::__private::tools::{GenericArg::*, mangle};
+    use cutile_toolchain::symbol::{GenericArg::*, mangle};
 
     #[test]
     fn a_kernel_is_known_by_each_tools_name_for_it() {

@@ -20,6 +20,10 @@ impl Arch {
     pub(crate) fn from_ir(arch: cutile_ir::Arch) -> Self {
         Self(arch.0)
     }
+
+    pub(crate) fn to_ir(self) -> cutile_ir::Arch {
+        cutile_ir::Arch(self.0)
+    }
 }
 
 /// The architecture that a user's text, such as `"sm_90"`, names.
@@ -29,7 +33,7 @@ pub(crate) fn parse(name: &str) -> Result<cutile_ir::Arch, Error> {
 
 impl fmt::Display for Arch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&cutile_ir::Arch(self.0).to_string())
+        f.pad(&self.to_ir().to_string())
     }
 }
 

@@ -22,6 +22,7 @@
 // The folders are layers. Each imports only from those in the rows above it, and names the folder
 // that defines an item, so that a re-export here hides no dependency:
 //
+//   compile           the face of `cutile-toolchain` that users see
 //   device            contexts, streams, memory, graphs and faults; knows no shape
 //   tensor            shapes, views and copies over that memory
 //   kernel, interop   launches, bundles and tuning; other libraries' streams and memory
@@ -38,16 +39,14 @@ mod device;
 mod error;
 mod interop;
 mod kernel;
-mod output_file;
 mod settings;
 mod signposts;
-mod stderr;
-mod symbol;
-mod sync;
 mod tensor;
 
+use cutile_toolchain::{output_file, stderr, symbol, sync};
+
 pub use arch::Arch;
-pub use compile::{CompileError, CompileFailure, Compiled, Compiler, Triage};
+pub use compile::{CompileError, Compiled, Compiler};
 pub use cudarc;
 pub use cutile_lang::{
     AnyFloat, Atomic, AtomicBits, AtomicNumber, AtomicWord, Band, Bits, Carry, Dealt, Element,
@@ -57,11 +56,15 @@ pub use cutile_lang::{
     grid_shape, shape, tf32,
 };
 pub use cutile_macros::{KernelArg, S, tile_closure, tile_fn, tile_kernel, tile_struct};
+pub use cutile_toolchain::{
+    CompileFailure, Triage,
+    settings::{DebugInfo, DumpStages, SettingError},
+};
 pub use device::{CpuOptions, Device, Event, Fault, FaultKind, Graph};
 pub use error::Error;
 pub use interop::{CudaMut, CudaRef, InteropError, RefusedSlice, dlpack};
 pub use kernel::{Bundle, BundleError, Comparison, Hints, Launch, LaunchError, Trial, Tuning};
-pub use settings::{DebugInfo, DeviceChoice, DumpStages, SettingError, Settings};
+pub use settings::{DeviceChoice, Settings};
 pub use tensor::{
     Above, AsTensor, AsTensorMut, AtMostMatrix, Pinned, Ranges, ShapeError, Tensor, TensorMut,
     View, ViewMut,
@@ -80,12 +83,9 @@ pub mod prelude {
 /// What only our own crates and macros use.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::{
-        compile::tools,
-        kernel::{
-            Arguments, Definition, HostOutput, HostShape, Instances, Tuner, launch, tensor_facts,
-        },
-        symbol::GenericArg,
+    pub use crate::kernel::{
+        Arguments, Definition, HostOutput, HostShape, Instances, Tuner, launch, tensor_facts,
     };
     pub use cutile_lang::__private::*;
+    pub use cutile_toolchain::symbol::GenericArg;
 }

@@ -3,7 +3,8 @@
 pub mod docs;
 
 use cutile_runtime::{CpuOptions, prelude::*};
-use std::{fmt::Debug, path::PathBuf, process::Command};
+use cutile_toolchain::{install, settings::Environment};
+use std::{fmt::Debug, process::Command};
 
 /// Defines each test twice, as `name::cpu` and `name::gpu`. The second is ignored unless asked for.
 #[macro_export]
@@ -56,11 +57,9 @@ pub fn assert_close<T: Copy + Debug + Into<f64>>(found: &[T], expected: &[f64], 
 
 /// The program `name` of the toolchain that `scripts/setup` installs, or beside `CUTILE_TILEIRAS`.
 pub fn tool(name: &str) -> Command {
-    let variable =
-        |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let data = variable("XDG_DATA_HOME").or_else(|| Some(variable("HOME")?.join(".local/share")));
-    let installed = data.map(|data| data.join("cutile/toolchain/13.5.37/bin/tileiras"));
-    let path = variable("CUTILE_TILEIRAS").or(installed).unwrap_or_default().with_file_name(name);
+    let env = Environment::capture();
+    let installed = install::folder(&env).map(|folder| folder.join("bin/tileiras"));
+    let path = env.path("CUTILE_TILEIRAS").or(installed).unwrap_or_default().with_file_name(name);
     assert!(path.is_file(), "`{name}` is missing: run `scripts/setup`");
     Command::new(path)
 }

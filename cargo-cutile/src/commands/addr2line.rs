@@ -3,7 +3,7 @@ use crate::{
     output,
 };
 use anyhow::{Context, Result, bail, ensure};
-use cutile_runtime::debug_info::SourceFrame;
+use cutile_toolchain::debug_info::SourceFrame;
 use serde_json::json;
 use std::{collections::BTreeSet, path::Path, process::ExitCode};
 

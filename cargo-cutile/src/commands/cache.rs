@@ -1,6 +1,9 @@
 use crate::{input, kernels::full_name, output};
 use anyhow::{Context, Result};
-use cutile_runtime::__private::tools::{self, Cache, Entry};
+use cutile_toolchain::{
+    cache::{Cache, Entry},
+    symbol::demangle,
+};
 use indicatif::{HumanBytes, HumanDuration};
 use serde_json::json;
 use std::{process::ExitCode, time::SystemTime};
@@ -31,7 +34,7 @@ enum Action {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let compiler = input::compiler()?;
-    let cache = tools::cache(&compiler).context(
+    let cache = compiler.cache().context(
         "there is no disk cache: CUTILE_CACHE_SIZE is 0, or neither HOME nor CUTILE_CACHE_DIR is set",
     )?;
     let dir = cache.root().display().to_string();
@@ -74,7 +77,7 @@ fn list(cache: &Cache, as_json: bool) -> Result<()> {
             "bytes": file.bytes,
             "last_used": file.used.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs(),
             "symbol": entry.map(|entry| &entry.symbol),
-            "rust_path": entry.and_then(|entry| Some(tools::demangle(&entry.symbol)?.to_string())),
+            "rust_path": entry.and_then(|entry| Some(demangle(&entry.symbol)?.to_string())),
             "arch": arch,
             "flags": entry.map(|entry| &entry.key.flags),
             "tileiras": version,

@@ -1,7 +1,7 @@
 use crate::{dump, input, output};
 use anyhow::{Context, Result};
 use cutile_ir::bytecode;
-use cutile_runtime::__private::tools::Entry;
+use cutile_toolchain::cache::Entry;
 use std::{path::PathBuf, process::ExitCode};
 
 /// Print Tile IR bytecode, versions 13.1 to 13.5, as text

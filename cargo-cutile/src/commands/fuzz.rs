@@ -7,7 +7,8 @@ use crate::{
 };
 use anyhow::Result;
 use cutile_ir::{Arch, Opcode};
-use cutile_runtime::{__private::tools, Device, Settings};
+use cutile_runtime::Device;
+use cutile_toolchain::{Compiler, Settings};
 use std::{
     num::{NonZeroU64, NonZeroUsize},
     path::PathBuf,
@@ -84,7 +85,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let gpu = device.ordinal().map(|ordinal| Gpu::new(ordinal, LAUNCH_LIMIT));
     let mut settings = Settings::from_env()?;
     settings.compiler_timeout = args.timeout;
-    let tester = Tester::new(tools::compiler(settings), arch, gpu)?;
+    let tester = Tester::new(Compiler::new(settings), arch, gpu)?;
 
     let seed = args.files.is_empty().then(|| args.seed.unwrap_or_else(|| fastrand::u32(..).into()));
     let what = seed.map_or_else(|| "saved programs".to_owned(), |seed| format!("seed {seed}"));

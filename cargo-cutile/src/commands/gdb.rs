@@ -1,6 +1,6 @@
 use crate::output;
 use anyhow::{Context, Result, anyhow, bail};
-use cutile_runtime::__private::tools::{BREAK_HOOK, BREAK_TAG, BREAK_VARIABLE};
+use cutile_toolchain::debugger::{BREAK_HOOK, BREAK_TAG, BREAK_VARIABLE};
 use std::{
     env,
     ffi::OsString,

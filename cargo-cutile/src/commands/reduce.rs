@@ -6,7 +6,7 @@ use crate::{
 };
 use anyhow::{Context, Result, bail, ensure};
 use cutile_ir::{Module, bytecode};
-use cutile_runtime::__private::tools::{self, CrashDump, Ending, Run};
+use cutile_toolchain::{crash::CrashDump, known_good, output_file, process::Ending, tileiras::Run};
 use serde_json::json;
 use std::{path::PathBuf, process::ExitCode};
 
@@ -50,9 +50,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let (limit, compiler_version) = (args.dump.limit(&dump, &compiler), compiler.version()?);
     let compile = |module: &Module| -> Result<(Vec<u8>, Run)> {
         let bytes = bytecode::write(module, version)?;
-        let run = tools::run(&compiler, &bytes, &dump.flags, limit)?;
+        let run = compiler.run(&bytes, &dump.flags, limit)?;
         // That also takes out the scratch folder, which has another name in each run.
-        Ok((bytes, Run { output: tools::without_machine(&compiler, &run.output)?, ..run }))
+        Ok((bytes, Run { output: compiler.without_machine(&run.output)?, ..run }))
     };
 
     let progress = Progress::open_ended("reproducing the failure");
@@ -73,13 +73,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
             && (matches!(ending, Ending::TimedOut(_)) || gist(&run.output) == gist(&first.output))
     };
     ensure!(
-        compile(&tools::known_good().into())?.1.result.is_ok(),
+        compile(&known_good().into())?.1.result.is_ok(),
         "a known-good kernel fails too, so the kernel is not at fault: run `cargo cutile doctor`"
     );
 
     let before = count_ops(&module);
     let write = |zip: &[u8]| {
-        tools::write_file(&destination, zip)
+        output_file::write(&destination, zip)
             .with_context(|| format!("cannot write {}", destination.display()))
     };
     let mut smallest = Vec::new();

@@ -1,9 +1,6 @@
 use crate::{dump, failure::is_that_of, input, output};
 use anyhow::Result;
-use cutile_runtime::{
-    __private::tools::{self, CrashDump, Ending, Run},
-    Compiler,
-};
+use cutile_toolchain::{Compiler, crash::CrashDump, process::Ending, tileiras::Run};
 use serde_json::json;
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 
@@ -57,11 +54,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let version = compiler.version()?;
     let progress = output::progress(format_args!("compiling with tileiras {version}"));
     let Run { result, output: printed, elapsed } =
-        tools::run(&compiler, &dump.bytecode, &dump.flags, args.dump.limit(&dump, &compiler))?;
+        compiler.run(&dump.bytecode, &dump.flags, args.dump.limit(&dump, &compiler))?;
     drop(progress);
 
     let failure = result.err();
-    let anonymous = tools::without_machine(&compiler, &printed)?;
+    let anonymous = compiler.without_machine(&printed)?;
     let reproduced = failure.is_some_and(|ending| is_that_of(&dump, ending, &anonymous));
     if args.json {
         output::json(json!({

@@ -11,7 +11,7 @@ use super::{
 use crate::{input, output::Progress};
 use anyhow::{Context, Result, bail};
 use cutile_ir::Opcode;
-use cutile_runtime::__private::tools;
+use cutile_toolchain::output_file;
 use fastrand::Rng;
 use std::{
     fs,
@@ -181,7 +181,7 @@ impl Campaign {
         let comments: String = about.lines().map(|line| format!("// {line}\n")).collect();
         let write = || {
             fs::create_dir_all(&self.folder)?;
-            tools::write_file(&path, format!("{comments}{case}").as_bytes())
+            output_file::write(&path, format!("{comments}{case}").as_bytes())
         };
         write().with_context(|| format!("cannot write {}", path.display()))?;
         Ok(path)

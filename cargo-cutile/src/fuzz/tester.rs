@@ -15,9 +15,8 @@ use cutile_ir::{
     passes::{self, Specialization},
     verify_function,
 };
-use cutile_runtime::{
-    __private::tools::{self, Attempt, CautiousForm, Ending},
-    CompileError, Compiled, Compiler,
+use cutile_toolchain::{
+    Attempt, CautiousForm, Compiled, Compiler, Error as CompileError, known_good, process::Ending,
 };
 use std::{ffi::CString, fmt};
 
@@ -116,8 +115,8 @@ pub struct Tester {
 impl Tester {
     pub fn new(compiler: Compiler, arch: Arch, gpu: Option<Gpu>) -> Result<Self> {
         // An installation that does not work would fail every case.
-        tools::compile(&compiler, &tools::known_good(), arch, None)?;
-        let probe = &tools::toolchain(&compiler)?.probe;
+        compiler.compile(&known_good(), arch, None)?;
+        let probe = &compiler.toolchain()?.probe;
         let skipped = compiler.settings().skip_workarounds.iter();
         let skipped = skipped.filter_map(|name| Workaround::named(name)).collect();
         let target = Target { arch, release: probe.version.parse().ok(), skipped };
@@ -144,8 +143,8 @@ impl Tester {
             return ended(Depth::Compiler, trouble);
         };
         let request = Request {
-            cubin: compiled.cubin().to_vec(),
-            symbol: CString::new(compiled.symbol())?,
+            cubin: compiled.cubin.to_vec(),
+            symbol: CString::new(&*compiled.symbol)?,
             job: job.for_kernel(&function),
         };
         let failure = match gpu.launch(&request)? {
@@ -202,17 +201,16 @@ impl Tester {
     ) -> Result<(Option<Compiled>, Option<Failure>)> {
         let debug = Some(case.launch.debug_info());
         let forms = &CautiousForm::ALL;
-        let (compiled, failure) =
-            match tools::attempt(&self.compiler, function, self.arch(), debug, forms) {
-                Ok(Attempt::Compiled(compiled)) => return Ok((Some(compiled), None)),
-                Ok(Attempt::FellBack { compiled, failure, .. }) => (Some(compiled), failure),
-                Ok(Attempt::Failed(failure)) => (None, failure),
-                Err(error @ CompileError::Unsupported { .. }) => {
-                    return Ok((None, Some(Symptom::Refused.with(error))));
-                }
-                Err(error) => return Err(error.into()),
-            };
-        let said = tools::without_machine(&self.compiler, &failure.output)?;
+        let (compiled, failure) = match self.compiler.attempt(function, self.arch(), debug, forms) {
+            Ok(Attempt::Compiled(compiled)) => return Ok((Some(compiled), None)),
+            Ok(Attempt::FellBack { compiled, failure, .. }) => (Some(compiled), failure),
+            Ok(Attempt::Failed(failure)) => (None, failure),
+            Err(error @ CompileError::Unsupported { .. }) => {
+                return Ok((None, Some(Symptom::Refused.with(error))));
+            }
+            Err(error) => return Err(error.into()),
+        };
+        let said = self.compiler.without_machine(&failure.output)?;
         let symptom = if compiled.is_some() { Symptom::FellBack } else { Symptom::NoCubin };
         Ok((compiled, Some(symptom(failure.ending, gist(&said).join(" ")).with(said))))
     }

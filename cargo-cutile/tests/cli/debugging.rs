@@ -2,7 +2,11 @@
 
 use crate::{home::Home, sample::Sample, symbol::GenericArg};
 use cutile_ir::Arch;
-use cutile_runtime::{__private::tools, Compiler, debug_info::Cubin};
+use cutile_toolchain::{
+    Compiler, Settings,
+    debug_info::Cubin,
+    debugger::{BREAK_HOOK, BREAK_VARIABLE},
+};
 use serde_json::json;
 use std::{hint::black_box, io::Write, process::Command};
 
@@ -14,7 +18,7 @@ fn symbols_and_addresses_lead_back_to_the_source() {
     let home = Home::new();
     let compiled = home.compile(&home.sample().build(), 90).unwrap();
     home.compile(&Sample { path: OTHER, first_line: 21, ..home.sample() }.build(), 80).unwrap();
-    let (symbol, source) = (compiled.symbol(), home.path("src/kernels.rs").display().to_string());
+    let (symbol, source) = (&*compiled.symbol, home.path("src/kernels.rs").display().to_string());
 
     let listed = home.run(&["symbols", "kernels::*<f32"]);
     let listed =
@@ -24,11 +28,11 @@ fn symbols_and_addresses_lead_back_to_the_source() {
     home.run(&["symbols", "gemm"]).expect(1, &["no kernel in the cache matches `gemm`"]);
     home.run(&["symbols", "scale", "--arch", "sm_120"]).expect(1, &["matches `scale` for sm_120"]);
     assert_eq!(home.run(&["addr2line", "gemm+0x10", "--json"]).json(1)["frames"], json!([]));
-    home.write("k.cubin", compiled.cubin());
+    home.write("k.cubin", &*compiled.cubin);
     home.run(&["symbols", "--cubin", "k.cubin"]).expect(0, &[symbol]);
     home.run(&["symbols", "--cubin", "src/kernels.rs"]).expect(2, &["not a readable cubin"]);
 
-    let cubin = Cubin::parse(compiled.cubin()).unwrap();
+    let cubin = Cubin::parse(&*compiled.cubin).unwrap();
     let kernel = &cubin.kernels()[0];
     let offset = (0..kernel.code_bytes()).find(|&at| kernel.frames_at(at).len() == 2).unwrap();
     let address = format!("at void app::kernels::scale<f32, (int)128>(a16)+{offset:#x}");
@@ -72,7 +76,7 @@ fn gdb_starts_the_debugger_in_full_debug_mode_with_the_programs_arguments_intact
     home.script("cuda/bin/cuda-gdb", echo);
     let toolkit = home.path("cuda/bin").display().to_string() + ":/usr/bin:/bin";
     let args = ["gdb", "--break", "a::k", "--", "./program", "two words", "--ex"];
-    let parts = ["full a::k", "[--args][./program][two words][--ex]", tools::BREAK_HOOK];
+    let parts = ["full a::k", "[--args][./program][two words][--ex]", BREAK_HOOK];
     home.run_with(&[("PATH", &toolkit)], &args).expect(7, &parts);
     home.run(&["gdb", "--break", "k", "--", "./program"]).expect(2, &["a whole path"]);
     home.run(&["gdb", "--debugger", "/nowhere", "--", "./program"]).expect(2, &["cannot run"]);
@@ -99,7 +103,7 @@ stand_ins! {
 #[test]
 fn gdb_stops_in_every_specialization_of_exactly_that_path_on_a_cold_cache() {
     let wide_sample = Sample::default();
-    if std::env::var_os(tools::BREAK_VARIABLE).is_some() {
+    if std::env::var_os(BREAK_VARIABLE).is_some() {
         // This is the program under the debugger.
         let launches: [(_, extern "C" fn()); 4] = [
             (Sample { path: OTHER, ..wide_sample }, other),
@@ -108,7 +112,9 @@ fn gdb_stops_in_every_specialization_of_exactly_that_path_on_a_cold_cache() {
             (wide_sample, wide),
         ];
         for (sample, launch) in launches {
-            tools::compile(&Compiler::shared().unwrap(), &sample.build(), Arch(90), None).unwrap();
+            Compiler::new(Settings::from_env().unwrap())
+                .compile(&sample.build(), Arch(90), None)
+                .unwrap();
             black_box(launch)();
         }
         return;
@@ -131,7 +137,7 @@ fn gdb_stops_in_every_specialization_of_exactly_that_path_on_a_cold_cache() {
 #[test]
 fn explain_does_without_remarks_where_the_compiler_has_none() {
     let mut home = Home::new();
-    home.write("good.cubin", home.compile(&home.sample().build(), 100).unwrap().cubin());
+    home.write("good.cubin", home.compile(&home.sample().build(), 100).unwrap().cubin);
     let old = r#"case $* in --version) echo V13.2.1; exit ;; --*|*--remarks*) exit 1 ;; esac
         cp "$(dirname "$0")/good.cubin" kernel.cubin"#;
     home.tileiras = home.script("tileiras", old);
@@ -156,10 +162,10 @@ fn explain_says_that_a_kernel_is_a_fallback() {
 
 #[test]
 fn gdb_finds_the_kernels_of_a_stripped_program_and_names_a_path_that_matched_none() {
-    if std::env::var_os(tools::BREAK_VARIABLE).is_some() {
+    if std::env::var_os(BREAK_VARIABLE).is_some() {
         // This is the program under the debugger.
         let function = Sample::default().build();
-        tools::compile(&Compiler::shared().unwrap(), &function, Arch(90), None).unwrap();
+        Compiler::new(Settings::from_env().unwrap()).compile(&function, Arch(90), None).unwrap();
         return;
     }
     if Command::new("gdb").arg("--version").output().is_err() {

@@ -2,7 +2,7 @@
 
 use crate::home::Home;
 use cutile_ir::{Builder, Function, Opcode, Version, bytecode};
-use cutile_runtime::__private::tools;
+use cutile_toolchain::known_good;
 use std::{fs, io::Write};
 
 /// A chain of 240 multiplications and additions, with one `tanh` in the middle.
@@ -28,7 +28,7 @@ fn long_kernel(home: &Home) -> Function {
 /// Replaces the compiler with one that refuses `tanh`. It also refuses, with another message, any
 /// other kernel that has a load and no store, which a careless reducer would drift to.
 fn break_on_tanh(home: &mut Home) {
-    home.write("good.cubin", home.compile(&home.sample().build(), 90).unwrap().cubin());
+    home.write("good.cubin", home.compile(&home.sample().build(), 90).unwrap().cubin);
     let script = format!(
         r#"case $1 in --version) echo V13.5.1; exit ;; --*) exit 1 ;; esac
         case $('{}' disasm "$1") in
@@ -75,10 +75,10 @@ fn a_compiler_too_old_for_stored_bytecode_is_named_and_never_run_on_it() {
     let mut home = Home::new();
     home.compile(&home.sample().build(), 90).unwrap();
     let dump_of = |name: &str, minor: u8| {
-        let mut bytecode = bytecode::write_function(&tools::known_good(), Version::V13_2).unwrap();
+        let mut bytecode = bytecode::write_function(&known_good(), Version::V13_2).unwrap();
         bytecode[9] = minor;
         let stored =
-            include_bytes!("../../../cutile-runtime/src/compile/tests/fixtures/crash-dump-v1.zip");
+            include_bytes!("../../../cutile-toolchain/src/tests/fixtures/crash-dump-v1.zip");
         let mut old = zip::ZipArchive::new(std::io::Cursor::new(stored)).unwrap();
         let mut new = zip::ZipWriter::new(fs::File::create(home.path(name)).unwrap());
         new.raw_copy_file(old.by_name("debug_info.txt").unwrap()).unwrap();
@@ -115,7 +115,7 @@ fn a_compiler_too_old_for_stored_bytecode_is_named_and_never_run_on_it() {
 #[test]
 fn a_dump_that_never_failed_is_not_called_mended() {
     let mut home = Home::new();
-    home.write("good.cubin", home.compile(&home.sample().build(), 90).unwrap().cubin());
+    home.write("good.cubin", home.compile(&home.sample().build(), 90).unwrap().cubin);
     let by_name = r#"case $1 in --version) echo V13.5.1; exit ;; --*) exit 1 ;; esac
         grep -q scale "$1" && exit 5
         cp "$(dirname "$0")/good.cubin" kernel.cubin"#;
@@ -128,8 +128,7 @@ fn a_dump_that_never_failed_is_not_called_mended() {
 #[test]
 fn a_dump_that_was_packed_again_is_still_read() {
     let home = Home::new();
-    let stored =
-        include_bytes!("../../../cutile-runtime/src/compile/tests/fixtures/crash-dump-v1.zip");
+    let stored = include_bytes!("../../../cutile-toolchain/src/tests/fixtures/crash-dump-v1.zip");
     let mut old = zip::ZipArchive::new(std::io::Cursor::new(stored)).unwrap();
     let mut new = zip::ZipWriter::new(fs::File::create(home.path("packed.zip")).unwrap());
     let deflated = zip::write::SimpleFileOptions::default()
@@ -155,7 +154,7 @@ fn zip_of(members: &[(&str, &[u8])]) -> Vec<u8> {
 fn a_dump_is_found_inside_zips_and_folders() {
     let home = Home::new();
     let dump: &[u8] =
-        include_bytes!("../../../cutile-runtime/src/compile/tests/fixtures/crash-dump-v1.zip");
+        include_bytes!("../../../cutile-toolchain/src/tests/fixtures/crash-dump-v1.zip");
     home.write("dump.zip", dump);
     let expected = home.run(&["disasm", "dump.zip"]).expect(0, &["mulf"]).stdout;
 
@@ -217,7 +216,8 @@ fn disasm_reads_bytecode_and_cache_entries_and_locates_damage() {
     home.run(&["disasm", "-g", "k.tileirbc"])
         .expect(0, &["bytecode 13.2", "mulf", "kernels.rs\":7:5"]);
     let compiled = home.compile(&function, 90).unwrap();
-    home.run(&["disasm", compiled.cache_path().unwrap().to_str().unwrap()]).expect(0, &["mulf"]);
+    home.run(&["disasm", compiled.cache_path.as_deref().unwrap().to_str().unwrap()])
+        .expect(0, &["mulf"]);
 
     let offset = bytecode::read(&bytes[..100]).unwrap_err().to_string();
     home.write("cut.tileirbc", &bytes[..100]);

@@ -1,7 +1,7 @@
 //! The commands on a kernel written in Rust, whose source is this file.
 
 use crate::home::Home;
-use cutile_runtime::{debug_info::Cubin, prelude::*};
+use cutile_runtime::{Settings, debug_info::Cubin, prelude::*};
 
 type Operand = Tile<bf16, S![64, 64]>;
 
@@ -29,7 +29,11 @@ fn line_of(text: &str) -> usize {
 #[test]
 fn a_rust_kernel_is_listed_explained_and_located_from_another_directory() {
     let home = Home::new();
-    home.settings().make_current();
+    let of_home = home.settings();
+    let mut settings = Settings::default();
+    settings.tileiras = of_home.tileiras;
+    settings.cache_dir = of_home.cache_dir;
+    settings.make_current();
     let (a, c) = (Device::cpu().zeros([256, 256]), Device::cpu().zeros([256, 256]));
     let (a, mut c): (Tensor<bf16, 2>, Tensor<f32, 2>) = (a.unwrap(), c.unwrap());
     let compiled = gemm(&mut c, &a, &a).compile_for("sm_90").unwrap();

@@ -2,7 +2,7 @@
 
 use crate::sample::{SOURCE, Sample};
 use cutile_ir::{Arch, Function};
-use cutile_runtime::{__private::tools, CompileError, Compiled, Settings};
+use cutile_toolchain::{Compiled, Compiler, Error as CompileError, Settings};
 use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf, process::Command};
 use tempfile::TempDir;
 
@@ -21,7 +21,7 @@ impl Home {
     pub fn new() -> Self {
         let mut settings = Settings::from_env().unwrap();
         settings.cache_size = 0;
-        let toolchain = tools::toolchain(&tools::compiler(settings));
+        let toolchain = Compiler::new(settings).toolchain();
         let toolchain =
             toolchain.unwrap_or_else(|error| panic!("run scripts/setup first\n{error}"));
         let dir = tempfile::Builder::new().prefix("cutile tést ").tempdir().unwrap();
@@ -53,15 +53,16 @@ impl Home {
     }
 
     pub fn settings(&self) -> Settings {
-        let mut settings = Settings::default();
-        settings.tileiras = Some(self.tileiras.clone());
-        settings.cache_dir = Some(self.path("cache"));
-        settings.crash_dir = Some(self.path("dumps"));
-        settings
+        Settings {
+            tileiras: Some(self.tileiras.clone()),
+            cache_dir: Some(self.path("cache")),
+            crash_dir: Some(self.path("dumps")),
+            ..Settings::default()
+        }
     }
 
     pub fn compile(&self, function: &Function, arch: u16) -> Result<Compiled, CompileError> {
-        tools::compile(&tools::compiler(self.settings()), function, Arch(arch), None)
+        Compiler::new(self.settings()).compile(function, Arch(arch), None)
     }
 
     pub fn run(&self, args: &[&str]) -> Outcome {

@@ -64,7 +64,7 @@ fn doctor_passes_a_working_machine_and_names_what_is_wrong_with_another() {
 /// Replaces the compiler with one that fails if the text of its input matches a shell `pattern`, but
 /// not `exception`. For anything else it gives a cubin that the real one made.
 fn break_on(home: &mut Home, pattern: &str, exception: &str) {
-    home.write("good.cubin", home.compile(&home.sample().build(), 90).unwrap().cubin());
+    home.write("good.cubin", home.compile(&home.sample().build(), 90).unwrap().cubin);
     let script = format!(
         r#"case $1 in --version) echo V13.5.1; exit ;; --*) exit 1 ;; esac
         case $('{}' disasm "$1") in {exception}) ;; {pattern}) exit 5 ;; esac
@@ -104,10 +104,10 @@ fn the_cache_is_listed_measured_and_cleared() {
     let home = Home::new();
     assert_eq!(home.run(&["cache", "size", "--json"]).json(0)["kernels"], 0);
     let compiled = home.compile(&home.sample().build(), 90).unwrap();
-    let file = compiled.cache_path().unwrap();
+    let file = compiled.cache_path.as_deref().unwrap();
     home.run(&["cache"]).expect(0, &["sm_90", "app::kernels::scale<f32, 128> (a16)"]);
     let listed = home.run(&["cache", "list", "--json"]).json(0);
-    assert_eq!(listed[0]["symbol"], compiled.symbol());
+    assert_eq!(listed[0]["symbol"], &*compiled.symbol);
     let symbols = home.run(&["symbols", "--json"]).json(0);
     for field in ["symbol", "rust_path", "arch", "flags", "cubin"] {
         assert!(listed[0][field] == symbols[0][field] && !listed[0][field].is_null(), "{field}");

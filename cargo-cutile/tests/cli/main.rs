@@ -6,7 +6,7 @@ mod front_end;
 mod fuzz;
 mod home;
 mod machine;
-#[path = "../../../cutile-runtime/src/compile/tests/sample.rs"]
+#[path = "../../../cutile-toolchain/src/tests/sample.rs"]
 mod sample;
 
-use cutile_runtime::__private::tools as symbol;
+use cutile_toolchain::symbol;

@@ -2,6 +2,9 @@
 
 use std::{env, fs, path::PathBuf, process::Command};
 
+const INSTALL_FOLDER: &str =
+    include_str!("../../../cutile-toolchain/src/install/folder.txt").trim_ascii();
+
 fn tool(name: &str) -> PathBuf {
     let folder = match env::var_os("CUTILE_TILEIRAS") {
         Some(tileiras) => PathBuf::from(tileiras).with_file_name(""),
@@ -9,7 +12,8 @@ fn tool(name: &str) -> PathBuf {
             .map(PathBuf::from)
             .or_else(|| Some(env::home_dir()?.join(".local/share")))
             .unwrap_or_default()
-            .join("cutile/toolchain/13.5.37/bin"),
+            .join(INSTALL_FOLDER)
+            .join("bin"),
     };
     let path = folder.join(name);
     assert!(path.is_file(), "{path:?} is missing: run the README's set-up, or set CUTILE_TILEIRAS");

@@ -1,12 +1,8 @@
 //! The result of a compilation.
 
-use super::CautiousForm;
-use crate::Arch;
-use std::{
-    fmt,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use crate::arch::Arch;
+use cutile_toolchain::CautiousForm;
+use std::{fmt, path::Path};
 
 /// A kernel compiled for one GPU architecture. Clones share the cubin.
 ///
@@ -23,24 +19,19 @@ use std::{
 /// ```
 #[derive(Clone)]
 pub struct Compiled {
-    pub(super) symbol: Arc<str>,
-    pub(super) cubin: Arc<[u8]>,
+    pub(super) code: cutile_toolchain::Compiled,
     pub(super) arch: Arch,
-    pub(super) path: Option<PathBuf>,
-    pub(super) from_cache: bool,
-    /// The form that was compiled, if `tileiras` fails on the kernel as it is.
-    pub(super) form: Option<CautiousForm>,
 }
 
 impl Compiled {
     /// The kernel's name in the cubin, which `c++filt` turns into its Rust path.
     pub fn symbol(&self) -> &str {
-        &self.symbol
+        &self.code.symbol
     }
 
     /// The ELF file that the driver loads.
     pub fn cubin(&self) -> &[u8] {
-        &self.cubin
+        &self.code.cubin
     }
 
     /// The architecture that it runs on.
@@ -50,23 +41,30 @@ impl Compiled {
 
     /// Its file in the disk cache, if it has one: the cubin, followed by a record of its origin.
     pub fn cache_path(&self) -> Option<&Path> {
-        self.path.as_deref()
+        self.code.cache_path.as_deref()
     }
 
     /// Whether it was found in the disk cache, so that `tileiras` did not run.
     pub fn is_from_cache(&self) -> bool {
-        self.from_cache
+        self.code.is_from_cache
+    }
+
+    /// The form that was compiled, if `tileiras` fails on the kernel as it is. This is for
+    /// `cargo cutile doctor` and our tests.
+    #[doc(hidden)]
+    pub fn cautious_form(&self) -> Option<CautiousForm> {
+        self.code.form
     }
 }
 
 impl fmt::Debug for Compiled {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Compiled")
-            .field("symbol", &self.symbol)
+            .field("symbol", &self.code.symbol)
             .field("arch", &self.arch)
-            .field("cubin", &format_args!("{} bytes", self.cubin.len()))
-            .field("cache_path", &self.path)
-            .field("is_from_cache", &self.from_cache)
+            .field("cubin", &format_args!("{} bytes", self.code.cubin.len()))
+            .field("cache_path", &self.code.cache_path)
+            .field("is_from_cache", &self.code.is_from_cache)
             .finish()
     }
 }

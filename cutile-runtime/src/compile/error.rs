@@ -1,37 +1,23 @@
-//! Why a kernel did not compile.
+//! Why a kernel did not compile, as users are told it.
+//!
+//! `cutile-toolchain` has the same variants, and their messages. It cannot have this type, because
+//! one variant holds our [`Arch`], which parses to our [`Error`](crate::Error).
 
-use super::{
-    CautiousForm,
-    toolchain::{PINNED_VERSION, SETUP_COMMAND},
-};
-use crate::Arch;
-use std::{
-    fmt, io,
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use crate::arch::Arch;
+use cutile_toolchain::{CompileFailure, Error as ToolchainError};
+use std::{fmt, io, path::PathBuf, sync::Arc, time::Duration};
 
 /// Why a kernel did not compile. No failure is remembered: the next launch tries again.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum CompileError {
     /// There is no `tileiras`.
-    #[error(
-        "NVIDIA's Tile IR compiler, `tileiras`, was not found. Looked for:{}\n\
-         help: run `{SETUP_COMMAND}` to install it, or set CUTILE_TILEIRAS to its path",
-        Lines(searched)
-    )]
     #[non_exhaustive]
     NotFound {
         /// The paths that were tried, in order.
         searched: Vec<PathBuf>,
     },
     /// `tileiras` cannot be started, or cannot say what it supports.
-    #[error(
-        "the installation of `tileiras` is at fault: {problem}\n{files}\n\
-         help: run `{SETUP_COMMAND}`, or set CUTILE_TILEIRAS to another compiler"
-    )]
     #[non_exhaustive]
     Installation {
         /// What happened.
@@ -40,7 +26,6 @@ pub enum CompileError {
         files: String,
     },
     /// This `tileiras` cannot compile for this GPU.
-    #[error("`tileiras` {version} cannot compile for {arch}: {requirement}")]
     #[non_exhaustive]
     UnsupportedArch {
         /// The architecture that was asked for.
@@ -51,7 +36,6 @@ pub enum CompileError {
         requirement: String,
     },
     /// The kernel uses something that this GPU or this `tileiras` lacks.
-    #[error("kernel `{kernel}` cannot be compiled: {reason}")]
     #[non_exhaustive]
     Unsupported {
         /// The kernel's Rust path.
@@ -60,7 +44,6 @@ pub enum CompileError {
         reason: String,
     },
     /// The kernel's Tile IR breaks a rule of the format.
-    #[error("kernel `{kernel}` is not valid Tile IR: {reason}")]
     #[non_exhaustive]
     Invalid {
         /// The kernel's Rust path.
@@ -69,42 +52,30 @@ pub enum CompileError {
         reason: String,
     },
     /// `tileiras` reported failure, or reported success and wrote no cubin.
-    #[error("`tileiras` {} on {failure}", Ending::Exited(*code))]
     #[non_exhaustive]
     Exited {
         /// Its exit status.
         code: i32,
-        /// The circumstances.
+        /// What was run, what it printed, and what further runs showed.
         failure: Box<CompileFailure>,
     },
     /// `tileiras` crashed or was killed.
-    #[error("`tileiras` {} on {failure}", Ending::Signaled(*signal))]
     #[non_exhaustive]
     Signaled {
         /// The number of the signal.
         signal: i32,
-        /// The circumstances.
+        /// What was run, what it printed, and what further runs showed.
         failure: Box<CompileFailure>,
     },
     /// `tileiras` took too long, and it and its children were ended.
-    #[error(
-        "`tileiras` {} on {failure}\nhelp: compile time grows steeply with tile size, so try \
-         smaller tiles; CUDA_TILE_COMPILER_TIMEOUT_SEC sets the limit",
-        Ending::TimedOut(*limit)
-    )]
     #[non_exhaustive]
     TimedOut {
         /// The time that it had.
         limit: Duration,
-        /// The circumstances.
+        /// What was run, what it printed, and what further runs showed.
         failure: Box<CompileFailure>,
     },
     /// No temporary folder could hold the compiler's input and output.
-    #[error(
-        "cannot write the compiler's temporary files in {}: {cause}\n\
-         help: set TMPDIR to a folder with free space",
-        path.display()
-    )]
     #[non_exhaustive]
     TempDir {
         /// The first folder that was tried.
@@ -114,8 +85,27 @@ pub enum CompileError {
     },
 }
 
+/// Turns `$error`, of the enum `$From`, into the variant of `$To` that has the same name and fields.
+macro_rules! convert {
+    ($error:expr, $From:ident => $To:ident, $convert_arch:expr) => {
+        match $error {
+            $From::NotFound { searched } => $To::NotFound { searched },
+            $From::Installation { problem, files } => $To::Installation { problem, files },
+            $From::UnsupportedArch { arch, version, requirement } => {
+                $To::UnsupportedArch { arch: $convert_arch(arch), version, requirement }
+            }
+            $From::Unsupported { kernel, reason } => $To::Unsupported { kernel, reason },
+            $From::Invalid { kernel, reason } => $To::Invalid { kernel, reason },
+            $From::Exited { code, failure } => $To::Exited { code, failure },
+            $From::Signaled { signal, failure } => $To::Signaled { signal, failure },
+            $From::TimedOut { limit, failure } => $To::TimedOut { limit, failure },
+            $From::TempDir { path, cause } => $To::TempDir { path, cause },
+        }
+    };
+}
+
 impl CompileError {
-    /// The circumstances, if `tileiras` ran on the kernel and failed.
+    /// What is known of the failure, if `tileiras` ran on the kernel and failed.
     pub fn failure(&self) -> Option<&CompileFailure> {
         match self {
             Self::Exited { failure, .. }
@@ -125,180 +115,15 @@ impl CompileError {
         }
     }
 
-    pub(super) fn failed(ending: Ending, failure: CompileFailure) -> Self {
-        let failure = Box::new(failure);
-        match ending {
-            Ending::Exited(code) => Self::Exited { code, failure },
-            Ending::Signaled(signal) => Self::Signaled { signal, failure },
-            Ending::TimedOut(limit) => Self::TimedOut { limit, failure },
-        }
+    pub(super) fn from_toolchain(error: ToolchainError) -> Self {
+        convert!(error, ToolchainError => CompileError, Arch::from_ir)
     }
 }
 
-/// How a child process ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Ending {
-    /// With this status.
-    Exited(i32),
-    /// Of this signal.
-    Signaled(i32),
-    /// By our hand, after this long.
-    TimedOut(Duration),
-}
-
-impl fmt::Display for Ending {
+impl fmt::Display for CompileError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Self::Exited(0) => f.write_str("exited with status 0 but gave no result"),
-            Self::Exited(code) => write!(f, "exited with status {code}"),
-            Self::Signaled(signal) => match super::process::signal_name(signal) {
-                Some(name) => write!(f, "died of {name} (signal {signal})"),
-                None => write!(f, "died of signal {signal}"),
-            },
-            Self::TimedOut(limit) => write!(f, "timed out after {} s", limit.as_secs_f64()),
-        }
+        convert!(self.clone(), CompileError => ToolchainError, Arch::to_ir).fmt(f)
     }
 }
 
-/// What further runs of the compiler showed about a failure. `None` means that a question was not
-/// asked, or was not answered in time.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Triage {
-    /// Whether a trivial kernel compiles. If not, the installation is at fault.
-    pub known_good_compiles: Option<bool>,
-    /// Whether the kernel compiles at `-O0`.
-    pub compiles_unoptimized: Option<bool>,
-    /// Whether the anonymized bytecode fails in the same way.
-    pub anonymized_fails: Option<bool>,
-}
-
-impl fmt::Display for Triage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let findings = [
-            match self.known_good_compiles {
-                Some(true) => Some("a known-good kernel compiles"),
-                Some(false) => {
-                    Some("a known-good kernel fails too, so the installation is at fault")
-                }
-                None => Some("a known-good kernel gave no answer in the time allowed"),
-            },
-            self.compiles_unoptimized.map(|compiles| match compiles {
-                true => "this kernel compiles at `-O0`",
-                false => "this kernel fails at `-O0` too",
-            }),
-            self.anonymized_fails.map(|fails| match fails {
-                true => "the anonymized bytecode still fails",
-                false => "the anonymized bytecode does not fail in the same way",
-            }),
-        ];
-        f.write_str(&findings.into_iter().flatten().collect::<Vec<_>>().join("; "))
-    }
-}
-
-/// What became of the crash dump.
-#[derive(Clone, Debug)]
-pub(super) enum DumpStatus {
-    Disabled,
-    Saved(PathBuf),
-    Failed(String),
-}
-
-/// A line to follow a message, with the newline before it.
-impl fmt::Display for DumpStatus {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Disabled => Ok(()),
-            Self::Saved(path) => write!(f, "\nanonymized crash dump: {}", path.display()),
-            Self::Failed(reason) => write!(f, "\nno dump was saved: {reason}"),
-        }
-    }
-}
-
-/// The circumstances in which `tileiras` failed on a kernel.
-#[derive(Clone, Debug)]
-pub struct CompileFailure {
-    pub(super) symbol: String,
-    pub(super) flags: Vec<String>,
-    pub(super) compiler: PathBuf,
-    pub(super) version: String,
-    pub(super) files: String,
-    pub(super) output: String,
-    /// The output with source snippets, or the kernel's own snippet if it names no location.
-    pub(super) rendered: String,
-    pub(super) triage: Triage,
-    pub(super) dump: DumpStatus,
-    /// The cautious forms of the kernel that failed too.
-    pub(super) forms_tried: Vec<CautiousForm>,
-}
-
-impl CompileFailure {
-    /// The kernel's symbol.
-    pub fn symbol(&self) -> &str {
-        &self.symbol
-    }
-
-    /// The flags that the compiler was given.
-    pub fn flags(&self) -> &[String] {
-        &self.flags
-    }
-
-    /// The path of the compiler.
-    pub fn compiler(&self) -> &Path {
-        &self.compiler
-    }
-
-    /// The version of the compiler, such as `13.5.37`.
-    pub fn compiler_version(&self) -> &str {
-        &self.version
-    }
-
-    /// What the compiler printed, up to 256 KiB.
-    pub fn output(&self) -> &str {
-        &self.output
-    }
-
-    /// What further runs of the compiler showed.
-    pub fn triage(&self) -> Triage {
-        self.triage
-    }
-
-    /// The crash dump, if one was saved.
-    pub fn dump_path(&self) -> Option<&Path> {
-        match &self.dump {
-            DumpStatus::Saved(path) => Some(path),
-            _ => None,
-        }
-    }
-}
-
-impl fmt::Display for CompileFailure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "kernel `{}`{}", super::display_name(&self.symbol), self.rendered)?;
-        writeln!(f, "compiler: {} (version {})", self.compiler.display(), self.version)?;
-        writeln!(f, "flags: {}", self.flags.join(" "))?;
-        write!(f, "triage: {}", self.triage)?;
-        for form in &self.forms_tried {
-            write!(f, "; it fails {form} too")?;
-        }
-        write!(f, "{}", self.dump)?;
-        if self.triage.known_good_compiles == Some(false) {
-            write!(f, "\n{}\nhelp: these must all be present and of one version; ", self.files)?;
-            write!(f, "`{SETUP_COMMAND}` installs {PINNED_VERSION}")?;
-        } else if self.triage.compiles_unoptimized == Some(true) {
-            write!(
-                f,
-                "\nhelp: CUTILE_DEBUG=full builds at `-O0`, which is slow but gets past this"
-            )?;
-        }
-        Ok(())
-    }
-}
-
-struct Lines<'a>(&'a [PathBuf]);
-
-impl fmt::Display for Lines<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|path| write!(f, "\n  {}", path.display()))
-    }
-}
+impl std::error::Error for CompileError {}

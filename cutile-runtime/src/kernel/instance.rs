@@ -231,17 +231,17 @@ impl Instance {
         let ready = |code: Code<'_>, sites: Vec<Site>| device.load(self.name(), code, sites);
         let Some(arch) = device.stream().map(|stream| stream.context.arch) else {
             let Specialized { function, sites } = self.specialize(key, None)?;
-            compiler.dump_ir(&function);
+            compiler.toolchain().dump_ir(&function);
             verify_function(&function).map_err(|error| self.invalid(error))?;
             return ready(Code::Ir(&function), sites);
         };
-        let gpu = Gpu::new(arch, compiler.settings())?;
+        let gpu = Gpu::new(arch, compiler)?;
         let bundled = |bundle::Found { cubin, ir: Specialized { function, sites } }, how: &str| {
-            compiler.dump_ir(&function);
+            compiler.toolchain().dump_ir(&function);
             if compiler.settings().dump.timing {
                 stderr::say(&format!("timing of {} for {arch}: {how}", self.full_name()));
             }
-            compiler.announce(&function.name);
+            compiler.toolchain().announce(&function.name);
             ready(Code::Cubin { symbol: &function.name, cubin: &cubin }, sites)
         };
         let debugging = key.debug || compiler.settings().debug == DebugInfo::Full;

@@ -210,7 +210,7 @@ impl Launch<'_> {
     fn legalized(&self, arch: Arch) -> Result<(Key, Function, Arc<Compiler>), Error> {
         let Plan { instance, key, .. } = self.plan(None, Some(arch))?;
         let compiler = Compiler::shared()?;
-        let gpu = Gpu::new(arch, compiler.settings())?;
+        let gpu = Gpu::new(arch, &compiler)?;
         let function = instance.legalized_for(&key, &gpu, &compiler)?.function;
         Ok((key, function, compiler))
     }

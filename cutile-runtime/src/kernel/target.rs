@@ -1,6 +1,6 @@
 //! The target that a kernel's IR is legalized for.
 
-use crate::{SettingError, Settings};
+use crate::{Compiler, SettingError};
 use cutile_ir::{Arch, legalize::Target};
 
 /// A GPU architecture, and the workarounds that the settings leave out. Only the compiler's release
@@ -8,8 +8,9 @@ use cutile_ir::{Arch, legalize::Target};
 pub(super) struct Gpu(Target);
 
 impl Gpu {
-    pub(super) fn new(arch: Arch, settings: &Settings) -> Result<Self, SettingError> {
-        Ok(Self(Target { arch, release: None, skipped: settings.skipped_workarounds()? }))
+    pub(super) fn new(arch: Arch, compiler: &Compiler) -> Result<Self, SettingError> {
+        let skipped = compiler.toolchain().settings().skipped_workarounds()?;
+        Ok(Self(Target { arch, release: None, skipped }))
     }
 
     pub(super) fn arch(&self) -> Arch {

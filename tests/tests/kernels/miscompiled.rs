@@ -1,7 +1,7 @@
 //! Kernels that `tileiras` gets wrong, or cannot compile, unless they are legalized. Each must match
 //! plain Rust, optimized and for a debugger, and compile with no fallback.
 
-use cutile_runtime::{__private::tools, prelude::*};
+use cutile_runtime::prelude::*;
 use tests::on_both_devices;
 
 /// Whole numbers from -3 to 3, whose sums are exact in any order.
@@ -40,7 +40,7 @@ fn check(
         assert_eq!(y.to_vec()?, expected, "debug = {debug}");
         launch(&mut y, &mut |launch| {
             let compiled = if debug { launch.debug() } else { launch }.compile_for("sm_90")?;
-            assert_eq!(tools::cautious_form(&compiled), None);
+            assert_eq!(compiled.cautious_form(), None);
             Ok(())
         })?;
     }

@@ -2,16 +2,13 @@
 
 use crate::launch::rig::{self, Rig};
 use cutile_ir::{Elem, Function, Inst, Opcode, Type, bytecode};
-use cutile_runtime::{
-    __private::tools::{self, CautiousForm},
-    Settings,
-    prelude::*,
-};
+use cutile_runtime::{Settings, prelude::*};
+use cutile_toolchain::CautiousForm;
 use std::fs;
 
 /// The form in which `launch` compiles, if `tileiras` fails on it as it is.
 fn fallback(launch: Launch<'_>, arch: &str) -> Result<Option<CautiousForm>, Error> {
-    Ok(tools::cautious_form(&launch.compile_for(arch)?))
+    Ok(launch.compile_for(arch)?.cautious_form())
 }
 
 fn skip(workaround: &str) -> Result<(), Error> {

@@ -1,9 +1,10 @@
 mod trials;
 
-use crate::output;
+use crate::{input, output};
 use anyhow::{Result, anyhow, ensure};
 use cutile_ir::Arch;
-use cutile_runtime::{__private::tools, Compiler, Settings, cudarc, prelude::*};
+use cutile_runtime::{Settings, cudarc, prelude::*};
+use cutile_toolchain::{Compiler, tileiras::Toolchain};
 use indicatif::HumanBytes;
 use serde_json::json;
 use std::{path::PathBuf, process::ExitCode, time::Instant};
@@ -63,7 +64,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let ours = concat!("valid, for cutile-runtime ", env!("CARGO_PKG_VERSION"));
     report.check("settings", || Ok(settings.clone().map(|_| Finding::Ok(ours.into()))?))?;
     if let Ok(mut settings) = settings {
-        let compiler = tools::compiler(settings.clone());
+        let compiler = input::compiler()?;
         let has_toolchain = report.check("toolchain", || toolchain(&compiler))?;
         let mut archs = Vec::new();
         report.check("gpu", || gpus(&mut archs))?;
@@ -84,7 +85,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn toolchain(compiler: &Compiler) -> Result<Finding> {
-    let tools::Toolchain { files, probe } = &*tools::toolchain(compiler)?;
+    let Toolchain { files, probe } = &*compiler.toolchain()?;
     let path = |path: &Option<PathBuf>| path.as_ref().map(|path| path.display().to_string());
     let detail = format!(
         "tileiras {}, bytecode {}: {}\nptxas: {}\nlibnvvm: {}",
@@ -129,7 +130,7 @@ fn driver() -> Result<String> {
 
 fn cache(compiler: &Compiler) -> Finding {
     let limit = compiler.settings().cache_size;
-    let Some(cache) = tools::cache(compiler) else {
+    let Some(cache) = compiler.cache() else {
         let reason = if limit == 0 { "CUTILE_CACHE_SIZE is 0" } else { "HOME is not set" };
         return Finding::Warning(format!("{reason}, so each run compiles its kernels again"));
     };
@@ -147,7 +148,7 @@ fn compile(compiler: &Compiler, mut archs: Vec<Arch>) -> Result<Finding> {
     archs.sort();
     archs.dedup();
     if archs.is_empty() {
-        let has_hopper = tools::toolchain(compiler)?.probe.check_arch(Arch(90)).is_ok();
+        let has_hopper = compiler.toolchain()?.probe.check_arch(Arch(90)).is_ok();
         archs.push(Arch(if has_hopper { 90 } else { 100 }));
     }
     let mut lines = Vec::new();
@@ -158,7 +159,7 @@ fn compile(compiler: &Compiler, mut archs: Vec<Arch>) -> Result<Finding> {
         trials::for_each(|what, launch| {
             let compiled = launch.compile_for(&arch.to_string());
             let compiled = compiled.map_err(|error| anyhow!("{arch}, {what}: {error}"))?;
-            if let Some(form) = tools::cautious_form(&compiled) {
+            if let Some(form) = compiled.cautious_form() {
                 fallbacks.push(format!("{arch}, {what}: compiles only {form}, which may be slow"));
             }
             tried.push(what);

@@ -8,7 +8,7 @@ use crate::{
 };
 use anyhow::{Context, Result, bail, ensure};
 use cutile_ir::{Function, Version};
-use cutile_runtime::{__private::tools, Compiler};
+use cutile_toolchain::{CautiousForm, Compiler, heavy_spill, spill_remedy, tileiras::are_ours};
 use indicatif::HumanBytes;
 use remarks::Remark;
 use serde_json::json;
@@ -55,8 +55,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         drop(progress);
         note_differences(&compiler, kernel, function.as_ref());
         let spills = function.as_ref().and_then(|function| {
-            tools::heavy_spill(function, kernel.info.stack_bytes(), &kernel.key.as_ref()?.flags)?;
-            Some(tools::remedy(function, kernel.arch()))
+            heavy_spill(function, kernel.info.stack_bytes(), &kernel.key.as_ref()?.flags)?;
+            Some(spill_remedy(function, kernel.arch()))
         });
         let fallback = cautious_form(&compiler, kernel);
         if args.json {
@@ -89,24 +89,25 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 /// The form that the kernel was compiled in, if `tileiras` failed on it as it was written.
-fn cautious_form(compiler: &Compiler, kernel: &Kernel) -> Option<tools::CautiousForm> {
-    tools::cache(compiler)?.cautious_form_of(kernel.key.as_ref()?)
+fn cautious_form(compiler: &Compiler, kernel: &Kernel) -> Option<CautiousForm> {
+    compiler.cache()?.cautious_form_of(kernel.key.as_ref()?)
 }
 
 /// Compiles the kernel again, this time for its remarks.
 fn ask(compiler: &Compiler, kernel: &Kernel) -> Result<Vec<Remark>> {
     let Some(key) = &kernel.key else { return Ok(Vec::new()) };
-    ensure!(tools::are_ours(&key.flags), "{} has flags that we never use", kernel.file.display());
+    ensure!(are_ours(&key.flags), "{} has flags that we never use", kernel.file.display());
     input::check_compiler_takes(compiler, &key.bytecode, &key.flags)
         .context("remarks need the compiler")?;
-    let probe = &tools::toolchain(compiler)?.probe;
+    let probe = &compiler.toolchain()?.probe;
     if probe.bytecode < Version::V13_3 {
         output::note(format_args!("note: remarks need tileiras 13.3, not {}", probe.version));
         return Ok(Vec::new());
     }
     let mut flags = key.flags.clone();
     flags.extend(["--remarks=all", "--remark-format=command-line"].map(str::to_owned));
-    let run = tools::run(compiler, &key.bytecode, &flags, compiler.settings().compiler_timeout)
+    let run = compiler
+        .run(&key.bytecode, &flags, compiler.settings().compiler_timeout)
         .context("remarks need the compiler")?;
     match run.result {
         Ok(_) => Ok(remarks::parse(&run.output)),

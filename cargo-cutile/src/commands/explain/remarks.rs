@@ -1,6 +1,6 @@
 //! Reads what `tileiras --remarks=all` prints.
 
-use cutile_runtime::__private::tools::Position;
+use cutile_toolchain::diagnostics::Position;
 use std::fmt;
 
 /// One thing that the compiler said.

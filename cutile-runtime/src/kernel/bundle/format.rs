@@ -1,19 +1,19 @@
 //! The file of a bundle.
 //!
-//! It is eight magic bytes, the format's version (`u32`), the compiler's version, the number of
-//! entries, the entries, and an XXH3-128 checksum of all that. Numbers are little-endian, and `u64`
-//! unless noted. Text, cubins and lists follow their length.
+//! Inside an [`Envelope`], it is the compiler's version, the number of entries, and the entries.
+//! Numbers are little-endian `u64`s, except for each entry's 128-bit digest. Text, cubins and lists
+//! follow their length.
 
 use super::{Bundle, BundleError, Entry};
 use crate::kernel::{Hints, facts::TensorFacts, key::Key};
 use cutile_ir::{Arch, analysis::Proven};
-use twox_hash::XxHash3_128;
+use cutile_toolchain::envelope::{Envelope, Layout, OpenError};
 
-pub(super) const MAGIC: &[u8; 8] = b"CUTILEBN";
-const VERSION: u32 = 1;
+pub(super) const ENVELOPE: Envelope =
+    Envelope { name: "CUTILEBN", version: 1, layout: Layout::Header };
 
 pub(super) fn encode(bundle: &Bundle) -> Vec<u8> {
-    let mut out = Writer([&MAGIC[..], &VERSION.to_le_bytes()].concat());
+    let mut out = Writer(Vec::new());
     out.bytes(bundle.compiler_version.as_bytes());
     out.word(bundle.entries.len() as u64);
     for Entry { kernel, arch, key, digest, cubin } in bundle.entries.iter() {
@@ -30,25 +30,22 @@ pub(super) fn encode(bundle: &Bundle) -> Vec<u8> {
         out.0.extend(digest.to_le_bytes());
         out.bytes(cubin);
     }
-    let Writer(mut bytes) = out;
-    bytes.extend(XxHash3_128::oneshot(&bytes).to_le_bytes());
-    bytes
+    ENVELOPE.seal(&out.0)
 }
 
 pub(super) fn decode(bytes: &[u8]) -> Result<Bundle, BundleError> {
-    let mut input = Reader(bytes.strip_prefix(MAGIC).ok_or(BundleError::NotABundle)?);
-    match input.array().map(u32::from_le_bytes) {
-        Some(found) if found != VERSION => Err(BundleError::Version { found, supported: VERSION }),
-        _ => contents(bytes, input).ok_or(BundleError::Damaged),
-    }
+    let contents = ENVELOPE.open(bytes).map_err(|error| match error {
+        OpenError::OtherFormat => BundleError::NotABundle,
+        OpenError::OtherVersion(found) => {
+            BundleError::Version { found, supported: ENVELOPE.version }
+        }
+        OpenError::Damaged => BundleError::Damaged,
+    })?;
+    decode_contents(contents).ok_or(BundleError::Damaged)
 }
 
-fn contents(whole: &[u8], Reader(rest): Reader<'_>) -> Option<Bundle> {
-    let (rest, checksum) = rest.split_last_chunk()?;
-    if XxHash3_128::oneshot(whole.strip_suffix(checksum)?) != u128::from_le_bytes(*checksum) {
-        return None;
-    }
-    let mut input = Reader(rest);
+fn decode_contents(contents: &[u8]) -> Option<Bundle> {
+    let mut input = Reader(contents);
     let compiler_version = input.text()?;
     let entries = (0..input.word()?).map(|_| input.entry()).collect::<Option<Vec<_>>>()?;
     input.0.is_empty().then(|| Bundle { compiler_version, entries: entries.into() })

@@ -96,7 +96,7 @@ impl Bundle {
         let for_general = compiler.without_warnings();
         let compile = |&(arch, Job { instance, ref key, optional, ref choices }): &(Arch, Job)| {
             let compiler = if optional && choices.is_empty() { &for_general } else { &compiler };
-            let target = Gpu::new(arch, compiler.settings())?.with_compiler(&compiler_version);
+            let target = Gpu::new(arch, compiler)?.with_compiler(&compiler_version);
             let function = instance.legalized(key, &target)?.function;
             let cubin = key.compile(compiler, &function, arch)?.cubin().into();
             let kernel = instance.full_name();
@@ -140,8 +140,9 @@ impl Bundle {
         let failed = |cause| BundleError::Io { operation: "read", path: path.into(), cause };
         let mut file = fs::File::open(path).map_err(failed)?;
         // A file of another kind may be of any size.
-        (&mut file).take(format::MAGIC.len() as u64).read_to_end(&mut bytes).map_err(failed)?;
-        if bytes == format::MAGIC {
+        let magic = format::ENVELOPE.name.as_bytes();
+        (&mut file).take(magic.len() as u64).read_to_end(&mut bytes).map_err(failed)?;
+        if bytes == magic {
             file.read_to_end(&mut bytes).map_err(failed)?;
         }
         Self::from_bytes(&bytes)

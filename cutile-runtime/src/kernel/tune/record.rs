@@ -1,13 +1,14 @@
 //! The stored form of a tuning.
 //!
-//! It is text: a line with the format's version, the lines of the key, an empty line, a line for
-//! each candidate, and an XXH3-128 checksum of all that.
+//! It is text: inside an [`Envelope`], the lines of the key, an empty line, and a line for each
+//! candidate.
 
-use crate::{Compiler, compile::tools};
+use crate::Compiler;
+use cutile_toolchain::envelope::{Envelope, Layout};
 use std::time::Duration;
-use twox_hash::XxHash3_128;
 
-const HEADER: &str = "cutile tuning record 1\n";
+const ENVELOPE: Envelope =
+    Envelope { name: "cutile tuning record", version: 1, layout: Layout::Text };
 
 /// A candidate's time, or why it has none.
 pub(super) type Outcome = Result<Duration, Skip>;
@@ -27,39 +28,33 @@ pub(super) struct Record {
     pub(super) outcomes: Vec<Outcome>,
 }
 
-fn checksum(text: &str) -> String {
-    format!("checksum {:032x}\n", XxHash3_128::oneshot(text.as_bytes()))
-}
-
 impl Record {
     /// The record that is stored under `key`.
     pub(super) fn load(compiler: &Compiler, key: &str) -> Option<Self> {
-        Self::decode(&tools::cache(compiler)?.load_tuning(key)?).filter(|record| record.key == key)
+        Self::decode(&compiler.toolchain().cache()?.load_tuning(key)?)
+            .filter(|record| record.key == key)
     }
 
     /// A failure costs only another tuning, and the compiler warns of a cache that cannot be written.
     pub(super) fn store(&self, compiler: &Compiler) {
-        if let Some(cache) = tools::cache(compiler) {
+        if let Some(cache) = compiler.toolchain().cache() {
             let _ = cache.store_tuning(&self.key, &self.encode());
         }
     }
 
     fn encode(&self) -> Vec<u8> {
-        let mut text = format!("{HEADER}{}\n", self.key);
+        let mut text = format!("{}\n", self.key);
         text.extend(self.outcomes.iter().map(|outcome| match outcome {
             Ok(time) => format!("nanoseconds {}\n", time.as_nanos()),
             Err(Skip { reason, refused: true }) => format!("refused {reason}\n"),
             Err(Skip { reason, .. }) => format!("skipped {reason}\n"),
         }));
-        text += &checksum(&text);
-        text.into_bytes()
+        ENVELOPE.seal(text.as_bytes())
     }
 
     /// The record in these bytes, unless they are damaged or of another version.
     fn decode(bytes: &[u8]) -> Option<Self> {
-        let text = str::from_utf8(bytes).ok()?;
-        let (checked, last) = text.split_at(text.rfind("checksum ")?);
-        let body = checked.strip_prefix(HEADER).filter(|_| last == checksum(checked))?;
+        let body = str::from_utf8(ENVELOPE.open(bytes).ok()?).ok()?;
         let (key, outcomes) = body.split_once("\n\n")?;
         let outcomes = outcomes.lines().map(|line| match line.split_once(' ')? {
             ("nanoseconds", count) => Some(Ok(Duration::from_nanos(count.parse().ok()?))),
@@ -75,7 +70,7 @@ impl Record {
 #[cfg(test)]
 mod tests {
     use super::{Duration, Record};
-    use crate::{Compiler, Settings, compile::tools};
+    use crate::{Compiler, Settings};
     use std::fs;
 
     const FIXTURE: &[u8] = include_bytes!("record-v1.tuning");
@@ -95,7 +90,7 @@ mod tests {
         assert!(past.reason.contains("out of bounds") && past.refused);
         assert_eq!(*time, Duration::from_nanos(55325));
 
-        tools::cache(&compiler).unwrap().clear().unwrap();
+        compiler.toolchain().cache().unwrap().clear().unwrap();
         assert!(!file.exists());
         record.store(&compiler);
         assert_eq!(fs::read(file).unwrap(), FIXTURE);
