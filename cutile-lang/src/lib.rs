@@ -12,6 +12,7 @@ mod error;
 pub mod generate;
 mod memory;
 mod ops;
+mod parameter;
 pub mod shape;
 mod signature;
 mod signposts;
@@ -53,9 +54,10 @@ pub mod __private {
             compare::{eq, ge, gt, le, lt, ne},
             convert::cast,
         },
-        signature::{Lowered, Role, Signature, TensorKind, TensorParam, lower},
+        parameter::{ParamLayout, Role, TensorParam},
+        signature::{Lowered, Signature, TensorKind, lower},
         signposts::OutsideKernel,
-        trace::{Dims, Source, Val},
+        trace::{Dims, MAX_RANK, Source, Val},
     };
 }
 

@@ -4,6 +4,7 @@ use crate::{
     Atomic, Axis, Band, Dealt, Element, In, InOut, LowerError, LowerErrorKind, Out, Scalar, Shape,
     control::TooDeep,
     memory::{TensorInfo, Window, order},
+    parameter::{ParamLayout, Role, TensorParam},
     trace::{self, Dims, Handle, MAX_RANK, Source, Tracer, Ty, Val, trace},
     value::apply,
 };
@@ -15,39 +16,6 @@ const MAX_ARGUMENT_BYTES: u64 = 32_764;
 const ADDRESS_BYTES: u64 = 8;
 /// A kernel with checks takes an address and an `i32` more, with which it reports a failed one.
 const REPORTING_BYTES: u64 = ADDRESS_BYTES + 4;
-
-/// How a kernel uses a tensor parameter.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    /// It only reads it.
-    Input,
-    /// Any block may write it.
-    Shared,
-    /// Each block owns one tile of this shape, or all of them along the `band` axis.
-    Owned {
-        /// The shape of a tile.
-        tile: Dims,
-        /// The axis of a band.
-        band: Option<usize>,
-    },
-    /// Its tiles, of this shape, are dealt to the blocks.
-    Dealt(Dims),
-}
-
-/// A tensor parameter. It takes one IR parameter for its address, then one for each extent and stride.
-#[derive(Clone, Debug)]
-pub struct TensorParam {
-    /// Its name in the source.
-    pub name: &'static str,
-    /// The position of its address among the IR parameters.
-    pub slot: usize,
-    /// Its element type.
-    pub elem: Elem,
-    /// Along each axis, the greatest extent of a tile that it is accessed by.
-    pub tile: Dims,
-    /// How it is used.
-    pub role: Role,
-}
 
 /// A kernel as Tile IR that suits any arguments, before the passes.
 #[derive(Debug)]
@@ -61,8 +29,9 @@ pub struct Lowered {
 /// The parameters that a kernel has declared so far.
 #[derive(Default)]
 pub struct Signature {
-    tensors: Vec<(usize, Role)>,
-    slots: usize,
+    tensors: Vec<(ParamLayout, Role)>,
+    /// The parameters of the entry.
+    parameters: Vec<Val>,
     /// Where the last parameter ends, with each at a multiple of its own size.
     bytes: u64,
     /// Stand-ins for the block's tile index. The order of tiles depends on the body, so the real one
@@ -97,9 +66,10 @@ kinds! {
 
 impl Signature {
     pub(crate) fn parameter(&mut self, t: &mut Tracer, ty: Ty) -> Val {
-        self.slots += 1;
         self.make_room(t, ty);
-        t.argument(ty)
+        let parameter = t.argument(ty);
+        self.parameters.push(parameter);
+        parameter
     }
 
     /// Refuses a parameter that the driver has no room for. Which checks stay in a kernel depends on
@@ -161,10 +131,15 @@ impl Signature {
             return Handle::Unset;
         }
         let mut window = Window::new(self.tensors.len(), rank);
-        self.tensors.push((self.slots, role));
-        let base = self.parameter(t, ty.pointer());
-        let [extents, strides] =
-            [(); 2].map(|()| (0..rank).map(|_| self.parameter(t, Ty::USIZE)).collect::<Vec<_>>());
+        let layout = ParamLayout::new(self.parameters.len(), rank);
+        self.tensors.push((layout, role));
+        for position in layout.positions() {
+            let is_address = position == layout.address();
+            self.parameter(t, if is_address { ty.pointer() } else { Ty::USIZE });
+        }
+        let base = self.parameters[layout.address()];
+        let extents = self.parameters[layout.extents()].to_vec();
+        let strides = self.parameters[layout.strides()].to_vec();
         let operands = t.values(&[&[base], &extents[..], &strides[..]].concat());
         let view = (rank > 0).then(|| {
             let unknown =
@@ -303,9 +278,9 @@ pub(crate) fn lower_with(
         kind: LowerErrorKind::Invalid { message: error.message },
         frames: error.frames,
     })?;
-    let param = |(info, &(slot, role)): (&TensorInfo, &(usize, Role))| TensorParam {
+    let param = |(info, &(layout, role)): (&TensorInfo, &(ParamLayout, Role))| TensorParam {
         name: info.name,
-        slot,
+        layout,
         elem: info.base.ty.elem(),
         tile: info.tile,
         role,

@@ -9,7 +9,7 @@ use cutile_ir::{
     verify_function,
 };
 use cutile_lang::{
-    __private::Role,
+    __private::{ParamLayout, Role},
     generate::{self, Contents, Program},
 };
 use cutile_runtime::{__private::tensor_facts, DebugInfo};
@@ -58,7 +58,7 @@ impl Argument {
     pub fn width(&self) -> usize {
         match self {
             Self::Number(_) => 1,
-            Self::Tensor(tensor) => 1 + tensor.shape.len() + tensor.strides.len(),
+            Self::Tensor(tensor) => ParamLayout::new(0, tensor.shape.len()).positions().len(),
         }
     }
 }
@@ -73,14 +73,19 @@ impl Launch {
 
     /// A word for each parameter. That of a tensor's address is its offset in bytes from its buffer.
     pub fn words(&self) -> Vec<u64> {
-        let words = |argument: &Argument| match argument {
-            Argument::Number(bits) => vec![*bits],
-            Argument::Tensor(tensor) => {
-                let layout = tensor.shape.iter().chain(&tensor.strides).map(|&n| n as u64);
-                [tensor.offset_in_bytes()].into_iter().chain(layout).collect()
+        let mut words = Vec::new();
+        for argument in &self.arguments {
+            match argument {
+                Argument::Number(bits) => words.push(*bits),
+                Argument::Tensor(tensor) => {
+                    let address = tensor.offset_in_bytes();
+                    ParamLayout::pass(address, &tensor.shape, &tensor.strides, |word| {
+                        words.push(word)
+                    });
+                }
             }
-        };
-        self.arguments.iter().flat_map(words).collect()
+        }
+        words
     }
 
     /// Each tensor, after the position of its address among the parameters.

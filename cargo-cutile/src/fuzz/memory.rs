@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use cutile_ir::{Elem, Rounding, numeric};
-use cutile_lang::__private::{Role, TensorParam};
+use cutile_lang::__private::{MAX_RANK, ParamLayout, Role, TensorParam};
 use fastrand::Rng;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
@@ -10,8 +10,6 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 const MARGIN: usize = 64;
 /// A file may not ask for a larger buffer.
 const MAX_ELEMENTS: usize = 1 << 26;
-/// The most axes that a kernel's tensor has.
-const MAX_RANK: usize = 6;
 
 /// A tensor, in a buffer of its own that starts at an aligned address.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,7 +67,8 @@ impl Tensor {
     pub fn parameter(&self, position: usize) -> TensorParam {
         let role = if self.input.is_some() { Role::Input } else { Role::Shared };
         let tile = self.tile.iter().copied().collect();
-        TensorParam { name: "x", slot: position, elem: self.elem, tile, role }
+        let layout = ParamLayout::new(position, self.shape.len());
+        TensorParam { name: "x", layout, elem: self.elem, tile, role }
     }
 
     /// The elements of its buffer.

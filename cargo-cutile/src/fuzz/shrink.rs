@@ -20,6 +20,7 @@ use cutile_ir::{
     reduce::{self, Edit, Places},
     verify_function,
 };
+use cutile_lang::__private::ParamLayout;
 use std::{cmp::Reverse, sync::Arc};
 
 /// The cheapest come first, and then those that remove most.
@@ -187,11 +188,18 @@ fn new_tensor(
     let tensor = Tensor { elem, shape, strides, offset: 0, tile, input, values, seed };
     launch.arguments.push(Argument::Tensor(tensor));
 
-    let mut parameters = vec![b.parameter(Lane::Ptr(elem))];
-    parameters.extend((0..2 * rank).map(|_| b.parameter(Elem::I64)));
+    let layout = ParamLayout::new(0, rank);
+    let lane_at = |position| {
+        if position == layout.address() { Lane::Ptr(elem) } else { Lane::Num(Elem::I64) }
+    };
+    let parameters: Vec<Value> =
+        layout.positions().map(|position| b.parameter(lane_at(position))).collect();
+    let address = parameters[layout.address()];
+    let operands =
+        [&[address], &parameters[layout.extents()], &parameters[layout.strides()]].concat();
     let tensor = Arc::new(TensorType { elem, shape: vec![None; rank], strides: vec![None; rank] });
     let whole =
-        b.op(Opcode::MakeTensor, &parameters, Default::default(), Type::Tensor(tensor.clone()));
+        b.op(Opcode::MakeTensor, &operands, Default::default(), Type::Tensor(tensor.clone()));
     let axes: Shape = (0..rank as u32).collect();
     let padding = input.map(|_| Padding::Zero);
     let view =

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     memory::{Place, Window},
-    signature::Role,
+    parameter::Role,
     trace::{Ty, Val},
 };
 use cutile_ir::{AtomicMode, Attrs, MemoryOrder, MemoryScope, Opcode, Type};

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     memory::{Place, Window, rows::load_rows},
-    signature::Role,
+    parameter::Role,
     trace::{Binary, Ty, Val},
 };
 use cutile_ir::{Attrs, Elem, Opcode, Padding, Predicate};

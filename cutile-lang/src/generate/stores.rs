@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     memory::{Place, order, output::deal},
-    signature::Role,
+    parameter::Role,
     trace::{Binary, Dims, Exit, Ty, Val},
 };
 use cutile_ir::Padding;

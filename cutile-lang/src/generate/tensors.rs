@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     memory::Window,
-    signature::Role,
+    parameter::Role,
     trace::{Dims, Handle, Ty, Val},
 };
 use cutile_ir::Elem;

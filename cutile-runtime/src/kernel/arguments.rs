@@ -1,7 +1,11 @@
 //! The arguments of one launch, without their types.
 
 use crate::tensor::{AsTensorMut, RawTensor, Tensor};
-use cutile_lang::{__private::TensorParam, Element, shape::Dim};
+use cutile_lang::{
+    __private::{ParamLayout, TensorParam},
+    Element,
+    shape::Dim,
+};
 use smallvec::SmallVec;
 
 /// [`AsTensorMut`] by the tensor's whole type, for an output whose rank the macros cannot see.
@@ -39,10 +43,8 @@ impl<'a> Arguments<'a> {
     #[inline]
     pub fn tensor<T: Element, const R: usize>(&mut self, tensor: &'a Tensor<T, R>) {
         // Single pushes stay inline, where extending by a slice calls `memmove`.
-        self.slots.push(tensor.address());
-        for words in [tensor.shape(), tensor.strides()] {
-            words.into_iter().for_each(|word| self.slots.push(word as u64));
-        }
+        let push = |word| self.slots.push(word);
+        ParamLayout::pass(tensor.address(), &tensor.shape(), &tensor.strides(), push);
         self.tensors.push(tensor.raw());
     }
 
@@ -51,7 +53,7 @@ impl<'a> Arguments<'a> {
     pub(super) fn fit(&self, params: &[TensorParam], slots: usize) -> bool {
         let fits = |(tensor, param): (&RawTensor<'_>, &TensorParam)| {
             (tensor.element_size, tensor.shape.len(), tensor.address)
-                == (param.elem.bytes(), param.tile.len(), self.slots[param.slot])
+                == (param.elem.bytes(), param.tile.len(), self.slots[param.layout.address()])
         };
         (self.slots.len(), self.tensors.len()) == (slots, params.len())
             && self.tensors.iter().zip(params).all(fits)

@@ -91,17 +91,18 @@ impl TensorFacts {
 
     /// Writes them as the facts of the tensor's IR parameters.
     pub(super) fn describe(self, param: &TensorParam, facts: &mut [Fact]) {
-        let (rank, vector) = (param.tile.len(), (VECTOR_BYTES / param.elem.bytes()) as u64);
+        let vector = (VECTOR_BYTES / param.elem.bytes()) as u64;
         let limit = if self.0 & WIDE != 0 { MAX_WIDE } else { MAX_NARROW };
-        facts[param.slot].divisor = if self.0 & ALIGNED != 0 { VECTOR_BYTES as u64 } else { 1 };
+        facts[param.layout.address()].divisor =
+            if self.0 & ALIGNED != 0 { VECTOR_BYTES as u64 } else { 1 };
         for (axis, &tile) in param.tile.iter().enumerate() {
             let has = |bit: u64| self.0 >> (8 * axis) & bit != 0;
             let times = |bit: u64, divisor: u64| if has(bit) { divisor } else { 1 };
             let divisor = times(WHOLE_TILES, tile.into()).max(times(VECTOR_EXTENT, vector));
             let range = if has(ONE_TILE) { (divisor as i64, tile.into()) } else { (0, limit) };
-            facts[param.slot + 1 + axis] = Fact { divisor, range: Some(range) };
+            facts[param.layout.extents()][axis] = Fact { divisor, range: Some(range) };
             let range = if has(UNIT_STRIDE) { (1, 1) } else { (0, limit) };
-            facts[param.slot + 1 + rank + axis] =
+            facts[param.layout.strides()][axis] =
                 Fact { divisor: times(VECTOR_STRIDE, vector), range: Some(range) };
         }
     }

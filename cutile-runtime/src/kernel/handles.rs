@@ -12,7 +12,8 @@ pub(super) struct Handles(Vec<HashSet<Value>>);
 impl Handles {
     pub(super) fn of(instance: &Instance) -> Self {
         let function = &instance.function;
-        let addresses = instance.tensors.iter().map(|tensor| function.body.args[tensor.slot]);
+        let addresses =
+            instance.tensors.iter().map(|tensor| function.body.args[tensor.layout.address()]);
         Self(addresses.map(|address| made_from(function, address)).collect())
     }
 

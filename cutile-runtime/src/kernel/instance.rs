@@ -103,7 +103,9 @@ impl Instance {
         })?;
         let integer = |&parameter| function.ty(parameter).as_int_scalar().map_or(0, |_| u64::MAX);
         let mut deciding_bits: Vec<u64> = function.body.args.iter().map(integer).collect();
-        tensors.iter().for_each(|tensor| deciding_bits[tensor.slot] = VECTOR_BYTES as u64 - 1);
+        tensors
+            .iter()
+            .for_each(|tensor| deciding_bits[tensor.layout.address()] = VECTOR_BYTES as u64 - 1);
         Ok(Self {
             definition,
             tensors,

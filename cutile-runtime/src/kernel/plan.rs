@@ -55,7 +55,7 @@ impl Planner<'_> {
         for (param, tensor) in self.pairs().filter(|(param, _)| !matches!(param.role, Role::Input))
         {
             for (other, theirs) in self.pairs() {
-                if other.slot != param.slot && tensor.overlaps(theirs) {
+                if other.layout.address() != param.layout.address() && tensor.overlaps(theirs) {
                     let (argument, other) = (param.name, other.name);
                     return Err(LaunchError::Aliased { kernel, argument, other }.into());
                 }

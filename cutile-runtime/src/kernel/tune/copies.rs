@@ -66,7 +66,7 @@ impl<'a, 'l> Copies<'a, 'l> {
         for copied in &self.copies {
             let tensor = self.tensor(copied);
             arguments.tensors[copied.position] = tensor;
-            arguments.slots[params[copied.position].slot] = tensor.address;
+            arguments.slots[params[copied.position].layout.address()] = tensor.address;
         }
         Ok(Launch { recipe, arguments, grid, hints, debug })
     }

@@ -36,7 +36,7 @@ impl Case {
                 *word = *word & !idle | u64::from(*word & idle != 0);
             }
             for tensor in &instance.tensors {
-                *words.get_mut(tensor.slot)? = 0;
+                *words.get_mut(tensor.layout.address())? = 0;
             }
             words.extend(launch.grid.into_iter().flatten().map(|blocks| blocks as u64));
         }
