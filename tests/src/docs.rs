@@ -1,6 +1,5 @@
-//! The pages whose Rust blocks are doctests, and what their hidden lines may import.
-
-use cutile_runtime::prelude::*;
+//! The pages whose Rust blocks are doctests. To run those of one page, give its name below, as in
+//! `cargo test -p tests --doc docs::tutorial`.
 
 macro_rules! pages {
     ($($name:ident $path:literal)*) => {$(
@@ -15,12 +14,16 @@ pages! {
     command_line "docs/command-line.md"
     cpu "docs/cpu.md"
     deployment "docs/deployment.md"
+    errors "docs/errors.md"
     host "docs/host.md"
+    interop "docs/interop.md"
     kernels "docs/kernels.md"
     language "docs/language.md"
+    memory "docs/memory.md"
     migrating "docs/migrating.md"
     readme "README.md"
     settings "docs/settings.md"
+    tile_operations "docs/tiles.md"
     tutorial "docs/tutorial.md"
 
     atomic "cutile-lang/docs/atomic.md"
@@ -37,10 +40,4 @@ pages! {
     tile_fn "cutile-macros/docs/tile_fn.md"
     tile_kernel "cutile-macros/docs/tile_kernel.md"
     tile_struct "cutile-macros/docs/tile_struct.md"
-}
-
-/// `y = a * x + y`
-#[tile_kernel]
-pub fn saxpy<const B: usize>(y: Out<f32, S![B]>, a: f32, x: &Tensor<f32, 1>) {
-    y.store(a * x.load_like(&y) + y.load());
 }

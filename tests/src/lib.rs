@@ -1,6 +1,6 @@
 //! What the tests that cross crates share. As a second crate, it also has helpers for kernels to call.
 
-pub mod docs;
+mod docs;
 
 use cutile_runtime::{CpuOptions, prelude::*};
 use cutile_toolchain::{install, settings::Environment};

@@ -127,6 +127,11 @@ fn written(launch: Launch<'_>) -> Result<Function, Error> {
     Ok(bytecode::read(&launch.bytecode_for("sm_90")?).unwrap().0.functions.remove(0))
 }
 
+#[tile_kernel]
+fn saxpy<const B: usize>(y: Out<f32, S![B]>, a: f32, x: &Tensor<f32, 1>) {
+    y.store(a * x.load_like(&y) + y.load());
+}
+
 #[test]
 fn release_13_4_gets_no_promise_on_a_padded_view() {
     with_release("13.4.92", || {
@@ -134,7 +139,7 @@ fn release_13_4_gets_no_promise_on_a_padded_view() {
         for length in [1024, 1001] {
             let x = Device::cpu().zeros([length])?;
             let mut y = Device::cpu().zeros([length])?;
-            let function = written(tests::docs::saxpy::<256>(&mut y, 2.0, &x))?;
+            let function = written(saxpy::<256>(&mut y, 2.0, &x))?;
             let is_promised =
                 |inst: &Inst| inst.op == Opcode::LoadView && inst.attrs.in_bounds != 0;
             let is_padded = |inst: &Inst| {
@@ -143,7 +148,7 @@ fn release_13_4_gets_no_promise_on_a_padded_view() {
             };
             assert!(function.body.any(is_promised), "{function}");
             assert!(!function.body.any(|inst| is_promised(inst) && is_padded(inst)), "{function}");
-            assert_eq!(fallback(tests::docs::saxpy::<256>(&mut y, 2.0, &x), "sm_90")?, None);
+            assert_eq!(fallback(saxpy::<256>(&mut y, 2.0, &x), "sm_90")?, None);
         }
         Ok(())
     });
