@@ -1,6 +1,6 @@
 //! The types that tiles and tensors hold, and the families that generic kernels name.
 
-use crate::{KernelArg, Scalar, f4e2m1, f8e4m3, f8e5m2, f8e8m0, tf32};
+use crate::{KernelArg, Scalar, f4e2m1, f8e4m3, f8e5m2, f8e8m0, tf32, trace::Ty};
 use cutile_ir::Elem;
 use half::{bf16, f16};
 use std::fmt::{Debug, Display};
@@ -10,7 +10,10 @@ pub(crate) mod sealed {
     pub trait Sealed {}
 }
 
-/// A type that tiles and tensors can hold.
+/// A type that tiles and tensors can hold: `bool`, an integer of up to 64 bits, or a float.
+///
+/// A kernel that is generic over its element type has a parameter `T: Element`. To compute with the
+/// elements it needs a narrower bound, such as [`Number`], [`Integer`] or [`Float`].
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an element type",
     note = "tiles and tensors hold `bool`, integers of up to 64 bits, and floats"
@@ -37,6 +40,13 @@ pub trait Element:
     fn to_lane(self) -> u64;
     #[doc(hidden)]
     fn from_lane(lane: u64) -> Self;
+}
+
+impl Ty {
+    /// The type of one `T`.
+    pub(crate) const fn of<T: Element>() -> Self {
+        Self::scalar(T::ELEM, T::SIGNED)
+    }
 }
 
 /// An element type with arithmetic: an [`Integer`] or a [`Float`].
@@ -92,8 +102,9 @@ pub trait Float: Signed + AnyFloat {
     const NAN: Self;
 }
 
+/// Makes `$ty` an [`Element`]. `$to_lane` gives its bits as a `u64`, and `$from_lane` reads them.
 macro_rules! element {
-    ($ty:ident, $elem:ident, $signed:expr, $to:expr, $from:expr) => {
+    ($ty:ident, $elem:ident, $signed:expr, $to_lane:expr, $from_lane:expr) => {
         impl sealed::Sealed for $ty {}
         crate::argument::number_argument!($ty);
         #[diagnostic::do_not_recommend]
@@ -103,11 +114,11 @@ macro_rules! element {
             const SIGNED: bool = $signed;
             #[inline]
             fn to_lane(self) -> u64 {
-                $to(self)
+                $to_lane(self)
             }
             #[inline]
             fn from_lane(lane: u64) -> Self {
-                $from(lane)
+                $from_lane(lane)
             }
         }
     };
@@ -125,6 +136,7 @@ macro_rules! number {
     };
 }
 
+/// Each entry is a width in Tile IR, then the signed and the unsigned type that have it.
 macro_rules! integers {
     ($($elem:ident: $signed:ident $unsigned:ident),*) => {$(
         integers!(@one $signed, $unsigned, $elem);
@@ -141,6 +153,7 @@ macro_rules! integers {
     };
 }
 
+/// Each entry is a float, its type in Tile IR, and the integer that holds its bits.
 macro_rules! any_floats {
     ($($ty:ident: $elem:ident $bits:ident),*) => {$(
         element!($ty, $elem, true, |x: $ty| u64::from(x.to_bits()), |lane| $ty::from_bits(lane as $bits));
@@ -150,6 +163,7 @@ macro_rules! any_floats {
     )*};
 }
 
+/// Each entry is a float with arithmetic, then its zero and its one.
 macro_rules! floats {
     ($($ty:ident: $zero:expr, $one:expr;)*) => {$(
         number!($ty, $zero, $one);

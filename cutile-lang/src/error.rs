@@ -3,10 +3,17 @@
 use cutile_ir::{Frame, Snippet};
 use std::fmt;
 
-/// A mistake found while a kernel was lowered to Tile IR, before any compiler started.
+/// The most calls that a message shows. Deep recursion would bury it under more.
+const MAX_SHOWN_FRAMES: usize = 8;
+
+/// A mistake in a kernel that rustc cannot find, such as a tile whose extent is no power of two.
+///
+/// It is found when the kernel is first used. The kernel is then *lowered*: its body is turned into
+/// Tile IR, the language that a device compiles or runs. The message shows the line at fault.
 #[derive(Clone, PartialEq, Eq)]
 pub struct LowerError {
     pub(crate) kind: LowerErrorKind,
+    /// Where it is, then the calls that led there.
     pub(crate) frames: Vec<Frame>,
 }
 
@@ -24,8 +31,8 @@ impl LowerError {
 
 impl fmt::Display for LowerError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // Deep recursion would bury the message under its calls.
-        write!(f, "{}{}", self.kind, Snippet(&self.frames[..self.frames.len().min(8)]))
+        let shown = &self.frames[..self.frames.len().min(MAX_SHOWN_FRAMES)];
+        write!(f, "{}{}", self.kind, Snippet(shown))
     }
 }
 

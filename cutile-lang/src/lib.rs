@@ -2,6 +2,21 @@
 //!
 //! Use it through `cutile-runtime`, which has the macros that make Rust's own syntax call into it.
 //! The examples in `docs/` need those too, so the workspace's `tests` crate runs them.
+//!
+//! # Layers
+//!
+//! Each layer imports only from those before it.
+//!
+//! 1. `error` and `small_float` need nothing else of this crate.
+//! 2. `trace` is the tracer, which turns operations on untyped values into IR. Start there.
+//! 3. `parameter` describes a kernel's tensors to whoever launches it.
+//! 4. `element`, `shape`, `value`, `argument`, `signature` and `control` give the values Rust types,
+//!    and get them into a kernel and through its branches and loops. They are one layer because
+//!    their traits name one another: an [`Element`] is a [`KernelArg`], which a kernel sees as a
+//!    [`Scalar`], which is [`Carry`].
+//! 5. `ops` has the methods of numbers and tiles, and `memory` those of tensors.
+//! 6. `lower` runs a kernel's body, and `signposts` explains common mistakes.
+//! 7. `generate` makes up kernels for the fuzzer.
 
 mod argument;
 mod control;
@@ -10,6 +25,7 @@ mod error;
 #[cfg(feature = "generate")]
 #[doc(hidden)]
 pub mod generate;
+mod lower;
 mod memory;
 mod ops;
 mod parameter;
@@ -27,8 +43,7 @@ pub use error::{LowerError, LowerErrorKind};
 pub use half::{bf16, f16};
 pub use memory::{
     Atomic, AtomicBits, AtomicNumber, AtomicWord, Band, Dealt, In, InOut, Ordering, Out, Padding,
-    Positions, Ptr, Scope, Tiles,
-    order::{block_index, grid_shape},
+    Positions, Ptr, Scope, Tiles, block_index, grid_shape,
 };
 pub use ops::{Mma, Mode, ScaledMma};
 use shape::{Axis, Broadcast, MatMul, Rank, Shape, Single, Transpose};
@@ -49,15 +64,16 @@ pub mod __private {
             range, range_from, refuse_nested_lowering, repeat, returned, same, settle, unhidden,
             update,
         },
-        memory::order::MAX_DEALT_TILES,
+        lower::{Lowered, lower},
+        memory::TensorKind,
         ops::{
             compare::{eq, ge, gt, le, lt, ne},
             convert::cast,
         },
         parameter::{ParamLayout, Role, TensorParam},
-        signature::{Lowered, Signature, TensorKind, lower},
+        signature::Signature,
         signposts::OutsideKernel,
-        trace::{Dims, MAX_RANK, Source, Val},
+        trace::{Dims, MAX_RANK, Source, Val, grid::MAX_DEALT_TILES},
     };
 }
 

@@ -13,7 +13,7 @@ pub struct C<const N: usize>;
 #[derive(Clone, Copy, Debug)]
 pub struct One;
 
-/// One axis of a [`Shape`].
+/// One axis of a [`Shape`]: a [`C`] or a [`One`].
 pub trait Dim:
     Sealed + Copy + 'static + BroadcastDim<Self, Output = Self> + BroadcastDim<One, Output = Self>
 {
@@ -44,7 +44,7 @@ pub trait Shape: Sealed + Copy + 'static + Broadcast<Self, Output = Self> {
     fn array<T: Copy>(item: impl FnMut(usize) -> T) -> Self::Array<T>;
 }
 
-/// A shape with `R` axes.
+/// A shape with `R` axes. A tile of a `Tensor<T, R>` has such a shape.
 #[diagnostic::on_unimplemented(
     message = "the shape `{Self}` does not have rank {R}",
     label = "the tensor has rank {R}",
@@ -87,7 +87,8 @@ pub trait Broadcast<Other>: Sealed {
     type Output: Shape;
 }
 
-/// A shape that has an axis number `A`. What a reduction gives broadcasts back to it.
+/// A shape that has an axis number `A`, counted from 0. A helper needs this bound to reduce or scan
+/// along that axis of a shape that it does not know.
 #[diagnostic::on_unimplemented(
     message = "the shape `{Self}` has no axis {A}",
     label = "axes count from 0"
@@ -131,12 +132,15 @@ impl<B: Dim, M: Dim, K: Dim, N: Dim> MatMul<(B, K, N)> for (B, M, K) {
 )]
 pub trait Single: Shape {}
 
+/// `One`, once for each `$axis` that it is repeated over.
 macro_rules! one {
     ($axis:ident) => {
         One
     };
 }
 
+/// Implements the traits above for the tuples of each rank. `$a` names the axes of one shape, and `$b`
+/// those of another that it broadcasts with.
 macro_rules! shapes {
     ($($rank:literal: $($a:ident $b:ident)*;)*) => {$(
         impl<$($a: Sealed),*> Sealed for ($($a,)*) {}
@@ -161,7 +165,8 @@ macro_rules! shapes {
     )*};
 }
 
-/// Broadcasts a shape with each of its suffixes, on either side.
+/// Implements [`Broadcast`] between a shape and each shape of lower rank, on either side. Each round
+/// moves one more axis into `$lead`, the axes that only the longer shape has.
 macro_rules! uneven {
     ([$($lead:ident)*]) => {};
     ([$($lead:ident)*] $next:ident $unused:ident $($a:ident $b:ident)*) => {
@@ -177,6 +182,7 @@ macro_rules! uneven {
     };
 }
 
+/// Implements [`Axis`] for each axis in turn: `$this` is number `$n`.
 macro_rules! axes {
     ([$($n:literal)*] [$($before:ident)*]) => {};
     ([$n:literal $($later:literal)*] [$($before:ident)*] $this:ident $($after:ident)*) => {
@@ -188,6 +194,7 @@ macro_rules! axes {
     };
 }
 
+/// Moves axes into `$lead` until two are left, and implements [`Transpose`] to swap those.
 macro_rules! transpose {
     ([] $($only:ident)?) => {};
     ([$($lead:ident)*] $a:ident $b:ident) => {

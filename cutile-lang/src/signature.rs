@@ -1,15 +1,27 @@
-//! Lowers one kernel: declares its parameters, runs its body, and gives each block its tiles.
+//! Declares a kernel's parameters, and gives each block the index of its tiles.
+//!
+//! A number is one parameter of the entry, and a tensor is several: see [`ParamLayout`]. The blocks of
+//! a kernel with an `Out` or a `Band` each own a tile, whose index follows from the block's number.
+//! How it follows depends on whether the body multiplies matrices. So the body is traced with
+//! placeholders for the index, and the code that computes it is put in front afterwards:
+//!
+//! ```text
+//!                                     entry(p, n, stride) {
+//!                                         y = make_tensor_view p, n, stride
+//! fn zero(y: Out<f32, S![64]>) {          i = min(block id, (n + 63) / 64 - 1)    // emitted last
+//!     y.store(Tile::zeros());     =>      view = make_partition_view y, tiles of 64
+//! }                                       store_view 0.0, view, i
+//!                                     }
+//! ```
 
 use crate::{
-    Atomic, Axis, Band, Dealt, Element, In, InOut, LowerError, LowerErrorKind, Out, Scalar, Shape,
-    control::TooDeep,
-    memory::{TensorInfo, Window, order},
+    Element, LowerErrorKind, Scalar,
     parameter::{ParamLayout, Role, TensorParam},
-    trace::{self, Dims, Handle, MAX_RANK, Source, Tracer, Ty, Val, trace},
+    trace::{Dims, Handle, MAX_RANK, Memory, TensorInfo, Tracer, Ty, Val, Window, grid, trace},
     value::apply,
 };
-use cutile_ir::{Attrs, Elem, Function, Lane, Opcode, TensorType, Type};
-use std::{marker::PhantomData, panic, sync::Arc};
+use cutile_ir::{Attrs, Block, Elem, Lane, Opcode, TensorType, Type, Value};
+use std::sync::Arc;
 
 /// The most bytes of arguments that the driver passes to a kernel.
 const MAX_ARGUMENT_BYTES: u64 = 32_764;
@@ -17,54 +29,20 @@ const ADDRESS_BYTES: u64 = 8;
 /// A kernel with checks takes an address and an `i32` more, with which it reports a failed one.
 const REPORTING_BYTES: u64 = ADDRESS_BYTES + 4;
 
-/// A kernel as Tile IR that suits any arguments, before the passes.
-#[derive(Debug)]
-pub struct Lowered {
-    /// The code. It has no tokens yet.
-    pub function: Function,
-    /// The tensor parameters, in order.
-    pub tensors: Vec<TensorParam>,
-}
-
 /// The parameters that a kernel has declared so far.
 #[derive(Default)]
 pub struct Signature {
-    tensors: Vec<(ParamLayout, Role)>,
     /// The parameters of the entry.
     parameters: Vec<Val>,
-    /// Where the last parameter ends, with each at a multiple of its own size.
+    /// Where the last of them ends, with each at a multiple of its own size.
     bytes: u64,
-    /// Stand-ins for the block's tile index. The order of tiles depends on the body, so the real one
-    /// is emitted last.
+    tensors: Vec<(ParamLayout, Role)>,
+    /// The placeholders for the block's tile index, one for each axis of its output of highest rank.
     index: Vec<Val>,
 }
 
-/// A parameter that is a tensor on the host.
-pub trait TensorKind {
-    /// Adds the parameter to `signature`.
-    fn declare(signature: &mut Signature, name: &'static str) -> Self;
-}
-
-macro_rules! kinds {
-    ($([$($generics:tt)*] $ty:ty, $rank:expr, $role:expr, $wrap:expr;)*) => {$(
-        impl<T: Element, $($generics)*> TensorKind for $ty {
-            fn declare(signature: &mut Signature, name: &'static str) -> Self {
-                $wrap(trace(|t| signature.tensor(t, name, Ty::of::<T>(), $rank, $role)))
-            }
-        }
-    )*};
-}
-
-kinds! {
-    [const R: usize] In<T, R>, R, Role::Input, Self::new;
-    [const R: usize] InOut<T, R>, R, Role::Shared, Self::new;
-    [const R: usize] Atomic<T, R>, R, Role::Shared, Self::new;
-    [S: Shape] Out<T, S>, S::DIMS.len(), Role::Owned { tile: S::DIMS, band: None }, Self::new;
-    [S: Axis<A>, const A: usize] Band<T, S, A>, S::DIMS.len(), Role::Owned { tile: S::DIMS, band: Some(A) }, Self::new;
-    [S: Shape] Dealt<T, S>, S::DIMS.len(), Role::Dealt(S::DIMS), |handle| Self { handle, marker: PhantomData };
-}
-
 impl Signature {
+    /// Adds one parameter to the entry.
     pub(crate) fn parameter(&mut self, t: &mut Tracer, ty: Ty) -> Val {
         self.make_room(t, ty);
         let parameter = t.argument(ty);
@@ -91,37 +69,38 @@ impl Signature {
         }
     }
 
-    /// Only the widths that CUDA C has are passed as they are.
+    /// Declares a number. A type that CUDA C lacks is passed as one that it has, and converted back.
     pub(crate) fn scalar<T: Element>(&mut self) -> Scalar<T> {
         apply(|t| {
             let ty = Ty::of::<T>();
             match T::ELEM {
                 Elem::I1 | Elem::TF32 => {
-                    let wide =
-                        self.parameter(t, if T::ELEM == Elem::I1 { Ty::I32 } else { Ty::F32 });
+                    let passed_as = if T::ELEM == Elem::I1 { Ty::I32 } else { Ty::F32 };
+                    let wide = self.parameter(t, passed_as);
                     t.cast(wide, ty)
                 }
                 Elem::F8E4M3 | Elem::F8E5M2 | Elem::F8E8M0 => {
-                    let byte = self.parameter(t, Ty::of::<u8>());
+                    let byte = self.parameter(t, Ty::U8);
                     t.bitcast(byte, ty)
                 }
                 _ => {
-                    refuse_packed(t, ty);
+                    refuse_four_bits(t, ty);
                     self.parameter(t, ty)
                 }
             }
         })
     }
 
+    /// Declares a tensor whose elements have the type `element`, and returns its window's handle.
     pub(crate) fn tensor(
         &mut self,
         t: &mut Tracer,
         name: &'static str,
-        ty: Ty,
+        element: Ty,
         rank: usize,
         role: Role,
     ) -> Handle {
-        refuse_packed(t, ty);
+        refuse_four_bits(t, element);
         if rank > MAX_RANK {
             t.fail(LowerErrorKind::Limit {
                 what: "axes in a tensor",
@@ -130,41 +109,44 @@ impl Signature {
             });
             return Handle::Unset;
         }
-        let mut window = Window::new(self.tensors.len(), rank);
+
         let layout = ParamLayout::new(self.parameters.len(), rank);
-        self.tensors.push((layout, role));
         for position in layout.positions() {
             let is_address = position == layout.address();
-            self.parameter(t, if is_address { ty.pointer() } else { Ty::USIZE });
+            self.parameter(t, if is_address { element.pointer() } else { Ty::USIZE });
         }
         let base = self.parameters[layout.address()];
         let extents = self.parameters[layout.extents()].to_vec();
         let strides = self.parameters[layout.strides()].to_vec();
-        let operands = t.values(&[&[base], &extents[..], &strides[..]].concat());
-        let view = (rank > 0).then(|| {
-            let unknown =
-                TensorType { elem: ty.elem(), shape: vec![None; rank], strides: vec![None; rank] };
-            t.push(
-                t.inst(Opcode::MakeTensor, &operands, Attrs::default()),
-                [Type::Tensor(Arc::new(unknown))],
-            )[0]
-        });
-        let mut tile = Dims::NONE.padded(rank);
-        if let Role::Owned { tile: owned, .. } | Role::Dealt(owned) = role {
-            t.check_shape(owned);
-            tile = owned;
-        }
-        if let Role::Owned { band, .. } = role {
-            while self.index.len() < rank {
-                let stand_in = t.define(Ty::USIZE.ir());
-                self.index.push(t.wrap(stand_in, Ty::USIZE));
+        let view = tensor_view(t, base, &extents, &strides);
+
+        // An output's tile is known from its type. That of any other tensor grows with its accesses.
+        let tile = match role {
+            Role::Owned { tile, .. } | Role::Dealt(tile) => {
+                t.check_shape(tile);
+                tile
             }
-            window.index = (0..rank)
-                .map(|axis| if band == Some(axis) { Ty::USIZE.int(0) } else { self.index[axis] })
-                .collect();
+            Role::Input | Role::Shared => Dims::ones(rank),
+        };
+        let mut window = Window::new(self.tensors.len(), rank);
+        if let Role::Owned { band, .. } = role {
+            window.index = self.owned_index(t, rank, band);
         }
+
+        self.tensors.push((layout, role));
         t.memory.tensors.push(TensorInfo { name, base, extents, strides, view, tile });
         t.window_handle(window)
+    }
+
+    /// The index of the block's tile in an output of this rank, as placeholders. All outputs share
+    /// them, axis by axis. Along a `band`, the index is zero.
+    fn owned_index(&mut self, t: &mut Tracer, rank: usize, band: Option<usize>) -> Vec<Val> {
+        while self.index.len() < rank {
+            let placeholder = t.define(Ty::USIZE.ir());
+            self.index.push(t.wrap(placeholder, Ty::USIZE));
+        }
+        let along = |axis| if band == Some(axis) { Ty::USIZE.int(0) } else { self.index[axis] };
+        (0..rank).map(along).collect()
     }
 
     /// A function that was passed as an argument.
@@ -184,109 +166,90 @@ impl Signature {
 
     /// Ends the parameters and begins the body.
     pub fn begin(&mut self) {
-        let has = |test: fn(&Role) -> bool| self.tensors.iter().any(|(_, role)| test(role));
-        let mixed = has(|role| matches!(role, Role::Owned { .. }))
-            && has(|role| matches!(role, Role::Dealt(_)));
+        let has_owned = self.tensors.iter().any(|(_, role)| matches!(role, Role::Owned { .. }));
+        let has_dealt = self.tensors.iter().any(|(_, role)| matches!(role, Role::Dealt(_)));
         trace(|t| {
-            if mixed {
-                let (what, remedy) =
-                    ("a `Dealt` output beside an `Out` or `Band`", "they need different grids");
-                t.fail(LowerErrorKind::Unsupported { what, remedy });
+            if has_owned && has_dealt {
+                t.fail(LowerErrorKind::Unsupported {
+                    what: "a `Dealt` output beside an `Out` or `Band`",
+                    remedy: "they need different grids",
+                });
             }
             t.open();
         });
     }
 
-    /// Closes the body, and puts the block's tile index in front of it.
-    fn finish(&self, t: &mut Tracer) {
+    /// Closes the body, and puts the code for the block's tile index in front of it.
+    pub(crate) fn finish(&self, t: &mut Tracer) {
         t.loc = t.function.loc;
         let mut body = t.close_kernel();
-        let owner = self.tensors.iter().enumerate().find_map(|(tensor, (_, role))| match *role {
-            Role::Owned { tile, band } if tile.len() == self.index.len() => {
-                Some((tensor, tile, band))
-            }
-            _ => None,
-        });
-        if let Some((tensor, tile, band)) = owner {
-            let window = Window::new(tensor, tile.len());
-            let count = |axis| {
-                if band == Some(axis) {
-                    Ty::USIZE.int(1)
-                } else {
-                    t.tile_count(&window, tile, axis)
-                }
-            };
-            let counts: Vec<Val> = (0..tile.len()).map(count).collect();
-            let multiplies = body.any(|inst| inst.op.is_mma());
-            let block = order::block_id(t)[0];
-            let index = order::tile_index(t, block, &counts, multiplies && tile.len() == 2);
-            let (stand_ins, index) = (t.values(&self.index), t.values(&index));
-            body.walk_mut(&mut |inst| {
-                for value in inst.uses_mut() {
-                    *value = stand_ins
-                        .iter()
-                        .position(|stand_in| stand_in == value)
-                        .map_or(*value, |axis| index[axis]);
-                }
-            });
+        if let Some(counts) = self.owned_tile_counts(t) {
+            let is_grouped = counts.len() == 2 && body.any(|inst| inst.op.is_mma());
+            let block = grid::block_id(t)[0];
+            let index = grid::tile_index(t, block, &counts, is_grouped);
+            let placeholders = t.values(&self.index);
+            replace_uses(&mut body, &placeholders, &t.values(&index));
         }
         t.append_block(body);
     }
+
+    /// How many tiles the blocks share out along each axis, with a band as one, if they own any.
+    ///
+    /// A launch makes sure that all outputs agree on that, so any one with every axis will do.
+    fn owned_tile_counts(&self, t: &mut Tracer) -> Option<Vec<Val>> {
+        let rank = self.index.len();
+        let (tensor, tile, band) =
+            self.tensors.iter().enumerate().find_map(|(tensor, &(_, role))| match role {
+                Role::Owned { tile, band } if tile.len() == rank => Some((tensor, tile, band)),
+                _ => None,
+            })?;
+        let window = Window::new(tensor, rank);
+        let count = |axis| {
+            if band == Some(axis) { Ty::USIZE.int(1) } else { t.tile_count(&window, tile, axis) }
+        };
+        Some((0..rank).map(count).collect())
+    }
+
+    /// What a launch needs to know of each tensor, once the body has been traced into `memory`.
+    pub(crate) fn tensor_params(&self, memory: &Memory) -> Vec<TensorParam> {
+        let describe = |(info, &(layout, role)): (&TensorInfo, &(ParamLayout, Role))| TensorParam {
+            name: info.name,
+            layout,
+            elem: info.base.ty.elem(),
+            tile: info.tile,
+            role,
+        };
+        memory.tensors.iter().zip(&self.tensors).map(describe).collect()
+    }
 }
 
-fn refuse_packed(t: &mut Tracer, ty: Ty) {
+/// Emits the `tensor_view` of a tensor with at least one axis. Its type knows no extent or stride.
+fn tensor_view(t: &mut Tracer, base: Val, extents: &[Val], strides: &[Val]) -> Option<Value> {
+    let rank = extents.len();
+    if rank == 0 {
+        return None;
+    }
+    let operands = t.values(&[&[base], extents, strides].concat());
+    let ty =
+        TensorType { elem: base.ty.elem(), shape: vec![None; rank], strides: vec![None; rank] };
+    let inst = t.inst(Opcode::MakeTensor, &operands, Attrs::default());
+    Some(t.push(inst, [Type::Tensor(Arc::new(ty))])[0])
+}
+
+/// Makes each use of one of `old` in `block` a use of its counterpart in `new`.
+fn replace_uses(block: &mut Block, old: &[Value], new: &[Value]) {
+    block.walk_mut(&mut |inst| {
+        for used in inst.uses_mut() {
+            if let Some(position) = old.iter().position(|value| value == used) {
+                *used = new[position];
+            }
+        }
+    });
+}
+
+fn refuse_four_bits(t: &mut Tracer, ty: Ty) {
     if ty.elem().bits() == 4 {
         let remedy = "pass them two to a `u8`, and `unpack` the tiles";
         t.fail(LowerErrorKind::Unsupported { what: "a parameter of 4-bit floats", remedy });
     }
-}
-
-/// Lowers the kernel at `source`. `body` declares its parameters, calls [`Signature::begin`], and runs it.
-pub fn lower(source: &'static Source, body: fn(&mut Signature)) -> Result<Lowered, LowerError> {
-    lower_with(source, &mut |signature| body(signature))
-}
-
-/// As [`lower`], for a body that has state.
-pub(crate) fn lower_with(
-    source: &'static Source,
-    body: &mut dyn FnMut(&mut Signature),
-) -> Result<Lowered, LowerError> {
-    let outer = trace::install(Some(Tracer::new(source)));
-    let mut signature = Signature::default();
-    // Nothing that the body changed is used after a panic, but for the tracer's error and location.
-    let outcome = panic::catch_unwind(panic::AssertUnwindSafe(|| body(&mut signature)));
-    let mut tracer = trace::install(outer).expect("lowerings on one thread nest");
-    let panicked = match &outcome {
-        // Only unwinding leaves a block open.
-        Ok(()) => (tracer.depth() != 1).then_some("it was caught outside a branch or loop"),
-        Err(payload) if payload.is::<TooDeep>() => Some("endless recursion"),
-        Err(payload) => payload
-            .downcast_ref::<&str>()
-            .copied()
-            .or(payload.downcast_ref::<String>().map(String::as_str))
-            .or(Some("(no message)")),
-    };
-    if let Some(message) = panicked {
-        let kind = LowerErrorKind::Panicked { message: message.to_owned() };
-        let frames = tracer.function.locations.frames(tracer.loc);
-        tracer.error.get_or_insert(LowerError { kind, frames });
-    } else if tracer.error.is_none() {
-        signature.finish(&mut tracer);
-    }
-    let (function, memory) = tracer.finish()?;
-    cutile_ir::verify_function(&function).map_err(|error| LowerError {
-        kind: LowerErrorKind::Invalid { message: error.message },
-        frames: error.frames,
-    })?;
-    let param = |(info, &(layout, role)): (&TensorInfo, &(ParamLayout, Role))| TensorParam {
-        name: info.name,
-        layout,
-        elem: info.base.ty.elem(),
-        tile: info.tile,
-        role,
-    };
-    Ok(Lowered {
-        function,
-        tensors: memory.tensors.iter().zip(&signature.tensors).map(param).collect(),
-    })
 }

@@ -8,6 +8,8 @@ pub(crate) fn default_rounding(elem: Elem) -> Rounding {
     if elem == Elem::F8E8M0 { Rounding::Zero } else { Rounding::NearestEven }
 }
 
+/// Each entry is a type, the integer that holds it, the bits of that which it uses, and its type in
+/// Tile IR.
 macro_rules! small_floats {
     ($($(#[$doc:meta])* $ty:ident($bits:ident & $mask:literal): $elem:ident;)*) => {$(
         $(#[$doc])*

@@ -17,9 +17,13 @@ pub struct Scalar<T> {
     marker: PhantomData<fn() -> T>,
 }
 
-/// An immutable array of shape `S`, which a whole block computes on at once.
+/// A small, immutable array of `T`s, whose shape `S` is part of its type.
 ///
-/// Operators and most methods work lane by lane, and broadcast their operands as NumPy does.
+/// A launch runs many copies of a kernel, called *blocks*. Each loads tiles from tensors, computes on
+/// whole tiles at once, and stores tiles back. The compiler spreads that work over a GPU's threads.
+///
+/// A shape is written `S![M, N]`, and each extent is a power of two. One position in a tile is a
+/// *lane*. Operators and most methods work lane by lane, and broadcast their operands as NumPy does.
 ///
 #[doc = include_str!("../docs/tile.md")]
 #[derive(Clone, Copy)]
@@ -28,7 +32,7 @@ pub struct Tile<T, S> {
     marker: PhantomData<fn() -> (T, S)>,
 }
 
-/// A [`Scalar`] or a [`Tile`].
+/// A [`Scalar`] or a [`Tile`]. A helper with a parameter `V: Value` takes either.
 #[diagnostic::on_unimplemented(
     message = "expected a number or a tile, found `{Self}`",
     note = "bring a host value into a kernel with `const {{ .. }}`"
@@ -50,7 +54,8 @@ pub trait Value: Sealed + Copy + 'static {
     }
 }
 
-/// The shape of `V` with elements of type `U`.
+/// A value of the same shape as `V`, with elements of type `U`. For example,
+/// `Like<Tile<f32, S![4]>, bool>` is `Tile<bool, S![4]>`.
 pub type Like<V, U> = <V as Value>::With<U>;
 
 impl<T> Sealed for Scalar<T> {}
@@ -85,8 +90,13 @@ pub(crate) fn apply<V: Value>(emit: impl FnOnce(&mut Tracer) -> Val) -> V {
     V::from_handle(trace(emit).handle)
 }
 
-/// A number or tile that can meet an `L` in an element-wise operation: the element types are the
-/// same and the shapes broadcast.
+/// The untyped values of an index or other list.
+pub(crate) fn vals<V: Value>(items: impl AsRef<[V]>) -> Vec<Val> {
+    items.as_ref().iter().map(|item| item.val()).collect()
+}
+
+/// A number or tile that can be the right side of a lane-by-lane operation whose left side is an `L`.
+/// The two must have the same element type, and shapes that broadcast together.
 #[diagnostic::on_unimplemented(
     message = "cannot combine `{L}` with `{Self}`",
     label = "expected a number or tile with the same element type, and a shape that broadcasts",
@@ -128,7 +138,10 @@ impl<L: Value, R: Operand<L>> Operand<L> for &R {
     }
 }
 
-/// A number or tile that stretches to the shape of `V`, whatever its own element type.
+/// A number, or a tile that broadcasts to the shape of `V`, whatever its own element type.
+///
+/// A method that takes an `impl Fits<Self, Element = bool>` thus takes either one `bool` for all lanes
+/// or a tile of them.
 #[diagnostic::on_unimplemented(message = "`{Self}` does not broadcast to the shape of `{V}`")]
 pub trait Fits<V>: Value {}
 

@@ -3,8 +3,7 @@
 use super::Jumped;
 use crate::{
     Element, Scalar, Shape, Tile, Value,
-    memory::PRINT_SPACE,
-    trace::{Tracer, Ty, Val, trace},
+    trace::{PRINT_SPACE, Tracer, Ty, Val, trace},
 };
 use cutile_ir::{Attrs, Elem, Notes, Opcode, Payload, Type};
 

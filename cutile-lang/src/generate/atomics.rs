@@ -6,11 +6,10 @@ use super::{
     values::{Bounded, SMALL, exact_range},
 };
 use crate::{
-    memory::{Place, Window},
     parameter::Role,
-    trace::{Ty, Val},
+    trace::{Place, Ty, Val, Window},
 };
-use cutile_ir::{AtomicMode, Attrs, MemoryOrder, MemoryScope, Opcode, Type};
+use cutile_ir::{AtomicMode, Attrs, MemoryOrder, MemoryScope, Opcode};
 
 impl Generator<'_> {
     /// A new `Atomic` output.
@@ -70,9 +69,7 @@ pub(super) fn accumulate(g: &mut Generator<'_>, tile: Bounded) -> Bounded {
         let attrs = attrs(&window, MemoryOrder::Relaxed, Some(mode));
         let place = Place { window, tile: tile.dims(), index: Index::vals(&index) };
         g.t.check_place(&place);
-        let mut operands = g.t.view_operands(&place, None).unwrap_or_default();
-        operands.push(g.t.value(addend.val));
-        g.t.push(g.t.inst(Opcode::AtomicView, &operands, attrs), [Type::Token]);
+        g.t.update_tile(&place, addend.val, attrs);
     } else {
         let addend = g.addend(tile, updates * tile.dims().elements());
         let count = g.random.usize(1..100);

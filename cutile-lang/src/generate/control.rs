@@ -5,9 +5,8 @@ use super::{
     values::{ANY, Bounded, exact_range},
 };
 use crate::{
-    memory::PRINT_SPACE,
     ops::parts,
-    trace::{Binary, Counter, Dims, Exit, Ty, Val},
+    trace::{Binary, Counter, Dims, Exit, PRINT_SPACE, Ty, Val},
 };
 use cutile_ir::{Attrs, Notes, Opcode, Payload, Predicate, Type};
 
@@ -36,7 +35,7 @@ impl Generator<'_> {
             return self.simple_index(most);
         }
         let count = self.random.u32(1..=most);
-        let number = self.element(Ty::of::<u32>());
+        let number = self.element(Ty::U32);
         let rest = self.t.by(Binary::Rem, number, count.into());
         Index { val: self.t.cast(rest, Ty::USIZE), count }
     }
@@ -65,7 +64,7 @@ impl Generator<'_> {
     fn condition(&mut self, tile: Bounded) -> Val {
         let number = if self.one_in(3) {
             let first = Index::vals(&vec![Index::ZERO; tile.dims().len()]);
-            let lane = parts::extract(self.t, tile.val, Dims::NONE.padded(first.len()), &first);
+            let lane = parts::extract(self.t, tile.val, Dims::ones(first.len()), &first);
             self.t.reshape(lane, Dims::NONE)
         } else {
             let index = self.index(3).val;
@@ -77,7 +76,7 @@ impl Generator<'_> {
 
     /// The bounds of a loop of up to five iterations, or none, and a count that is past them all.
     pub(super) fn loop_bounds(&mut self) -> (Counter, u32) {
-        let ty = self.pick(&[Ty::USIZE, Ty::USIZE, Ty::I32, Ty::of::<u32>(), Ty::I64]);
+        let ty = self.pick(&[Ty::USIZE, Ty::USIZE, Ty::I32, Ty::U32, Ty::I64]);
         let mut count = self.weighted(&[(1, 0), (2, 1), (3, 2), (3, 3), (2, 4), (1, 5)]);
         let end = match self.random.u32(..4) {
             0 => ty.int(count.into()),

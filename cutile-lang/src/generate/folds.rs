@@ -4,42 +4,45 @@ use super::{
     Generator, lanewise,
     values::{Bounded, exact_range, has_arithmetic},
 };
-use crate::trace::{Binary, Fold, Ty, Val};
+use crate::trace::{Binary, Reduction, Ty, Val};
 use cutile_ir::{Elem, Predicate};
 
 impl Generator<'_> {
     /// The sum or the running sum of numbers, which is exact.
-    pub(super) fn sum(&mut self, fold: Fold, mut tile: Bounded, axis: usize) -> Bounded {
+    pub(super) fn sum(&mut self, fold: Reduction, mut tile: Bounded, axis: usize) -> Bounded {
         let terms = u64::from(tile.dims()[axis]);
         if !tile.is_float() {
-            return Bounded::any(self.t.fold(fold, Binary::Add, tile.val, axis));
+            return Bounded::any(self.t.reduce_with(fold, Binary::Add, tile.val, axis));
         }
         if exact_range(tile.ty()) < terms {
             tile = self.convert(tile, Ty::F32);
         }
         let tile = self.limit(tile, exact_range(tile.ty()) / terms);
-        Bounded { val: self.t.fold(fold, Binary::Add, tile.val, axis), bound: tile.bound * terms }
+        Bounded {
+            val: self.t.reduce_with(fold, Binary::Add, tile.val, axis),
+            bound: tile.bound * terms,
+        }
     }
 
     /// A product of factors that are never zero, so that each one shows in it.
-    fn product(&mut self, fold: Fold, tile: Bounded, axis: usize) -> Bounded {
+    fn product(&mut self, fold: Reduction, tile: Bounded, axis: usize) -> Bounded {
         let ty = tile.ty();
         if !tile.is_float() {
             let odd = self.t.by(Binary::Or, tile.val, 1);
-            return Bounded::any(self.t.fold(fold, Binary::Mul, odd, axis));
+            return Bounded::any(self.t.reduce_with(fold, Binary::Mul, odd, axis));
         }
         let positive = self.t.compare_to(Predicate::Gt, tile.val, 0);
         let signs = self.t.select(positive, ty.int(1), ty.int(-1));
-        Bounded { val: self.t.fold(fold, Binary::Mul, signs, axis), bound: 1 }
+        Bounded { val: self.t.reduce_with(fold, Binary::Mul, signs, axis), bound: 1 }
     }
 
     /// A fold by a user's closure, which chooses one of its arguments by a `select` or an `if`.
-    fn choose(&mut self, fold: Fold, tile: Bounded, axis: usize) -> Bounded {
+    fn choose(&mut self, fold: Reduction, tile: Bounded, axis: usize) -> Bounded {
         let ty = tile.ty();
-        let open = self.t.open_fold(&[tile.val]);
+        let open = self.t.open_combiner(&[tile.val]);
         let (so_far, next) = open.args[0];
         // A scan may keep the latest lane that is not zero, which tells the order of its arguments.
-        let (takes_next, identity) = if fold != Fold::Reduce {
+        let (takes_next, identity) = if fold != Reduction::Reduce {
             (self.t.compare_to(Predicate::Ne, next, 0), 0)
         } else if tile.is_float() {
             (self.t.compare(Predicate::Gt, next, so_far), -i128::from(exact_range(ty)))
@@ -56,21 +59,21 @@ impl Generator<'_> {
             self.t.select(takes_next, next, so_far)
         };
         let inputs = [(tile.val, so_far.ty.int(identity))];
-        tile.moved(self.t.close_fold(open, &[chosen], fold, axis, &inputs)[0])
+        tile.moved(self.t.close_combiner(open, &[chosen], fold, axis, &inputs)[0])
     }
 
-    fn any_fold(&mut self, fold: Fold, tile: Bounded) -> Bounded {
+    fn any_fold(&mut self, fold: Reduction, tile: Bounded) -> Bounded {
         let axis = self.axis_of(tile);
         if tile.ty().elem() == Elem::I1 {
             let kind = self.pick(&[Binary::Or, Binary::And, Binary::Xor]);
-            return tile.moved(self.t.fold(fold, kind, tile.val, axis));
+            return tile.moved(self.t.reduce_with(fold, kind, tile.val, axis));
         }
         match self.random.u32(..10) {
             _ if !has_arithmetic(tile.ty()) => self.choose(fold, tile, axis),
             0 => self.choose(fold, tile, axis),
             1 => self.product(fold, tile, axis),
-            2 => tile.moved(self.t.fold(fold, Binary::Min, tile.val, axis)),
-            3 => tile.moved(self.t.fold(fold, Binary::Max, tile.val, axis)),
+            2 => tile.moved(self.t.reduce_with(fold, Binary::Min, tile.val, axis)),
+            3 => tile.moved(self.t.reduce_with(fold, Binary::Max, tile.val, axis)),
             _ => self.sum(fold, tile, axis),
         }
     }
@@ -82,12 +85,12 @@ impl Generator<'_> {
 }
 
 pub(super) fn reduce(g: &mut Generator<'_>, tile: Bounded) -> Bounded {
-    let reduced = g.any_fold(Fold::Reduce, tile);
+    let reduced = g.any_fold(Reduction::Reduce, tile);
     g.after_reduction(tile, reduced)
 }
 
 pub(super) fn scan(g: &mut Generator<'_>, tile: Bounded) -> Bounded {
-    let fold = g.pick(&[Fold::Scan, Fold::Scan, Fold::ReverseScan]);
+    let fold = g.pick(&[Reduction::Scan, Reduction::Scan, Reduction::ReverseScan]);
     g.any_fold(fold, tile)
 }
 

@@ -4,7 +4,7 @@ use super::{
     Generator,
     control::Index,
     lanewise,
-    values::{ANY, Bounded, MAX_ELEMENTS, MAX_EXTENT, dims},
+    values::{ANY, Bounded, MAX_ELEMENTS, MAX_EXTENT},
 };
 use crate::{
     f4e2m1,
@@ -43,7 +43,7 @@ pub(super) fn permute(g: &mut Generator<'_>, tile: Bounded) -> Bounded {
     if tile.dims().len() < 2 {
         return shuffle(g, tile);
     }
-    let mut order: Dims = (0..tile.dims().len() as u32).collect();
+    let mut order = Dims::in_order(tile.dims().len());
     while order.is_sorted() {
         g.random.shuffle(&mut order);
     }
@@ -73,9 +73,9 @@ pub(super) fn broadcast(g: &mut Generator<'_>, tile: Bounded) -> Bounded {
         shape.insert(axis, 1);
         axis
     });
-    let thin = g.t.reshape(tile.val, dims(&shape));
+    let thin = g.t.reshape(tile.val, Dims::of(&shape));
     shape[axis] = 1 << g.random.u32(1..=room.ilog2());
-    let stretched = tile.moved(g.t.broadcast(thin, dims(&shape)));
+    let stretched = tile.moved(g.t.broadcast(thin, Dims::of(&shape)));
     if g.one_in(2) { stretched } else { lanewise::choice(g, stretched) }
 }
 
@@ -114,7 +114,7 @@ pub(super) fn repack(g: &mut Generator<'_>, tile: Bounded) -> Bounded {
         return extract(g, tile);
     }
     let plain = g.with_plain_bits(tile.val);
-    let bytes = g.repacked(Opcode::Pack, plain, Ty::of::<u8>());
+    let bytes = g.repacked(Opcode::Pack, plain, Ty::U8);
     let to = g.number_type(Elem::is_int);
     if g.one_in(10) {
         let small = g.repacked(Opcode::Unpack, bytes, Ty::of::<f4e2m1>());
@@ -122,7 +122,7 @@ pub(super) fn repack(g: &mut Generator<'_>, tile: Bounded) -> Bounded {
         let negated = g.t.by(Binary::Mul, wide, -1);
         let negated = g.t.cast(negated, small.ty);
         let negated = g.with_plain_bits(negated);
-        Bounded::any(g.repacked(Opcode::Pack, negated, Ty::of::<u8>()))
+        Bounded::any(g.repacked(Opcode::Pack, negated, Ty::U8))
     } else if g.one_in(3) || bits < to.elem().bits().into() {
         Bounded::any(bytes)
     } else {

@@ -3,12 +3,12 @@
 use super::{
     Generator,
     control::Index,
-    values::{ANY, Bounded, SMALL, dims, has_arithmetic},
+    values::{ANY, Bounded, SMALL, has_arithmetic},
 };
 use crate::{
-    memory::{Place, Window, rows::load_rows},
+    memory::rows::load_rows,
     parameter::Role,
-    trace::{Binary, Ty, Val},
+    trace::{Binary, Dims, Place, Ty, Val, Window},
 };
 use cutile_ir::{Attrs, Elem, Opcode, Padding, Predicate};
 
@@ -91,7 +91,7 @@ impl Generator<'_> {
     /// The same addresses, by way of what `unsafe` code can do to them.
     fn disguise(&mut self, pointers: Val) -> Val {
         let plain = Attrs::default;
-        let other = if pointers.ty.elem() == Elem::I8 { Ty::F32 } else { Ty::of::<u8>() };
+        let other = if pointers.ty.elem() == Elem::I8 { Ty::F32 } else { Ty::U8 };
         let other = other.shaped(pointers.ty.dims).pointer();
         let cast = self.t.op(Opcode::PtrToPtr, &[pointers], plain(), other);
         let numbers = self.t.op(Opcode::PtrToInt, &[cast], plain(), Ty::USIZE.shaped(other.dims));
@@ -131,7 +131,7 @@ pub(super) fn gather(g: &mut Generator<'_>, tile: Bounded) -> Bounded {
 pub(super) fn rows(g: &mut Generator<'_>, tile: Bounded) -> Bounded {
     let ty = if has_arithmetic(tile.ty()) { tile.ty() } else { g.any_element() };
     let shape = g.shape_of_rank(tile.dims().elements(), 2);
-    let picks = g.fit(tile, Ty::I32.shaped(dims(&shape[..1])), ANY);
+    let picks = g.fit(tile, Ty::I32.shaped(Dims::of(&shape[..1])), ANY);
     let column = g.index(4);
     g.load_rows(ty.shaped(shape), picks, column)
 }
@@ -140,14 +140,14 @@ impl Generator<'_> {
     /// Tile number `column` of rows of a new input, one for each lane of `picks`.
     pub(super) fn load_rows(&mut self, ty: Ty, picks: Bounded, column: Index) -> Bounded {
         let height = self.random.usize(1..100);
-        let width = self.extents(dims(&ty.dims[1..]), &[column.count])[0];
+        let width = self.extents(Dims::of(&ty.dims[1..]), &[column.count])[0];
         let (mut window, bound) = self.new_input(ty, &[height, width]);
         // A transposed window has no `load_rows`, so this reads the tensor as it lies.
         let transposed = !window.axes.is_sorted();
         window.axes.sort();
         let height = if transposed { width } else { height };
         let column = if transposed { Index::ZERO } else { column };
-        let index = vec![self.positions_below(picks, height), column.val];
-        Bounded { val: load_rows(self.t, Place { window, tile: ty.dims, index }), bound }
+        let rows = self.positions_below(picks, height);
+        Bounded { val: load_rows(self.t, window, ty.dims, rows, column.val), bound }
     }
 }

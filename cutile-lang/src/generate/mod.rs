@@ -26,9 +26,9 @@ pub use tensors::{Argument, Contents, TensorArgument};
 
 use crate::{
     LowerError,
-    memory::order,
-    signature::{Lowered, Signature, lower_with},
-    trace::{Binary, Source, Target, Tracer, trace},
+    lower::{Lowered, lower_with},
+    signature::Signature,
+    trace::{Binary, Source, Target, Tracer, grid, trace},
 };
 use control::Index;
 use cutile_ir::Location;
@@ -128,10 +128,10 @@ impl<'a> Generator<'a> {
         random: Rng,
         sharing: Sharing,
     ) -> Self {
-        let [mut number, row, _] = order::block_id(t);
+        let [mut number, row, _] = grid::block_id(t);
         let [columns, rows, _] = sharing.grid();
         if rows > 1 {
-            let [width, _, _] = order::block_count(t);
+            let [width, _, _] = grid::block_count(t);
             let before = t.binary(Binary::Mul, row, width);
             number = t.binary(Binary::Add, before, number);
         }

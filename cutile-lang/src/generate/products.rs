@@ -3,12 +3,10 @@
 use super::{
     Generator,
     control::Index,
-    values::{ANY, Bounded, MAX_ELEMENTS, MAX_EXTENT, SMALL, dims, exact_range},
+    values::{ANY, Bounded, MAX_ELEMENTS, MAX_EXTENT, SMALL, exact_range},
 };
 use crate::{
-    bf16, f8e4m3, f8e5m2, f8e8m0, f16,
-    ops::rearrange::last_two_swapped,
-    tf32,
+    bf16, f8e4m3, f8e5m2, f8e8m0, f16, tf32,
     trace::{Dims, Exit, Ty, Val},
 };
 use cutile_ir::{Attrs, Elem, Opcode};
@@ -31,7 +29,7 @@ const TYPES: &[(u32, (Ty, Ty))] = &[
     (1, (E5M2, Ty::F32)),
     (1, (E5M2, F16)),
     (3, (Ty::of::<i8>(), Ty::I32)),
-    (1, (Ty::of::<u8>(), Ty::I32)),
+    (1, (Ty::U8, Ty::I32)),
 ];
 
 /// Tensor cores sum 8-bit floats with only about this range.
@@ -83,7 +81,7 @@ impl Generator<'_> {
             [_, _] => tile.dims(),
             [batch, rows, columns] => {
                 size.batch = Some(batch);
-                dims(&[rows, columns])
+                Dims::of(&[rows, columns])
             }
             _ => self.shape_of_rank(tile.dims().elements(), 2),
         };
@@ -119,7 +117,7 @@ impl Generator<'_> {
         index[rank - 2..].copy_from_slice(&along);
         match self.random.u32(..10) {
             0 | 1 => {
-                let swap = last_two_swapped(rank);
+                let swap = Dims::last_two_swapped(rank);
                 let mut shape = ty.dims;
                 shape.swap(rank - 2, rank - 1);
                 index.swap(rank - 2, rank - 1);
@@ -127,7 +125,7 @@ impl Generator<'_> {
                 loaded.moved(self.t.permute(loaded.val, swap))
             }
             2 if rank == 2 => {
-                let picks = self.load(Ty::I32.shaped(dims(&ty.dims[..1])), ANY);
+                let picks = self.load(Ty::I32.shaped(Dims::of(&ty.dims[..1])), ANY);
                 let rows = self.load_rows(ty, picks, along[1]);
                 self.limit(rows, bound)
             }
@@ -198,12 +196,12 @@ pub(super) fn scaled_product(g: &mut Generator<'_>, tile: Bounded) -> Bounded {
     const SCALED_RUN: u32 = 32;
     let [m, k, n] = [(); 3].map(|()| SCALED_RUN << g.random.u32(..2));
     let groups = k / SCALED_RUN;
-    let sum = g.fit(tile, Ty::F32.shaped(dims(&[m, n])), SMALL);
+    let sum = g.fit(tile, Ty::F32.shaped(Dims::of(&[m, n])), SMALL);
     let factor = g.pick(&[E4M3, E5M2]);
     let scale = Ty::of::<f8e8m0>();
     let types = [(factor, [m, k]), (factor, [k, n]), (scale, [m, groups]), (scale, [groups, n])];
     let [left, right, left_scale, right_scale] =
-        types.map(|(ty, shape)| g.load(ty.shaped(dims(&shape)), 2).val);
+        types.map(|(ty, shape)| g.load(ty.shaped(Dims::of(&shape)), 2).val);
     let operands = [left, right, sum.val, left_scale, right_scale];
     let val = g.t.op(Opcode::MmaScaled, &operands, Attrs::default(), sum.ty());
     Bounded { val, bound: SMALL + 16 * u64::from(k) }

@@ -3,12 +3,14 @@
 use super::{
     Generator,
     control::Index,
-    values::{Bounded, SMALL, dims, exact_range},
+    values::{Bounded, SMALL, exact_range},
 };
 use crate::{
-    memory::{Place, order, output::deal},
     parameter::Role,
-    trace::{Binary, Dims, Exit, Ty, Val},
+    trace::{
+        Binary, Dims, Exit, Place, Ty, Val,
+        grid::{self, Deal},
+    },
 };
 use cutile_ir::Padding;
 use fastrand::Rng;
@@ -106,12 +108,12 @@ impl Generator<'_> {
         let contents = self.contents(ty, SMALL);
         let mut window = self.tensor(ty, &extents, Role::Dealt(ty.dims), contents);
 
-        let (bounds, tiles, space) = deal(self.t, &window, ty.dims);
+        let Deal { numbers: bounds, counts: tiles, space } = grid::deal(self.t, &window, ty.dims);
         let mut open = self.t.open_loop(&[], Some(bounds));
         open.notes.fresh_space = Some(space);
         window.space = space;
         let number = open.counter.map_or(bounds.start, |(_, number)| number);
-        let index = order::tile_index(self.t, number, &tiles, true);
+        let index = grid::tile_index(self.t, number, &tiles, true);
         let counter = Index { val: number, count: counts.iter().product() };
         let result = self.nested_chain(tile, Some(counter), exact_range(ty));
         self.t.store(&Place { window, tile: ty.dims, index }, result.val);
@@ -122,7 +124,7 @@ impl Generator<'_> {
     /// A position for each lane of `shape` that no other lane or block has, and how many there are.
     pub(super) fn own_positions(&mut self, shape: Dims) -> (Val, usize) {
         let lanes = shape.elements() as u32;
-        let line = self.t.positions(Ty::I32.shaped(dims(&[lanes])), 0);
+        let line = self.t.positions(Ty::I32.shaped(Dims::of(&[lanes])), 0);
         // An odd factor permutes the numbers below a power of two.
         let factor = self.pick(&[1, 1, 3, 37]);
         let spread = self.t.by(Binary::Mul, line, factor);

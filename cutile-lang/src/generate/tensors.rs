@@ -5,9 +5,8 @@ use super::{
     values::{ANY, SMALL, exact_range},
 };
 use crate::{
-    memory::Window,
     parameter::Role,
-    trace::{Dims, Handle, Ty, Val},
+    trace::{Dims, Handle, Ty, Val, Window},
 };
 use cutile_ir::Elem;
 
@@ -97,7 +96,7 @@ impl Generator<'_> {
         contents: Contents,
     ) -> Window {
         let rank = extents.len();
-        let mut axes: Dims = (0..rank as u32).collect();
+        let mut axes = Dims::in_order(rank);
         if role == Role::Input && self.one_in(8) {
             self.random.shuffle(&mut axes);
         }
@@ -113,7 +112,7 @@ impl Generator<'_> {
         let handle = self.t.before_body(|t| self.signature.tensor(t, "x", element, rank, role));
         let mut window = self.t.with_window(handle, Window::new(0, rank), |_, window| window);
         window.axes = axes;
-        window.is_padding_meant = true;
+        window.is_padding_chosen = true;
         window.hints.allow_tma = self.weighted(&[(10, None), (1, Some(true)), (1, Some(false))]);
         window.hints.latency = self.one_in(10).then(|| self.random.u32(1..=10));
         window

@@ -3,7 +3,7 @@
 use super::Generator;
 use crate::{
     bf16, f8e4m3, f8e5m2, f16, tf32,
-    trace::{Binary, Dims, Fold, Ty, Val},
+    trace::{Binary, Dims, Reduction, Ty, Val},
 };
 use cutile_ir::{Attrs, Elem, Opcode};
 
@@ -22,13 +22,13 @@ const NUMBERS: &[(u32, Ty)] = &[
     (3, Ty::of::<bf16>()),
     (2, Ty::of::<f64>()),
     (5, Ty::I32),
-    (1, Ty::of::<u32>()),
+    (1, Ty::U32),
     (1, Ty::I64),
     (1, Ty::of::<u64>()),
     (1, Ty::of::<i16>()),
     (1, Ty::of::<u16>()),
     (1, Ty::of::<i8>()),
-    (1, Ty::of::<u8>()),
+    (1, Ty::U8),
 ];
 const WITHOUT_ARITHMETIC: &[Ty] =
     &[Ty::BOOL, Ty::of::<tf32>(), Ty::of::<f8e4m3>(), Ty::of::<f8e5m2>()];
@@ -83,15 +83,6 @@ pub(super) fn has_arithmetic(ty: Ty) -> bool {
     ty.elem().is_arithmetic_float() || (ty.elem().is_int() && ty.elem() != Elem::I1)
 }
 
-fn broadcasts(from: Dims, to: Dims) -> bool {
-    let mut pairs = from.iter().rev().zip(to.iter().rev());
-    from.len() <= to.len() && pairs.all(|(from, to)| from == to || *from == 1)
-}
-
-pub(super) fn dims(extents: &[u32]) -> Dims {
-    extents.iter().copied().collect()
-}
-
 impl Generator<'_> {
     /// Any element type, in any shape.
     pub(super) fn any_type(&mut self) -> Ty {
@@ -121,7 +112,7 @@ impl Generator<'_> {
         // Equal shares would seldom give a long axis beside a short one.
         let shares: Vec<(u32, usize)> =
             (0..rank).map(|axis| (self.random.u32(1..5), axis)).collect();
-        let mut shape = Dims::NONE.padded(rank);
+        let mut shape = Dims::ones(rank);
         for _ in 0..elements.ilog2() {
             let mut open = shares.clone();
             open.retain(|&(_, axis)| shape[axis] < MAX_EXTENT);
@@ -187,15 +178,15 @@ impl Generator<'_> {
     fn fit_shape(&mut self, tile: Bounded, to: Dims) -> Bounded {
         let have = tile.dims().elements() as u32;
         let want = to.elements() as u32;
-        if broadcasts(tile.dims(), to) {
+        if tile.dims().broadcasts_to(&to) {
             return tile.moved(self.t.broadcast(tile.val, to));
         }
         let axis = self.random.usize(..2);
-        let matrix = |other: u32, along: u32| dims(&[other, other]).with(axis, along);
+        let matrix = |other: u32, along: u32| Dims::of(&[other, other]).with(axis, along);
         let resized = if have > want {
             let tile = self.as_number(tile, |_| true);
             let rows = tile.moved(self.t.reshape(tile.val, matrix(want, have / want)));
-            self.sum(Fold::Reduce, rows, axis)
+            self.sum(Reduction::Reduce, rows, axis)
         } else if have < want {
             let line = self.t.reshape(tile.val, matrix(have, 1));
             tile.moved(self.t.broadcast(line, matrix(have, want / have)))
@@ -223,7 +214,7 @@ impl Generator<'_> {
     /// A tile in scope that reshapes or broadcasts to `shape`.
     fn earlier_tile(&mut self, shape: Dims) -> Option<Bounded> {
         let suits = |tile: &Bounded| {
-            tile.dims().elements() == shape.elements() || broadcasts(tile.dims(), shape)
+            tile.dims().elements() == shape.elements() || tile.dims().broadcasts_to(&shape)
         };
         let candidates: Vec<Bounded> = self.tiles.iter().copied().filter(suits).collect();
         self.random.choice(candidates)

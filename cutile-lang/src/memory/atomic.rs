@@ -1,16 +1,18 @@
 //! A tensor that all blocks update at once.
 
-use super::{Place, Positions, Window, handle_type, input::extent};
+use super::{Positions, extent, handle_type};
 use crate::{
     Element, Fits, Integer, Like, LowerErrorKind, Number, Rank, Scalar, Tile, Value, bf16, f16,
-    ops::rearrange::vals,
-    trace::{Binary, Dims, Tracer, Ty, Val, trace},
-    value::apply,
+    trace::{Binary, Dims, Place, Tracer, Ty, Val, Window, trace},
+    value::{apply, vals},
 };
-use cutile_ir::{AtomicMode, Attrs, MemoryOrder, MemoryScope, Opcode, Type};
+use cutile_ir::{AtomicMode, Attrs, MemoryOrder, MemoryScope, Opcode};
 
 handle_type! {
     /// An output that every block may update, one element at a time, atomically.
+    ///
+    /// For a parameter `sums: Atomic<f32, 2>`, the host passes a `&mut Tensor<f32, 2>`. Unlike an
+    /// [`Out`](crate::Out), it does not decide how many blocks the launch runs.
     ///
     /// An index has an integer or a tile of them for each axis: see [`Positions`]. The kernel stops if
     /// a lane names no element, unless the access is [`masked`](Self::masked). A lane whose position or
@@ -74,6 +76,7 @@ members! {
     AtomicBits: i32 u32 i64 u64 isize usize;
 }
 
+/// Each entry is a method, the bound on its element type, its operation and its documentation.
 macro_rules! updates {
     ($($name:ident $bound:ident $mode:expr, $doc:literal;)*) => {$(
         #[doc = concat!($doc, " Gives the values from before.")]
@@ -83,7 +86,7 @@ macro_rules! updates {
             T: $bound,
         {
             self.access(index, &[value.val()], |t, window, pointers, mask| {
-                let attrs = Attrs { mode: Some($mode), ..attrs(window) };
+                let attrs = Attrs { mode: Some($mode), ..atomic_attrs(window) };
                 let inst = t.masked(Opcode::AtomicRmw, &[pointers, value.val()], mask, attrs);
                 t.read(inst, pointers.ty.pointee())
             })
@@ -107,7 +110,7 @@ impl<T: AtomicNumber, const R: usize> Atomic<T, R> {
             Ordering::Release => MemoryOrder::Release,
             Ordering::AcqRel => MemoryOrder::AcqRel,
         };
-        Self::new(trace(|t| t.change_window(self.handle, |_, window| window.atomic.0 = order)))
+        Self::new(trace(|t| t.change_window(self.handle, |_, window| window.order = order)))
     }
 
     /// The same tensor, where lanes do nothing and read as zero if `mask` does not hold for them,
@@ -116,7 +119,7 @@ impl<T: AtomicNumber, const R: usize> Atomic<T, R> {
     pub fn masked(self, mask: impl Value<Element = bool>) -> Self {
         Self::new(trace(|t| {
             t.change_window(self.handle, |t, window| {
-                let earlier = window.mask.unwrap_or(Ty::BOOL.int(1));
+                let earlier = mask_of(window);
                 let both = earlier.ty.dims.common(&mask.val().ty.dims);
                 let [earlier, mask] = [earlier, mask.val()].map(|mask| stretch(t, mask, both));
                 window.mask = Some(t.binary(Binary::And, earlier, mask));
@@ -137,7 +140,7 @@ impl<T: AtomicNumber, const R: usize> Atomic<T, R> {
         };
         Self::new(trace(|t| {
             t.function.may_race |= scope == MemoryScope::Block;
-            t.change_window(self.handle, |_, window| window.atomic.1 = scope)
+            t.change_window(self.handle, |_, window| window.scope = scope)
         }))
     }
 
@@ -163,12 +166,8 @@ impl<T: AtomicNumber, const R: usize> Atomic<T, R> {
         T: AtomicWord,
     {
         self.access(index, &[current.val(), new.val()], |t, window, pointers, mask| {
-            let inst = t.masked(
-                Opcode::AtomicCas,
-                &[pointers, current.val(), new.val()],
-                mask,
-                attrs(window),
-            );
+            let operands = [pointers, current.val(), new.val()];
+            let inst = t.masked(Opcode::AtomicCas, &operands, mask, atomic_attrs(window));
             t.read(inst, pointers.ty.pointee())
         })
     }
@@ -177,7 +176,7 @@ impl<T: AtomicNumber, const R: usize> Atomic<T, R> {
     #[track_caller]
     pub fn load<P: Positions<R>>(self, index: P) -> Like<P::Lanes, T> {
         self.access(index, &[], |t, window, pointers, mask| {
-            t.load_lanes_or_zero(pointers, mask, half(window, MemoryOrder::Acquire))
+            t.load_lanes_or_zero(pointers, mask, one_way_attrs(window, MemoryOrder::Acquire))
         })
     }
 
@@ -185,15 +184,23 @@ impl<T: AtomicNumber, const R: usize> Atomic<T, R> {
     #[track_caller]
     pub fn store<P: Positions<R>>(self, index: P, value: impl Fits<P::Lanes, Element = T>) {
         self.access(index, &[value.val()], |t, window, pointers, mask| {
-            t.store_lanes(pointers, value.val(), mask, half(window, MemoryOrder::Release));
+            t.store_lanes(pointers, value.val(), mask, one_way_attrs(window, MemoryOrder::Release));
             pointers.ty.pointee().int(0)
         });
     }
 
-    /// Adds `tile` to tile number `index`, relaxed and without reading it back, which is faster than
-    /// [`fetch_add`](Self::fetch_add). The kernel stops if the tensor has no such tile.
+    /// Adds each lane of `tile` to its element of the tensor, atomically.
+    ///
+    /// The tensor is seen as a grid of tiles of the same shape as `tile`, and `index` names one of
+    /// them. It counts tiles, not elements: for a `tile` of shape `S![64, 32]`,
+    /// `sums.add_tile([2, 1], tile)` adds to the elements from `[128, 32]` on. Lanes outside the
+    /// tensor are dropped, and the kernel stops if the tensor has no such tile.
+    ///
+    /// It is faster than [`fetch_add`](Self::fetch_add), but gives nothing back, and is relaxed
+    /// whatever the [`ordering`](Self::ordering).
     #[track_caller]
     pub fn add_tile<S: Rank<R>>(self, index: [Scalar<usize>; R], tile: Tile<T, S>) {
+        // A tensor without axes has no view to add through.
         if R == 0 {
             let whole = Scalar::<T>::from_handle(tile.handle());
             self.fetch_add(index, whole);
@@ -201,26 +208,15 @@ impl<T: AtomicNumber, const R: usize> Atomic<T, R> {
         }
         trace(|t| {
             t.with_window(self.handle, (), |t, window| {
-                if window.atomic.1 == MemoryScope::System {
-                    let (what, remedy) = ("`add_tile` with `Scope::System`", "use `fetch_add`");
-                    t.fail(LowerErrorKind::Unsupported { what, remedy });
-                }
-                let attrs = Attrs {
-                    mode: Some(add_mode::<T>()),
-                    order: Some(MemoryOrder::Relaxed),
-                    ..attrs(&window)
-                };
                 let place = Place { window, tile: S::DIMS, index: vals(index) };
-                t.check_place(&place);
-                let chosen = stretch(t, place.window.mask.unwrap_or(Ty::BOOL.int(1)), S::DIMS);
-                let addend = t.select(chosen, tile.val(), tile.val().ty.int(0));
-                let mut operands = t.view_operands(&place, None).unwrap_or_default();
-                operands.push(t.value(addend));
-                t.push(t.inst(Opcode::AtomicView, &operands, attrs), [Type::Token]);
+                add_tile(t, &place, tile.val(), add_mode::<T>());
             });
         });
     }
 
+    /// Checks `index`, and runs `emit` on the window, the pointers to the elements, and the mask of
+    /// the lanes that take part. The others give zero. A lane in which one of the `operands` is
+    /// padding passes the check.
     #[track_caller]
     fn access<P: Positions<R>>(
         self,
@@ -231,7 +227,7 @@ impl<T: AtomicNumber, const R: usize> Atomic<T, R> {
         apply(|t| {
             t.through(self.handle, |t, window| {
                 let index = index.along_axes();
-                let mask = stretch(t, window.mask.unwrap_or(Ty::BOOL.int(1)), P::Lanes::TY.dims);
+                let mask = stretch(t, mask_of(&window), P::Lanes::TY.dims);
                 if window.mask.is_none() {
                     check_positions(t, &window, &index, operands);
                 }
@@ -243,10 +239,32 @@ impl<T: AtomicNumber, const R: usize> Atomic<T, R> {
     }
 }
 
-/// `mask` in the shape `dims`, which its type does not show that it broadcasts to.
+/// The lanes that take part in an access through `window`.
+fn mask_of(window: &Window) -> Val {
+    window.mask.unwrap_or(Ty::BOOL.int(1))
+}
+
+fn add_tile(t: &mut Tracer, place: &Place, tile: Val, mode: AtomicMode) {
+    let window = &place.window;
+    if window.scope == MemoryScope::System {
+        t.fail(LowerErrorKind::Unsupported {
+            what: "`add_tile` with `Scope::System`",
+            remedy: "use `fetch_add`",
+        });
+    }
+    t.check_place(place);
+
+    // The op has no mask, so the lanes that are left out add zero.
+    let mask = stretch(t, mask_of(window), place.tile);
+    let addend = t.select(mask, tile, tile.ty.int(0));
+    let attrs =
+        Attrs { mode: Some(mode), order: Some(MemoryOrder::Relaxed), ..atomic_attrs(window) };
+    t.update_tile(place, addend, attrs);
+}
+
+/// Broadcasts `mask` to `dims`. rustc cannot check that it does, since a window's type lacks its shape.
 fn stretch(t: &mut Tracer, mask: Val, dims: Dims) -> Val {
-    let fits = mask.ty.dims.len() <= dims.len()
-        && mask.ty.dims.iter().rev().zip(dims.iter().rev()).all(|(own, to)| own == to || *own == 1);
+    let fits = mask.ty.dims.broadcasts_to(&dims);
     let rule = "the mask of an atomic must broadcast to the shape of its positions";
     t.require_shape(fits, "broadcast", mask.ty.dims, dims, rule);
     if fits { t.broadcast(mask, dims) } else { Ty::BOOL.shaped(dims).unset() }
@@ -257,12 +275,8 @@ fn check_positions(t: &mut Tracer, window: &Window, index: &[Val], operands: &[V
     for (axis, &index) in index.iter().enumerate() {
         let inside = t.is_inside(window, axis, index);
         let inside = operands.iter().fold(inside, |inside, &operand| t.padded_as(operand, inside));
-        t.check_positions(
-            window,
-            axis,
-            inside,
-            "an atomic that is `masked(..)` leaves out such lanes",
-        );
+        let remedy = "an atomic that is `masked(..)` leaves out such lanes";
+        t.check_positions(window, axis, inside, remedy);
     }
 }
 
@@ -270,12 +284,13 @@ fn add_mode<T: Element>() -> AtomicMode {
     if T::ELEM.is_float() { AtomicMode::AddF } else { AtomicMode::Add }
 }
 
-fn attrs(window: &Window) -> Attrs {
-    Attrs { order: Some(window.atomic.0), scope: Some(window.atomic.1), ..window.attrs() }
+fn atomic_attrs(window: &Window) -> Attrs {
+    Attrs { order: Some(window.order), scope: Some(window.scope), ..window.attrs() }
 }
 
-/// The attributes of a load or store, which can have only one half of an ordering.
-fn half(window: &Window, half: MemoryOrder) -> Attrs {
-    let ordered = [half, MemoryOrder::AcqRel].contains(&window.atomic.0);
-    Attrs { order: Some(if ordered { half } else { MemoryOrder::Relaxed }), ..attrs(window) }
+/// The attributes of a load or a store, which can have only this `half` of an ordering.
+fn one_way_attrs(window: &Window, half: MemoryOrder) -> Attrs {
+    let is_ordered = window.order == half || window.order == MemoryOrder::AcqRel;
+    let order = if is_ordered { half } else { MemoryOrder::Relaxed };
+    Attrs { order: Some(order), ..atomic_attrs(window) }
 }

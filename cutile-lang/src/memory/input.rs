@@ -1,18 +1,18 @@
 //! Whole tensors: inputs, and those that `unsafe` code writes anywhere.
 
-use super::{
-    Out, Place, Positions, Ptr, Tiles, Window, access_hints, handle_type, output::granted,
-};
+use super::{Out, Positions, Ptr, Tiles, access_hints, extent, handle_type};
 use crate::{
     Element, Fits, Integer, Like, Rank, Scalar, Shape, Tile, Value,
-    ops::rearrange::{last_two_swapped, vals},
-    trace::{Binary, Dims, Handle, Tracer, Ty, Val, trace},
-    value::apply,
+    trace::{Binary, Dims, Handle, Place, Tracer, Ty, Val, Window, trace},
+    value::{apply, vals},
 };
 use cutile_ir::Predicate;
 
 handle_type! {
     /// A tensor that a kernel only reads. In a kernel or helper, `&Tensor<T, R>` stands for this.
+    ///
+    /// Read it a tile at a time with [`load_like`](Self::load_like) or [`tiles`](Self::tiles), one
+    /// element with [`at`](Self::at), or at any positions with [`gather`](Self::gather).
     ///
     #[doc = include_str!("../../docs/input.md")]
     In[T, const R: usize][T, R] T
@@ -24,12 +24,7 @@ handle_type! {
     InOut[T, const R: usize][T, R] T
 }
 
-/// The extent along `axis` of the window that `handle` names.
-#[track_caller]
-pub(super) fn extent(handle: Handle, axis: usize) -> Scalar<usize> {
-    apply(|t| t.through(handle, |t, window| t.extent(&window, axis)))
-}
-
+/// The methods that read a tensor, which [`In`] and [`InOut`] share.
 macro_rules! readable {
     ($($name:ident)*) => {$(
         impl<T: Element, const R: usize> $name<T, R> {
@@ -42,16 +37,14 @@ macro_rules! readable {
             /// The distance between neighbours along each axis, in elements.
             #[track_caller]
             pub fn strides(self) -> [Scalar<usize>; R] {
-                std::array::from_fn(|axis| {
-                    apply(|t| t.through(self.handle, |t, w| t.memory.tensors[w.tensor].strides[w.axes[axis] as usize]))
-                })
+                std::array::from_fn(|axis| stride(self.handle, axis))
             }
 
             /// The number of elements.
             #[track_caller]
             pub fn len(self) -> Scalar<usize> {
-                let shape = self.shape();
-                apply(|t| shape.iter().fold(Ty::USIZE.int(1), |len, extent| t.binary(Binary::Mul, len, extent.val())))
+                let shape = self.shape().map(Value::val);
+                apply(|t| product(t, &shape))
             }
 
             /// Whether there are no elements.
@@ -72,16 +65,22 @@ macro_rules! readable {
             /// The same tensor with its last two axes swapped. One of lower rank stays as it is.
             #[track_caller]
             pub fn transpose(self) -> Self {
-                if R < 2 { self } else { Self::new(trace(|t| reorder(t, self.handle, &last_two_swapped(R)))) }
+                if R < 2 {
+                    return self;
+                }
+                Self::new(trace(|t| reorder(t, self.handle, &Dims::last_two_swapped(R))))
             }
 
-            /// The tensor as a grid of tiles. Tiles at its edges are padded with zeros, which
-            /// no reduction counts.
+            /// The tensor as a grid of tiles of shape `S`, from which to load any tile by its number.
+            ///
+            /// Tiles at its edges may reach past it. Their lanes outside it are *padding*: they
+            /// read as zero, and no reduction counts them.
             pub fn tiles<S: Rank<R>>(self) -> Tiles<T, S> {
                 Tiles::new(self.handle)
             }
 
-            /// The tile that lies where `out`'s does. The two tensors must have one shape.
+            /// Loads the tile at the same position as this block's tile of `out`. The kernel stops
+            /// unless the two tensors have the same shape.
             #[track_caller]
             pub fn load_like<U: Element, S: Rank<R>>(self, out: &Out<U, S>) -> Tile<T, S> {
                 apply(|t| load_like(t, self.handle, out.handle, S::DIMS))
@@ -93,11 +92,14 @@ macro_rules! readable {
                 apply(|t| t.through(self.handle, |t, window| t.load_element(&window, &vals(index))))
             }
 
-            /// The elements that `index` names. The kernel stops if a lane names none, unless that
-            /// lane is padding.
+            /// Loads an element for each lane of `index`, which has the positions along each axis:
+            /// see [`Positions`]. The kernel stops if a lane names no element, unless that lane
+            /// is padding.
             #[track_caller]
             pub fn gather<P: Positions<R>>(self, index: P) -> Like<P::Lanes, T> {
-                apply(|t| t.through(self.handle, |t, window| t.gather(&window, &index.along_axes(), P::Lanes::TY.dims)))
+                let index = index.along_axes();
+                let dims = P::Lanes::TY.dims;
+                apply(|t| t.through(self.handle, |t, window| t.gather(&window, &index, dims)))
             }
 
             /// As [`gather`](Self::gather), but lanes that name no element, or where `mask` does not
@@ -118,13 +120,24 @@ macro_rules! readable {
             /// The address of the first element.
             #[track_caller]
             pub fn as_ptr(self) -> Ptr<T, ()> {
-                Ptr::new(trace(|t| t.through(self.handle, |t, window| t.memory.tensors[window.tensor].base)).handle)
+                let base = trace(|t| t.through(self.handle, |t, window| t.tensor(&window).base));
+                Ptr::new(base.handle)
             }
         }
     )*};
 }
 readable!(In InOut);
 
+#[track_caller]
+fn stride(handle: Handle, axis: usize) -> Scalar<usize> {
+    apply(|t| t.through(handle, |t, window| t.stride(&window, axis)))
+}
+
+fn product(t: &mut Tracer, extents: &[Val]) -> Val {
+    extents.iter().fold(Ty::USIZE.int(1), |product, &extent| t.binary(Binary::Mul, product, extent))
+}
+
+/// The window whose axis `i` is axis `order[i]` of the one that `handle` names.
 fn reorder(t: &mut Tracer, handle: Handle, order: &[u32]) -> Handle {
     t.change_window(handle, |_, window| {
         window.axes = order.iter().map(|&axis| window.axes[axis as usize]).collect()
@@ -142,24 +155,30 @@ fn gather_or(t: &mut Tracer, handle: Handle, index: &[Val], mask: Val, otherwise
 fn load_like(t: &mut Tracer, input: Handle, output: Handle, tile: Dims) -> Val {
     t.through(output, |t, output| {
         t.through(input, |t, window| {
-            let output = granted(t, output, tile);
-            let [own, other] = [&window, &output.window].map(|it| t.memory.tensors[it.tensor].name);
-            let seen = if window.axes.is_sorted() { "" } else { ", with its axes reordered," };
-            let message = format!(
-                "`load_like` needs `{own}`{seen} to have the shape of `{other}`: pass tensors of one \
-                 shape, or read one of another shape with `.tiles().load(index)`"
-            );
+            let place = t.owned_place(output, tile);
             // With the shapes equal, the input has every tile that the output has.
-            for axis in 0..tile.len() {
-                let [own, other] = [&window, &output.window].map(|it| t.extent(it, axis));
-                let is_equal = t.compare(Predicate::Eq, own, other);
-                t.check(is_equal, &message);
-            }
-            t.load(Place { window, ..output })
+            check_same_shape(t, &window, &place.window, tile.len());
+            t.load(Place { window, ..place })
         })
     })
 }
 
+/// Stops the kernel unless `input` has the extents of `output`.
+fn check_same_shape(t: &mut Tracer, input: &Window, output: &Window, rank: usize) {
+    let own = t.tensor(input).name;
+    let other = t.tensor(output).name;
+    let seen = if input.axes.is_sorted() { "" } else { ", with its axes reordered," };
+    let message = format!(
+        "`load_like` needs `{own}`{seen} to have the shape of `{other}`: pass tensors of one \
+         shape, or read one of another shape with `.tiles().load(index)`"
+    );
+    for axis in 0..rank {
+        let is_equal = t.compare(Predicate::Eq, t.extent(input, axis), t.extent(output, axis));
+        t.check(is_equal, &message);
+    }
+}
+
+/// Stores tile number `index`, where tiles start `step` elements apart, or else side by side.
 fn store(t: &mut Tracer, handle: Handle, step: Option<Dims>, index: Vec<Val>, tile: Val) {
     t.function.may_race = true;
     t.with_window(handle, (), |t, window| {
@@ -185,7 +204,7 @@ impl<T: Element, const R: usize> InOut<T, R> {
     /// No other block may read or write these elements during the launch.
     #[track_caller]
     pub unsafe fn store_at<S: Rank<R>>(self, start: [Scalar<usize>; R], tile: Tile<T, S>) {
-        trace(|t| store(t, self.handle, Some(Dims::NONE.padded(R)), vals(start), tile.val()));
+        trace(|t| store(t, self.handle, Some(Dims::ones(R)), vals(start), tile.val()));
     }
 
     /// Stores each lane where `mask` holds to the element that `index` names, if there is one.

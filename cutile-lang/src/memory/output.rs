@@ -1,10 +1,14 @@
 //! Outputs that are shared out among blocks, so that no two write one element.
 
-use super::{Padding, Place, Window, access_hints, handle_type, input::extent, order, tiles::pad};
+use super::{Padding, access_hints, extent, handle_type, tiles::pad};
 use crate::{
     Axis, Element, Scalar, Shape, Tile, Value,
     control::{Flow, Iterate, Label, Vars, run_loop},
-    trace::{Binary, Counter, Dims, Handle, Tracer, Ty, Val, trace},
+    trace::{
+        Counter, Grant, Handle, Place, Tracer, Ty, Val,
+        grid::{self, Deal},
+        trace,
+    },
     value::apply,
 };
 use std::marker::PhantomData;
@@ -12,7 +16,15 @@ use std::marker::PhantomData;
 handle_type! {
     /// One tile of an output, which this block alone reads and writes.
     ///
-    /// As a kernel's parameter it gives each block one tile, and so decides the grid.
+    /// For a parameter `y: Out<f32, S![64, 32]>`, the host passes a `&mut Tensor<f32, 2>`. The tensor
+    /// is cut into tiles of 64 by 32 elements, and the launch runs one copy of the kernel, a *block*,
+    /// for each tile. So no two blocks can write the same element, and the launch needs no grid.
+    /// Tiles at the tensor's edges may be partial: their lanes outside it are never stored.
+    ///
+    /// A kernel may have several outputs, which must have the same number of tiles along each axis.
+    /// They line up from axis 0, and an axis that one of them lacks counts as one tile. So an
+    /// `Out<f32, S![4]>` can hold a number for each row of an `Out<f32, S![4, 128]>`, if that tensor
+    /// is at most 128 wide, or of a [`Band<f32, S![4, 128], 1>`](Band) of any width.
     ///
     #[doc = include_str!("../../docs/out.md")]
     Out[T, S][T, S] (T, S)
@@ -21,61 +33,45 @@ handle_type! {
 handle_type! {
     /// All the tiles along axis `A` of an output, which this block alone reads and writes.
     ///
-    /// As a kernel's parameter it gives each block one band, and so decides the grid.
+    /// It is an [`Out`] for a kernel that walks along one axis. With a `Band<f32, S![4, 128], 1>`,
+    /// the launch runs one block for every 4 rows, and each reaches the tiles of its rows with
+    /// [`tile`](Self::tile).
     ///
     #[doc = include_str!("../../docs/band.md")]
     Band[T, S, const A: usize][T, S, A] (T, S)
 }
 
-/// An output whose tiles are dealt to persistent blocks, in an order that suits the cache.
+/// An output whose tiles are dealt out to the blocks, so that each block writes several.
 ///
-/// `for out in dealt` gives this block's tiles, each as an [`Out`]. The grid fills the GPU once,
-/// unless the launch gives another.
+/// `for out in dealt` gives this block's tiles, each as an [`Out`], in an order that suits the cache.
+/// The launch runs as many blocks as the GPU can run at once, unless it is given a grid. Such a kernel
+/// is often called *persistent*.
 ///
 #[doc = include_str!("../../docs/dealt.md")]
 pub struct Dealt<T, S> {
-    pub(crate) handle: Handle,
-    pub(crate) marker: PhantomData<fn() -> (T, S)>,
-}
-
-/// What gives a block the tile of an [`Out`]. Host code can keep the handle past the branch or loop
-/// in which that holds, so each access makes sure of it again.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Grant {
-    Grid,
-    /// A check of the index along this axis. One that repeats an earlier check is removed later.
-    Band(usize),
-    /// The loop that has this counter.
-    Dealt(Val),
-}
-
-/// The tile that `window` was granted.
-pub(super) fn granted(t: &mut Tracer, window: Window, tile: Dims) -> Place {
-    match window.grant {
-        Grant::Grid => {}
-        Grant::Band(axis) => {
-            let count = t.tile_count(&window, tile, axis);
-            t.check_index(&window, "tile index", axis, window.index[axis], count);
-        }
-        Grant::Dealt(counter) => _ = t.value(counter),
-    }
-    Place { index: window.index.clone(), window, tile }
+    handle: Handle,
+    marker: PhantomData<fn() -> (T, S)>,
 }
 
 impl<T: Element, S: Shape> Out<T, S> {
-    /// The tile's number along each axis.
+    /// Which tile of the tensor this is, along each axis. It counts tiles, not elements: tile
+    /// `[2, 1]` of shape `S![64, 32]` starts at the element `[128, 32]`.
     #[track_caller]
     pub fn index(self) -> S::Array<Scalar<usize>> {
         S::array(|axis| apply(|t| t.through(self.handle, |_, window| window.index[axis])))
     }
 
-    /// The whole tensor's number of elements along each axis.
+    /// The shape of the whole tensor that the host passed, in elements. It is not that of the tile,
+    /// which is `S`.
+    ///
+    /// With a tensor of 100 by 50 for `y: Out<f32, S![64, 32]>`, `let [rows, columns] = y.shape()`
+    /// gives 100 and 50 in every block.
     #[track_caller]
     pub fn shape(self) -> S::Array<Scalar<usize>> {
         S::array(|axis| extent(self.handle, axis))
     }
 
-    /// Which lanes lie inside the tensor.
+    /// Which lanes of the tile lie inside the tensor. All do, unless the tile is at its edge.
     #[track_caller]
     pub fn mask(self) -> Tile<bool, S> {
         apply(|t| self.access(t, |t, place| t.lanes_inside(&place)))
@@ -87,7 +83,7 @@ impl<T: Element, S: Shape> Out<T, S> {
         Self::new(pad::<T>(self.handle, padding))
     }
 
-    /// What the tile holds now. Lanes outside the tensor are padded with zeros.
+    /// Reads the tile. Lanes outside the tensor read as zero, unless [`pad`](Self::pad) chose otherwise.
     #[track_caller]
     pub fn load(self) -> Tile<T, S> {
         apply(|t| self.access(t, Tracer::load))
@@ -98,7 +94,7 @@ impl<T: Element, S: Shape> Out<T, S> {
     pub fn store(self, tile: Tile<T, S>) {
         trace(|t| {
             t.with_window(self.handle, (), |t, window| {
-                let place = granted(t, window, S::DIMS);
+                let place = t.owned_place(window, S::DIMS);
                 t.store(&place, tile.val());
             });
         });
@@ -106,9 +102,10 @@ impl<T: Element, S: Shape> Out<T, S> {
 
     access_hints!();
 
+    /// Runs `emit` on the tile that this block owns.
     fn access(self, t: &mut Tracer, emit: fn(&mut Tracer, Place) -> Val) -> Val {
         t.through(self.handle, |t, window| {
-            let place = granted(t, window, S::DIMS);
+            let place = t.owned_place(window, S::DIMS);
             emit(t, place)
         })
     }
@@ -121,7 +118,7 @@ impl<T: Element, S: Axis<A>, const A: usize> Band<T, S, A> {
         Out::<T, S>::new(self.handle).index()
     }
 
-    /// The whole tensor's number of elements along each axis.
+    /// The shape of the whole tensor that the host passed, in elements.
     #[track_caller]
     pub fn shape(self) -> S::Array<Scalar<usize>> {
         Out::<T, S>::new(self.handle).shape()
@@ -138,15 +135,20 @@ impl<T: Element, S: Axis<A>, const A: usize> Band<T, S, A> {
     pub fn tile(self, k: Scalar<usize>) -> Out<T, S> {
         Out::new(trace(|t| {
             t.change_window(self.handle, |t, window| {
-                (window.index[A], window.grant) = (k.val(), Grant::Band(A));
-                granted(t, window.clone(), S::DIMS);
+                t.check_tile_index(window, S::DIMS, A, k.val());
+                window.index[A] = k.val();
+                window.grant = Grant::Band(A);
             })
         }))
     }
 }
 
 impl<T: Element, S: Shape> Dealt<T, S> {
-    /// The whole tensor's number of elements along each axis.
+    pub(super) fn new(handle: Handle) -> Self {
+        Self { handle, marker: PhantomData }
+    }
+
+    /// The shape of the whole tensor that the host passed, in elements.
     #[track_caller]
     pub fn shape(&self) -> S::Array<Scalar<usize>> {
         Out::<T, S>::new(self.handle).shape()
@@ -163,28 +165,23 @@ impl<T: Element, S: Shape> Iterate for Dealt<T, S> {
         body: &dyn Fn(&mut V, Label<()>, Out<T, S>) -> Flow<()>,
     ) -> Flow<()> {
         let unset = Ty::USIZE.unset();
-        let nothing = (Counter { start: unset, end: unset, step: unset }, Vec::new(), 0);
-        let (counter, counts, space) =
-            trace(|t| t.with_window(self.handle, nothing, |t, w| deal(t, &w, S::DIMS)));
-        run_loop(vars, Some(counter), Some(space), &|vars, label, number| {
+        let nothing = Deal {
+            numbers: Counter { start: unset, end: unset, step: unset },
+            counts: Vec::new(),
+            space: 0,
+        };
+        let Deal { numbers, counts, space } = trace(|t| {
+            t.with_window(self.handle, nothing, |t, window| grid::deal(t, &window, S::DIMS))
+        });
+        run_loop(vars, Some(numbers), Some(space), &|vars, label, number| {
             let handle = trace(|t| {
                 t.change_window(self.handle, |t, window| {
-                    window.index = order::tile_index(t, number, &counts, true);
-                    (window.space, window.grant) = (space, Grant::Dealt(number));
+                    window.index = grid::tile_index(t, number, &counts, true);
+                    window.space = space;
+                    window.grant = Grant::Dealt(number);
                 })
             });
             body(vars, label, Out::new(handle))
         })
     }
-}
-
-/// The numbers of this block's tiles, the count of tiles along each axis, and a space for one tile.
-pub(crate) fn deal(t: &mut Tracer, window: &Window, tile: Dims) -> (Counter, Vec<Val>, u32) {
-    let counts: Vec<Val> = (0..tile.len()).map(|axis| t.tile_count(window, tile, axis)).collect();
-    let total =
-        counts.iter().fold(Ty::USIZE.int(1), |total, &count| t.binary(Binary::Mul, total, count));
-    // The launch refuses more, and the bound lets the loop count in 32 bits.
-    let end = t.by(Binary::Min, total, order::MAX_DEALT_TILES.into());
-    let counter = Counter { start: order::block_id(t)[0], end, step: order::block_count(t)[0] };
-    (counter, counts, t.memory.fresh_space())
 }

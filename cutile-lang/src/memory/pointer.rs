@@ -11,6 +11,9 @@ use std::marker::PhantomData;
 
 /// A tile of addresses of `T`. `Ptr<T, S![]>` is one address.
 ///
+/// Get one from a tensor with [`as_ptr`](crate::In::as_ptr), and move it with [`offset`](Self::offset)
+/// or [`offsets`](Self::offsets). As in Rust, reading and writing through it are `unsafe`.
+///
 /// A kernel that goes through a pointer keeps all of its memory accesses in program order.
 #[derive(Clone, Copy)]
 pub struct Ptr<T, S> {
@@ -52,9 +55,11 @@ impl<T: Element, S: Shape> Ptr<T, S> {
     /// The same addresses, of another element type.
     #[track_caller]
     pub fn cast<U: Element>(self) -> Ptr<U, S> {
-        Ptr::emit(|t| match T::ELEM == U::ELEM {
-            true => self.val(),
-            false => t.op(Opcode::PtrToPtr, &[self.val()], Attrs::default(), Ptr::<U, S>::TY),
+        Ptr::emit(|t| {
+            if T::ELEM == U::ELEM {
+                return self.val();
+            }
+            t.op(Opcode::PtrToPtr, &[self.val()], Attrs::default(), Ptr::<U, S>::TY)
         })
     }
 

@@ -1,6 +1,6 @@
 //! The positions of a gather or an atomic: a number or a tile of them for each axis.
 
-use crate::{Integer, Like, Operand, Value, ops::rearrange::vals, trace::Val};
+use crate::{Integer, Like, Operand, Value, trace::Val, value::vals};
 
 mod sealed {
     pub trait Sealed {}
@@ -41,7 +41,9 @@ impl<A: Value<Element: Integer>> Positions<1> for (A,) {
     }
 }
 
-/// The lanes of a tuple are those of its first member, broadcast against those of the rest.
+/// The lanes of a tuple are those of its first member, broadcast against those of the rest. Both are
+/// taken as `bool`s, since only operands of one element type broadcast. Each entry is a rank, the rank
+/// of the rest, and the members of the rest.
 macro_rules! tuples {
     ($($rank:literal $fewer:literal: $($rest:ident $index:tt)*;)*) => {$(
         impl<A, $($rest),*> Sealed for (A, $($rest),*) {}

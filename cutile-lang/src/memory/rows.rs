@@ -1,17 +1,18 @@
 //! Rows of a matrix, picked by number through a gather-scatter view.
 
-use super::{Place, Tiles, Window};
+use super::Tiles;
 use crate::{
     Element, Fits, Integer, LowerErrorKind, Scalar, Shape, Tile, Value,
     shape::Dim,
-    trace::{Binary, Dims, Tracer, Ty, Val},
+    trace::{Binary, Dims, Place, Tracer, Ty, Val, Window},
     value::apply,
 };
 use cutile_ir::{Opcode, ViewKind};
 
 impl<T: Element, M: Dim, N: Dim> Tiles<T, (M, N)> {
-    /// Tile number `column` of each of the `rows`. The kernel stops if the tensor lacks one of them,
-    /// unless that lane of `rows` is padding.
+    /// Loads `N` elements of each of `M` rows, which `rows` names by their numbers in the tensor.
+    /// `column` counts tiles, as an index of [`load`](Self::load) does. The kernel stops if the tensor
+    /// lacks one of the rows, unless that lane of `rows` is padding.
     ///
     /// Where the GPU can gather whole rows, this is faster than `gather`, which names each element.
     #[track_caller]
@@ -20,8 +21,10 @@ impl<T: Element, M: Dim, N: Dim> Tiles<T, (M, N)> {
         rows: Tile<I, (M,)>,
         column: Scalar<usize>,
     ) -> Tile<T, (M, N)> {
-        let (tile, index) = (<(M, N)>::DIMS, vec![rows.val(), column.val()]);
-        apply(|t| t.through(self.handle, |t, window| load_rows(t, Place { window, tile, index })))
+        let tile = <(M, N)>::DIMS;
+        apply(|t| {
+            t.through(self.handle, |t, window| load_rows(t, window, tile, rows.val(), column.val()))
+        })
     }
 
     /// As [`load_rows`](Self::load_rows), but a row that the tensor lacks, or for which `mask` does
@@ -49,31 +52,33 @@ impl<T: Element, M: Dim, N: Dim> Tiles<T, (M, N)> {
     }
 }
 
-pub(crate) fn load_rows(t: &mut Tracer, Place { window, tile, index }: Place) -> Val {
-    let rows = t.cast(index[0], Ty::USIZE);
+/// Loads tile number `column` of each of `rows`, after checking that the tensor has them.
+pub(crate) fn load_rows(t: &mut Tracer, window: Window, tile: Dims, rows: Val, column: Val) -> Val {
+    let rows = t.cast(rows, Ty::USIZE);
     let inside = t.is_inside(&window, 0, rows);
-    let name = t.memory.tensors[window.tensor].name;
+    let name = t.tensor(&window).name;
     let remedy = "`load_rows_or` gives a value for such rows";
     t.check_data(inside, &format!("row out of bounds along axis 0 of `{name}`: {remedy}"));
     let rows = t.checked_by(inside, rows, rows.ty.int(0));
-    read_rows(t, window, tile, rows, index[1])
+    read_rows(t, window, tile, rows, column)
 }
 
-/// Each of `rows` is in the tensor, or is zero.
+/// The load itself. Each of `rows` must be in the tensor, or be zero.
 fn read_rows(t: &mut Tracer, window: Window, tile: Dims, rows: Val, column: Val) -> Val {
     if window.axes[0] != 0 {
-        let (what, remedy) =
-            ("`load_rows` of a transposed view", "transpose the tensor on the host");
-        t.fail(LowerErrorKind::Unsupported { what, remedy });
+        t.fail(LowerErrorKind::Unsupported {
+            what: "`load_rows` of a transposed view",
+            remedy: "transpose the tensor on the host",
+        });
     }
-    let columns = t.tile_count(&window, tile, 1);
-    t.check_index(&window, "tile index", 1, column, columns);
+    t.check_tile_index(&window, tile, 1, column);
 
-    let step = window.step.unwrap_or(tile)[1];
     // Along its dense axis this view counts elements, not tiles.
-    let place = Place { window, tile, index: vec![rows, t.by(Binary::Mul, column, step.into())] };
-    let view = (Opcode::MakeGatherScatter, ViewKind::GatherScatter(0));
-    let operands = t.operands_through(view, &place, place.window.padding).unwrap_or_default();
+    let first_column = t.by(Binary::Mul, column, window.step_along(tile, 1).into());
+    let place = Place { window, tile, index: vec![rows, first_column] };
+    let operands = t
+        .operands_through(ViewKind::GatherScatter(0), &place, place.window.padding)
+        .unwrap_or_default();
     let inst = t.inst(Opcode::LoadView, &operands, place.window.load_attrs());
     t.read(inst, t.element_ty(&place.window).shaped(tile))
 }

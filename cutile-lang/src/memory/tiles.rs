@@ -1,16 +1,18 @@
 //! A tensor as a grid of tiles.
 
-use super::{Place, Window, access_hints, handle_type};
+use super::{access_hints, handle_type};
 use crate::{
     Element, LowerErrorKind, Scalar, Shape, Tile, Value,
-    ops::rearrange::vals,
-    trace::{Handle, Tracer, Ty, Val, trace},
-    value::apply,
+    trace::{Handle, Place, Tracer, Ty, Val, trace},
+    value::{apply, vals},
 };
 use cutile_ir::numeric;
 
 handle_type! {
-    /// A tensor seen as a grid of tiles of shape `S`.
+    /// A tensor seen as a grid of tiles of shape `S`, as [`In::tiles`](crate::In::tiles) gives it.
+    ///
+    /// An index counts tiles, not elements: tile `[2, 1]` of shape `S![64, 32]` starts at the element
+    /// `[128, 32]`. Tiles at the edges may reach past the tensor: see [`pad`](Self::pad).
     ///
     #[doc = include_str!("../../docs/tiles.md")]
     Tiles[T, S][T, S] (T, S)
@@ -32,13 +34,6 @@ pub enum Padding {
     NegInf,
 }
 
-impl Window {
-    fn choose_padding(&mut self, padding: Option<cutile_ir::Padding>) {
-        self.padding = padding;
-        self.is_padding_meant = true;
-    }
-}
-
 /// The window that `handle` names, with this padding.
 #[track_caller]
 pub(super) fn pad<T: Element>(handle: Handle, padding: Padding) -> Handle {
@@ -51,18 +46,24 @@ pub(super) fn pad<T: Element>(handle: Handle, padding: Padding) -> Handle {
     };
     let value = padding.value();
     trace(|t| {
-        let exists = T::ELEM.is_float() && numeric::exact_float_bits(T::ELEM, value).is_some();
-        if !exists && padding != cutile_ir::Padding::Zero {
-            let (value, expected) = (format!("{value:?}"), format!("a value of `{}`", T::NAME));
-            t.fail(LowerErrorKind::OutOfRange { what: "the padding", value, expected });
+        let is_representable =
+            T::ELEM.is_float() && numeric::exact_float_bits(T::ELEM, value).is_some();
+        if !is_representable && padding != cutile_ir::Padding::Zero {
+            t.fail(LowerErrorKind::OutOfRange {
+                what: "the padding",
+                value: format!("{value:?}"),
+                expected: format!("a value of `{}`", T::NAME),
+            });
         }
         t.change_window(handle, |_, window| window.choose_padding(Some(padding)))
     })
 }
 
 impl<T: Element, S: Shape> Tiles<T, S> {
-    /// Chooses what lanes outside the tensor read as. They then count in a reduction or a scan as
-    /// any other lanes do, which those of a tile without `pad` do not.
+    /// Chooses what lanes outside the tensor read as.
+    ///
+    /// Without `pad` they read as zero, and reductions and scans leave them out. With it they count
+    /// as any other lanes do.
     #[track_caller]
     pub fn pad(self, padding: Padding) -> Self {
         Self::new(pad::<T>(self.handle, padding))
@@ -82,12 +83,11 @@ impl<T: Element, S: Shape> Tiles<T, S> {
     #[track_caller]
     pub fn step_by(self, step: S::Array<Scalar<usize>>) -> Self {
         Self::new(trace(|t| {
-            let step = vals(step)
-                .into_iter()
-                .map(|step| t.constant_in(step, "a step", 1..1 << 24).unwrap_or(1))
-                .collect();
+            let constant = |step| t.constant_in(step, "a step", 1..1 << 24).unwrap_or(1);
+            let step = vals(step).into_iter().map(constant).collect();
+            // Tiles that lie side by side need no strided view.
             t.change_window(self.handle, |_, window| {
-                window.step = Some(step).filter(|step| *step != S::DIMS)
+                window.step = (step != S::DIMS).then_some(step)
             })
         }))
     }
@@ -107,7 +107,7 @@ impl<T: Element, S: Shape> Tiles<T, S> {
         })
     }
 
-    /// Tile number `index`. As with a slice, the kernel stops if there is none.
+    /// Loads tile number `index`. As with a slice, the kernel stops if there is none.
     #[track_caller]
     pub fn load(self, index: S::Array<Scalar<usize>>) -> Tile<T, S> {
         self.place(index, |t, place| {
@@ -134,6 +134,7 @@ impl<T: Element, S: Shape> Tiles<T, S> {
         })
     }
 
+    /// Runs `emit` on tile number `index`, which has not been checked.
     #[track_caller]
     fn place<V: Value>(
         self,

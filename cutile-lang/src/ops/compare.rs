@@ -65,13 +65,16 @@ crate::for_tuples!(tuples);
 
 /// Compares as Rust compares tuples: the first pair that differs decides.
 fn lexicographic(t: &mut Tracer, predicate: Predicate, pairs: &[(Val, Val)]) -> Val {
+    // From the last pair back, `result` is what the pairs so far decide if all before them are equal.
     let mut rest = pairs.iter().rev();
     let mut result = match rest.next() {
         Some(&(a, b)) => t.compare(predicate, a, b),
+        // Two empty arrays are equal, as two zeros are.
         None => t.compare_to(predicate, Ty::I32.int(0), 0),
     };
     for &(a, b) in rest {
-        let (equal, decided) = (t.compare(Predicate::Eq, a, b), t.compare(predicate, a, b));
+        let equal = t.compare(Predicate::Eq, a, b);
+        let decided = t.compare(predicate, a, b);
         result = match predicate {
             Predicate::Eq => t.binary(Binary::And, equal, result),
             _ => t.select(equal, result, decided),

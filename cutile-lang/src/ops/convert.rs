@@ -26,16 +26,16 @@ elementwise! {
 
 elementwise! {
     impl<T: AnyFloat> {
-        /// Converts to another float type with a chosen rounding.
+        /// Converts to another float type with a chosen rounding, such as [`Mode::TOWARD_ZERO`].
         #[track_caller]
         pub fn cast_with<U: AnyFloat>(self, mode: Mode) -> Like<Self, U> {
             apply(|t| {
-                let plain = Mode::DEFAULT.attrs();
-                if (cutile_ir::Attrs { rounding: None, ..mode.attrs() }) != plain || mode == Mode::APPROX || mode == Mode::FULL_RANGE {
+                if !mode.is_only_a_direction() {
                     let remedy = "a conversion takes only a direction of rounding";
                     t.fail(LowerErrorKind::Unsupported { what: "this mode", remedy });
                 }
-                t.round_to(self.val(), Ty::of::<U>(), mode.rounding.unwrap_or(default_rounding(U::ELEM)))
+                let rounding = mode.rounding.unwrap_or(default_rounding(U::ELEM));
+                t.round_to(self.val(), Ty::of::<U>(), rounding)
             })
         }
 
@@ -73,6 +73,7 @@ pub fn cast<U: Element, V: Value>(value: V) -> V::With<U> {
     apply(|t| t.cast(value.val(), Ty::of::<U>()))
 }
 
+/// Implements `From` where the host's numbers have it.
 macro_rules! lossless {
     ($($from:ty => $($to:ty)*;)*) => {$($(
         impl From<Scalar<$from>> for Scalar<$to> {

@@ -145,6 +145,7 @@ impl<T: Float, S: Shape> Tile<T, S> {
     }
 }
 
+/// Tile IR rounds only up or down, so the sign chooses between those.
 pub(super) fn trunc(t: &mut Tracer, a: Val) -> Val {
     let negative = t.compare_to(Predicate::Lt, a, 0);
     let [up, down] = [Opcode::Ceil, Opcode::Floor].map(|op| t.map(op, [a], Attrs::default()));
@@ -167,16 +168,21 @@ fn against_half(t: &mut Tracer, predicate: Predicate, a: Val) -> Val {
 }
 
 fn round(t: &mut Tracer, a: Val) -> Val {
-    let (whole, unit) = (trunc(t, a), copysign(t, a.ty.int(1), a));
-    let (away, further) = (against_half(t, Predicate::Ge, a), t.binary(Binary::Add, whole, unit));
-    t.select(away, further, whole)
+    let whole = trunc(t, a);
+    let signed_one = copysign(t, a.ty.int(1), a);
+    let rounds_away = against_half(t, Predicate::Ge, a);
+    let further = t.binary(Binary::Add, whole, signed_one);
+    t.select(rounds_away, further, whole)
 }
 
+/// At a tie, the even neighbour is twice the integer that is nearest to half of `a`.
 fn round_ties_even(t: &mut Tracer, a: Val) -> Val {
     let half = t.binary(Binary::Mul, a, a.ty.float(0.5));
-    let (rounded_half, nearest) = (round(t, half), round(t, a));
-    let (tied, even) = (against_half(t, Predicate::Eq, a), t.by(Binary::Mul, rounded_half, 2));
-    t.select(tied, even, nearest)
+    let rounded_half = round(t, half);
+    let nearest = round(t, a);
+    let is_tie = against_half(t, Predicate::Eq, a);
+    let even = t.by(Binary::Mul, rounded_half, 2);
+    t.select(is_tie, even, nearest)
 }
 
 fn recip(t: &mut Tracer, a: Val) -> Val {
@@ -185,12 +191,12 @@ fn recip(t: &mut Tracer, a: Val) -> Val {
 
 fn log10(t: &mut Tracer, a: Val) -> Val {
     widened(t, a, |t, x| {
-        let binary = t.map(Opcode::Log2, [x], Attrs::default());
-        t.binary(Binary::Mul, binary, x.ty.float(std::f64::consts::LOG10_2))
+        let log2 = t.map(Opcode::Log2, [x], Attrs::default());
+        t.binary(Binary::Mul, log2, x.ty.float(std::f64::consts::LOG10_2))
     })
 }
 
-/// The polynomial with these coefficients, lowest power first.
+/// The polynomial with these coefficients, lowest power first, by Horner's rule.
 fn polynomial(t: &mut Tracer, x: Val, coefficients: &[f64]) -> Val {
     let terms = coefficients.iter().rev().map(|&coefficient| x.ty.float(coefficient));
     terms
@@ -225,12 +231,14 @@ fn erfc(t: &mut Tracer, a: Val) -> Val {
         let magnitude = t.abs(x);
         let denominator = polynomial(t, magnitude, &[1.0, 0.5]);
         let u = recip(t, denominator);
-        let (fit, negated) = (polynomial(t, u, &FIT), t.negate(x));
+        let fit = polynomial(t, u, &FIT);
+        let negated = t.negate(x);
         let exponent = t.map(Opcode::Fma, [negated, x, fit], Attrs::default());
         let power = t.map(Opcode::Exp, [exponent], Attrs::default());
         let tail = t.binary(Binary::Mul, u, power);
-        let (negative, mirrored) =
-            (t.compare_to(Predicate::Lt, x, 0), t.binary(Binary::Sub, x.ty.int(2), tail));
+        // erfc(-x) = 2 - erfc(x)
+        let negative = t.compare_to(Predicate::Lt, x, 0);
+        let mirrored = t.binary(Binary::Sub, x.ty.int(2), tail);
         t.select(negative, mirrored, tail)
     })
 }
@@ -241,11 +249,12 @@ fn erf(t: &mut Tracer, a: Val) -> Val {
         let taylor = [1.0, -3.0, 10.0, -42.0, 216.0, -1320.0]
             .map(|divisor| std::f64::consts::FRAC_2_SQRT_PI / divisor);
         let square = t.binary(Binary::Mul, x, x);
-        let (series, complement) = (polynomial(t, square, &taylor), erfc(t, x));
-        let (near, far) =
-            (t.binary(Binary::Mul, x, series), t.binary(Binary::Sub, x.ty.int(1), complement));
-        let small = t.compare(Predicate::Lt, square, x.ty.float(0.25));
-        t.select(small, near, far)
+        let series = polynomial(t, square, &taylor);
+        let complement = erfc(t, x);
+        let near_zero = t.binary(Binary::Mul, x, series);
+        let elsewhere = t.binary(Binary::Sub, x.ty.int(1), complement);
+        let is_small = t.compare(Predicate::Lt, square, x.ty.float(0.25));
+        t.select(is_small, near_zero, elsewhere)
     })
 }
 
@@ -279,17 +288,19 @@ fn is_sign_positive(t: &mut Tracer, a: Val) -> Val {
 }
 
 pub(super) fn copysign(t: &mut Tracer, a: Val, sign: Val) -> Val {
-    let (negative, magnitude) = (is_sign_negative(t, sign), t.abs(a));
+    let negative = is_sign_negative(t, sign);
+    let magnitude = t.abs(a);
     let negated = t.negate(magnitude);
     t.select(negative, negated, magnitude)
 }
 
+/// A constant exponent becomes a few products.
 fn powi(t: &mut Tracer, a: Val, exponent: Val) -> Val {
     let Some(known) = exponent.as_int() else {
         return t.map(Opcode::PowI, [a, exponent], Attrs::default());
     };
     widened(t, a, |t, base| {
-        let power = super::integer::pow(t, base, Ty::of::<u32>().int(known.abs()));
+        let power = super::integer::pow(t, base, Ty::U32.int(known.abs()));
         if known < 0 { recip(t, power) } else { power }
     })
 }

@@ -7,8 +7,8 @@ use crate::{
 };
 use cutile_ir::{Assumption, Attrs, Opcode, Payload, Predicate};
 
-const U32: Ty = Ty::of::<u32>();
-
+/// Each entry is a method, its result, the function that emits it, and its documentation. A `counted`
+/// one takes a `u32`.
 macro_rules! methods {
     (unary: $($name:ident -> $output:ty = $emit:expr, $doc:literal;)*) => {$(
         #[doc = $doc]
@@ -80,36 +80,44 @@ elementwise! {
         /// It must be so.
         #[track_caller]
         pub unsafe fn assume_multiple_of(self, divisor: Scalar<usize>) -> Self {
-            apply(|t| {
-                let divisor = t.constant_in(divisor.val(), "the divisor", 1..1 << 31).unwrap_or(1).into();
-                // A promise about a constant would be folded away before the CPU device saw it.
-                if let Some(known) = self.val().as_int().filter(|known| known % i128::from(divisor) != 0) {
-                    t.check(Ty::BOOL.int(0), &format!("{known} breaks the assumption that it is a multiple of {divisor}"));
-                }
-                let promise = Payload::Assumption(Assumption::DivBy { divisor, every: None, along: None });
-                t.map(Opcode::Assume, [self.val()], promise.into())
-            })
+            apply(|t| assume_multiple_of(t, self.val(), divisor.val()))
         }
     }
 }
 
+fn assume_multiple_of(t: &mut Tracer, a: Val, divisor: Val) -> Val {
+    let divisor = t.constant_in(divisor, "the divisor", 1..1 << 31).unwrap_or(1).into();
+    // A promise about a constant would be folded away before the CPU device saw it.
+    if let Some(known) = a.as_int()
+        && known % i128::from(divisor) != 0
+    {
+        let message = format!("{known} breaks the assumption that it is a multiple of {divisor}");
+        t.check(Ty::BOOL.int(0), &message);
+    }
+    let promise = Assumption::DivBy { divisor, every: None, along: None };
+    t.map(Opcode::Assume, [a], Payload::Assumption(promise).into())
+}
+
+/// A sum or a difference has overflowed if it moved from `a` in the wrong direction.
 fn saturate(t: &mut Tracer, kind: Binary, a: Val, b: Val) -> Val {
     let (least, greatest) = a.ty.int_range();
     let wrapped = t.binary(kind, a, b);
-    // The true result lies below `a` exactly when `down` holds.
-    let down = t.compare_to(if kind == Binary::Add { Predicate::Lt } else { Predicate::Gt }, b, 0);
+    let lowers = if kind == Binary::Add { Predicate::Lt } else { Predicate::Gt };
+    let should_go_down = t.compare_to(lowers, b, 0);
     let went_down = t.compare(Predicate::Lt, wrapped, a);
-    let (overflowed, limit) = (
-        t.binary(Binary::Xor, down, went_down),
-        t.select(down, a.ty.int(least), a.ty.int(greatest)),
-    );
+    let overflowed = t.binary(Binary::Xor, should_go_down, went_down);
+    let limit = t.select(should_go_down, a.ty.int(least), a.ty.int(greatest));
     t.select(overflowed, limit, wrapped)
 }
 
 fn mul_high(t: &mut Tracer, a: Val, b: Val) -> Val {
     let mut high = t.map(Opcode::MulHiI, [a, b], Attrs::default());
-    // Read as unsigned, a negative factor is too great by 2^width, which adds the other to the high half.
-    for (factor, other) in [(a, b), (b, a)].into_iter().filter(|_| a.ty.signed) {
+    if !a.ty.signed {
+        return high;
+    }
+    // The op reads its factors as unsigned. A negative one is then too great by 2^width, which adds
+    // the other to the high half.
+    for (factor, other) in [(a, b), (b, a)] {
         let negative = t.compare_to(Predicate::Lt, factor, 0);
         let excess = t.select(negative, other, other.ty.int(0));
         high = t.binary(Binary::Sub, high, excess);
@@ -118,15 +126,17 @@ fn mul_high(t: &mut Tracer, a: Val, b: Val) -> Val {
 }
 
 fn div_ceil(t: &mut Tracer, a: Val, b: Val) -> Val {
-    let (quotient, remainder) = (t.divide(Binary::Div, a, b), t.divide(Binary::Rem, a, b));
-    let mut up = t.compare_to(Predicate::Ne, remainder, 0);
+    let quotient = t.divide(Binary::Div, a, b);
+    let remainder = t.divide(Binary::Rem, a, b);
+    let mut rounded_down = t.compare_to(Predicate::Ne, remainder, 0);
     if a.ty.signed {
+        // Division rounds toward zero, which is down only for a positive quotient.
         let signs = t.binary(Binary::Xor, remainder, b);
-        let positive = t.compare_to(Predicate::Ge, signs, 0);
-        up = t.binary(Binary::And, up, positive);
+        let is_positive = t.compare_to(Predicate::Ge, signs, 0);
+        rounded_down = t.binary(Binary::And, rounded_down, is_positive);
     }
-    let up = t.cast(up, a.ty);
-    t.binary(Binary::Add, quotient, up)
+    let correction = t.cast(rounded_down, a.ty);
+    t.binary(Binary::Add, quotient, correction)
 }
 
 fn next_multiple_of(t: &mut Tracer, a: Val, b: Val) -> Val {
@@ -134,23 +144,27 @@ fn next_multiple_of(t: &mut Tracer, a: Val, b: Val) -> Val {
     t.binary(Binary::Mul, count, b)
 }
 
+/// As in Rust, this never fails: only zero is a multiple of zero.
 fn is_multiple_of(t: &mut Tracer, a: Val, b: Val) -> Val {
     let [a, b] = [a, b].map(|val| t.abs(val).with_sign(false));
-    let (by_zero, divisor) = (t.compare_to(Predicate::Eq, b, 0), t.by(Binary::Max, b, 1));
+    let by_zero = t.compare_to(Predicate::Eq, b, 0);
+    let divisor = t.by(Binary::Max, b, 1);
     let remainder = t.binary(Binary::Rem, a, divisor);
     let left = t.select(by_zero, a, remainder);
     t.compare_to(Predicate::Eq, left, 0)
 }
 
 fn abs_diff(t: &mut Tracer, a: Val, b: Val) -> Val {
-    let (greater, lesser) = (t.binary(Binary::Max, a, b), t.binary(Binary::Min, a, b));
+    let greater = t.binary(Binary::Max, a, b);
+    let lesser = t.binary(Binary::Min, a, b);
     t.binary(Binary::Sub, greater, lesser)
 }
 
 /// Squares and multiplies, for integers and floats.
 pub(super) fn pow(t: &mut Tracer, mut base: Val, exponent: Val) -> Val {
     let mut result = base.ty.int(1);
-    for bit in 0..exponent.as_int().map_or(32, |known| i128::BITS - known.leading_zeros()) {
+    let exponent_bits = exponent.as_int().map_or(32, |known| i128::BITS - known.leading_zeros());
+    for bit in 0..exponent_bits {
         let masked = t.by(Binary::And, exponent, 1 << bit);
         let set = t.compare_to(Predicate::Ne, masked, 0);
         let product =
@@ -161,9 +175,13 @@ pub(super) fn pow(t: &mut Tracer, mut base: Val, exponent: Val) -> Val {
     result
 }
 
+/// Shifts by `n` one way, and by the rest of the width the other way.
 fn rotate(t: &mut Tracer, [toward, back]: [Binary; 2], a: Val, n: Val) -> Val {
-    let (a, rest) = (a.with_sign(false), t.negate(n));
-    let (moved, wrapped) = (t.shift(toward, a, n), t.shift(back, a, rest));
+    let a = a.with_sign(false);
+    // A shift wraps its amount at the width, so `-n` is the rest.
+    let rest = t.negate(n);
+    let moved = t.shift(toward, a, n);
+    let wrapped = t.shift(back, a, rest);
     t.binary(Binary::Or, moved, wrapped)
 }
 
@@ -171,12 +189,13 @@ fn rotate(t: &mut Tracer, [toward, back]: [Binary; 2], a: Val, n: Val) -> Val {
 fn count_ones(t: &mut Tracer, a: Val) -> Val {
     let mut sums = a.with_sign(false);
     for width in (0..a.ty.elem().bits().ilog2()).map(|step| 1 << step) {
+        // Every other group: 0x5555.., then 0x3333.., then 0x0f0f.., and so on.
         let mask = i128::from(u64::MAX) / ((1 << width) + 1);
         let shifted = t.by(Binary::Shr, sums, width);
         let [low, high] = [sums, shifted].map(|half| t.by(Binary::And, half, mask));
         sums = t.binary(Binary::Add, low, high);
     }
-    t.cast(sums, U32)
+    t.cast(sums, Ty::U32)
 }
 
 fn count_zeros(t: &mut Tracer, a: Val) -> Val {
@@ -197,6 +216,7 @@ fn leading_zeros(t: &mut Tracer, a: Val) -> Val {
     count_zeros(t, smeared)
 }
 
+/// `a | -a` has every bit set from the lowest set one up.
 fn trailing_zeros(t: &mut Tracer, a: Val) -> Val {
     let negated = t.negate(a);
     let from_lowest = t.binary(Binary::Or, a, negated);
@@ -212,11 +232,12 @@ fn ilog2(t: &mut Tracer, a: Val) -> Val {
     t.by(Binary::Sub, width, 1)
 }
 
+/// `a & (a - 1)` clears the lowest set bit.
 fn is_power_of_two(t: &mut Tracer, a: Val) -> Val {
     let below = t.by(Binary::Sub, a, 1);
     let shared = t.binary(Binary::And, a, below);
-    let (single, positive) =
-        (t.compare_to(Predicate::Eq, shared, 0), t.compare_to(Predicate::Gt, a, 0));
+    let single = t.compare_to(Predicate::Eq, shared, 0);
+    let positive = t.compare_to(Predicate::Gt, a, 0);
     t.binary(Binary::And, single, positive)
 }
 

@@ -6,14 +6,28 @@ use crate::{
 };
 use cutile_ir::{Attrs, Opcode};
 
-/// An element type whose matrices multiply those of `Rhs` into an accumulator of `Acc`.
+/// An element type whose matrices [`Tile::mma`] can multiply.
+///
+/// `T: Mma<Acc, Rhs>` says that a tile of `T` times a tile of `Rhs` can be added to a tile of `Acc`,
+/// the *accumulator*. By default `Rhs` is `T` and `Acc` is `f32`. So a kernel that is generic over
+/// its inputs and sums in `f32` needs just the bound `T: Mma`, as in `fn gemm<T: Mma>(..)`. One that
+/// is generic over its sums too has `T: Mma<A>, A: Element`.
+///
+/// | `T` | `Rhs` | `Acc` |
+/// |---|---|---|
+/// | `f32`, `tf32`, `bf16` | `T` | `f32` |
+/// | `f16`, `f8e4m3`, `f8e5m2` | `T` | `f32` or `f16` |
+/// | `f64` | `T` | `f64` |
+/// | `i8`, `u8` | `i8` or `u8` | `i32` |
 #[diagnostic::on_unimplemented(
     message = "`mma` cannot multiply `{Self}` by `{Rhs}` into an accumulator of `{Acc}`",
     note = "`f32`, `tf32` and `bf16` accumulate in `f32`; `f16` and 8-bit floats in `f32` or `f16`; `f64` in `f64`; `i8` and `u8` in `i32`"
 )]
 pub trait Mma<Acc = f32, Rhs = Self>: Element {}
 
-/// An element type whose matrices multiply in blocks scaled by `Scale`.
+/// An element type whose matrices [`Tile::mma_scaled`] can multiply, with scales of the type `Scale`.
+///
+/// `f8e8m0` scales `f8e4m3`, `f8e5m2` and `f4e2m1`. `f8e4m3` scales `f4e2m1` too.
 #[diagnostic::on_unimplemented(
     message = "`mma_scaled` cannot scale `{Self}` by `{Scale}`",
     note = "`f8e8m0` scales the 8-bit and 4-bit floats, and `f8e4m3` scales `f4e2m1`"
@@ -35,7 +49,13 @@ combinations! { Mma:
 combinations! { ScaledMma: f8e4m3 => f8e8m0; f8e5m2 => f8e8m0; f4e2m1 => f8e8m0; f4e2m1 => f8e4m3; }
 
 impl<T: Element, S: Shape> Tile<T, S> {
-    /// `self × rhs + acc`, on tensor cores where the element type allows.
+    /// Multiplies two matrices and adds the product to a third: `self × rhs + acc`. The name stands
+    /// for "matrix multiply-accumulate".
+    ///
+    /// The shapes are `[M, K]`, `[K, N]` and `[M, N]`, or all three have a batch axis in front. [`Mma`]
+    /// lists the element types. To multiply large matrices, start from a tile of zeros, and repeat
+    /// `acc = a.mma(b, acc)` for the tiles along `K`. It runs on the GPU's tensor cores where the
+    /// element type allows.
     #[track_caller]
     pub fn mma<U: Element, R: Shape, A: Element>(
         self,
@@ -46,9 +66,10 @@ impl<T: Element, S: Shape> Tile<T, S> {
         T: Mma<A, U>,
         S: MatMul<R>,
     {
-        let (op, attrs) = match T::ELEM.is_int() {
-            true => (Opcode::MmaI, Attrs { rhs_signed: U::SIGNED, ..Attrs::signed(T::SIGNED) }),
-            false => (Opcode::MmaF, Attrs::default()),
+        let (op, attrs) = if T::ELEM.is_int() {
+            (Opcode::MmaI, Attrs { rhs_signed: U::SIGNED, ..Attrs::signed(T::SIGNED) })
+        } else {
+            (Opcode::MmaF, Attrs::default())
         };
         apply(|t| t.op(op, &[self.val(), rhs.val(), acc.val()], attrs, acc.val().ty))
     }

@@ -1,4 +1,8 @@
 //! The operators and methods of scalars and tiles.
+//!
+//! Each method is `#[track_caller]`, so that its ops get the user's line, and passes its operands to
+//! the tracer without their types. What takes several ops is a plain function beside it, which is
+//! compiled once for all element types and shapes.
 
 pub(crate) mod compare;
 pub(crate) mod convert;

@@ -2,7 +2,8 @@
 
 use cutile_ir::{Attrs, Rounding};
 
-/// How one float operation rounds, for the methods whose names end in `_with`.
+/// How one float operation rounds, for the methods whose names end in `_with`. For example,
+/// `a.div_with(b, Mode::APPROX)` is a faster and less exact `a / b`.
 ///
 /// Flushing and the approximations are for `f32`. A mode that an operation lacks is an error when
 /// the kernel is lowered.
@@ -40,6 +41,12 @@ impl Mode {
     /// This mode, with subnormal operands and results made zero.
     pub const fn flush(self) -> Self {
         Self { flush: true, ..self }
+    }
+
+    /// Whether it asks for nothing but a direction of rounding, if that.
+    pub(crate) fn is_only_a_direction(self) -> bool {
+        let approximates = matches!(self.rounding, Some(Rounding::Approx | Rounding::Full));
+        !approximates && !self.flush && !self.propagate_nan
     }
 
     pub(crate) fn attrs(self) -> Attrs {

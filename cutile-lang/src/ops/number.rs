@@ -7,6 +7,7 @@ use crate::{
 };
 use cutile_ir::Predicate;
 
+/// A tile's `min` and `max` are reductions, so for tiles these two have other names.
 macro_rules! extremes {
     ($min:ident, $max:ident) => {
         /// The lesser in each lane. Of a float and NaN, it is the float.
@@ -77,14 +78,17 @@ fn clamp(t: &mut Tracer, a: Val, min: Val, max: Val) -> Val {
         let raised = t.binary(Binary::Max, a, min);
         return t.binary(Binary::Min, raised, max);
     }
-    let (below, above) = (t.compare(Predicate::Lt, a, min), t.compare(Predicate::Gt, a, max));
+    // A float's minimum and maximum would drop a NaN, which must stay.
+    let below = t.compare(Predicate::Lt, a, min);
+    let above = t.compare(Predicate::Gt, a, max);
     let raised = t.select(below, min, a);
     t.select(above, max, raised)
 }
 
 fn rem_euclid(t: &mut Tracer, a: Val, b: Val) -> Val {
     let remainder = t.divide(Binary::Rem, a, b);
-    let (negative, magnitude) = (t.compare_to(Predicate::Lt, remainder, 0), t.abs(b));
+    let negative = t.compare_to(Predicate::Lt, remainder, 0);
+    let magnitude = t.abs(b);
     let raised = t.binary(Binary::Add, remainder, magnitude);
     t.select(negative, raised, remainder)
 }
@@ -95,9 +99,10 @@ fn div_euclid(t: &mut Tracer, a: Val, b: Val) -> Val {
         quotient = super::float::trunc(t, quotient);
     }
     let remainder = t.divide(Binary::Rem, a, b);
-    let (negative, down) =
-        (t.compare_to(Predicate::Lt, remainder, 0), t.compare_to(Predicate::Gt, b, 0));
-    let step = t.select(down, a.ty.int(-1), a.ty.int(1));
+    // Where `rem_euclid` raises the remainder by `|b|`, the quotient moves by one to make up for it.
+    let negative = t.compare_to(Predicate::Lt, remainder, 0);
+    let is_divisor_positive = t.compare_to(Predicate::Gt, b, 0);
+    let step = t.select(is_divisor_positive, a.ty.int(-1), a.ty.int(1));
     let adjusted = t.binary(Binary::Add, quotient, step);
     t.select(negative, adjusted, quotient)
 }
@@ -106,7 +111,7 @@ fn signum(t: &mut Tracer, a: Val) -> Val {
     if a.ty.elem().is_int() {
         return clamp(t, a, a.ty.int(-1), a.ty.int(1));
     }
-    let (is_nan, unit) =
-        (t.compare(Predicate::Ne, a, a), super::float::copysign(t, a.ty.int(1), a));
-    t.select(is_nan, a, unit)
+    let is_nan = t.compare(Predicate::Ne, a, a);
+    let signed_one = super::float::copysign(t, a.ty.int(1), a);
+    t.select(is_nan, a, signed_one)
 }

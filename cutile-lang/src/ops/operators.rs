@@ -6,6 +6,8 @@ use crate::{
 };
 use std::ops::*;
 
+/// Implements an operator for scalars and tiles: by value, by reference, and as an assignment. Each
+/// entry ends in the bound on the element type, the tracer's method that emits it, and its [`Binary`].
 macro_rules! binary {
     ($($trait:ident $method:ident, $assign:ident $assign_method:ident: $bound:ident $emit:ident $kind:ident;)*) => {$(
         binary!(@for [] Scalar<T>, $trait $method, $assign $assign_method: $bound $emit $kind);
@@ -49,6 +51,8 @@ binary! {
     BitXor bitxor, BitXorAssign bitxor_assign: Bits binary Xor;
 }
 
+/// Implements the shifts, `-`, `!`, `Sum` and `Product` for `$ty`. A shift's amount has the bound
+/// `$amount`, and its result the type `$shifted`.
 macro_rules! others {
     ([$($shape:tt)*] $ty:ty, shifted by $amount:path => $shifted:ty) => {
         others!(@shift [$($shape)*] $ty, $amount => $shifted, Shl shl, ShlAssign shl_assign);
@@ -58,7 +62,12 @@ macro_rules! others {
             type Output = Self;
             #[track_caller]
             fn neg(self) -> Self {
-                apply(|t| if T::ELEM.is_int() { t.operator(Binary::Sub, Self::TY.int(0), self.val()) } else { t.negate(self.val()) })
+                if T::ELEM.is_int() {
+                    // The negation of the least integer is an overflow of the user's.
+                    apply(|t| t.operator(Binary::Sub, Self::TY.int(0), self.val()))
+                } else {
+                    apply(|t| t.negate(self.val()))
+                }
             }
         }
 
@@ -90,7 +99,8 @@ macro_rules! others {
             fn $method<I: Iterator<Item = Self>>(items: I) -> Self {
                 let combine = |a: Self, b: Self| apply(|t| t.operator(Binary::$kind, a.val(), b.val()));
                 // As in Rust, an empty sum of floats is -0.0.
-                let empty = if T::ELEM.is_float() && $empty == 0 { Self::TY.float(-0.0) } else { Self::TY.int($empty) };
+                let is_float_sum = T::ELEM.is_float() && $empty == 0;
+                let empty = if is_float_sum { Self::TY.float(-0.0) } else { Self::TY.int($empty) };
                 items.reduce(combine).unwrap_or(Self::from_handle(empty.handle))
             }
         }

@@ -3,12 +3,24 @@
 //! For an index that is no constant, `tileiras` gives every thread the whole tile, which is slow. So
 //! those parts are moved with masks. So is one element that is put in: `insert` needs bytecode 13.4,
 //! and setting an element should work with every compiler.
+//!
+//! To take a part out, the others are made zero, and all are joined with `or`. For part `i` of 2
+//! elements, from a tile of 8 integers:
+//!
+//! ```text
+//! parts = reshape whole : 1x4x2
+//! alone = select (position along axis 1 == i), parts, 0
+//! part = reshape (reduce alone along axis 1 with `or`) : 2
+//! ```
+//!
+//! To put one in, it is repeated to the shape of the whole, and a `select` picks one of the copies.
 
-use crate::trace::{Binary, Dims, Fold, Tracer, Ty, Val};
+use crate::trace::{Binary, Dims, Reduction, Tracer, Ty, Val};
 use cutile_ir::{Attrs, Opcode, Predicate};
 
+/// Part number `index` of `whole`, which is cut into parts of shape `part`.
 pub(crate) fn extract(t: &mut Tracer, whole: Val, part: Dims, index: &[Val]) -> Val {
-    let index = checked(t, whole.ty.dims, part, index);
+    let index = checked_index(t, whole.ty.dims, part, index);
     if whole.ty.dims == part || t.halted() {
         return Val { ty: whole.ty.shaped(part), ..whole };
     }
@@ -16,24 +28,28 @@ pub(crate) fn extract(t: &mut Tracer, whole: Val, part: Dims, index: &[Val]) -> 
         let operands = [&[whole][..], &index].concat();
         return t.op(Opcode::Extract, &operands, Attrs::default(), whole.ty.shaped(part));
     }
+
+    // Only integers have `or`, and it keeps every bit of a float.
     let carried = t.in_carrier(whole);
     let mut bits = t.bitcast(carried, carried.ty.unsigned());
     for (axis, &number) in index.iter().enumerate() {
         let dims = bits.ty.dims;
         if dims[axis] != part[axis] {
-            let parts = t.reshape(bits, around(dims, axis, dims[axis] / part[axis]));
-            let chosen = is_number(t, parts.ty.dims, number);
+            let parts = t.reshape(bits, split_axis(dims, axis, dims[axis] / part[axis]));
+            let numbers = t.positions(Ty::I32.shaped(parts.ty.dims), 1);
+            let chosen = t.compare(Predicate::Eq, numbers, number);
             let alone = t.select(chosen, parts, parts.ty.int(0));
-            let picked = t.fold(Fold::Pick, Binary::Or, alone, 1);
+            let picked = t.reduce_with(Reduction::Pick, Binary::Or, alone, 1);
             bits = t.reshape(picked, dims.with(axis, part[axis]));
         }
     }
     let picked = t.bitcast(bits, carried.ty);
-    t.unwrap(picked, whole.ty)
+    t.out_of_carrier(picked, whole.ty)
 }
 
+/// `whole`, with `part` in place of its part number `index`.
 pub(crate) fn insert(t: &mut Tracer, whole: Val, part: Val, index: &[Val]) -> Val {
-    let index = checked(t, whole.ty.dims, part.ty.dims, index);
+    let index = checked_index(t, whole.ty.dims, part.ty.dims, index);
     if whole.ty.dims == part.ty.dims || t.halted() {
         return Val { ty: whole.ty, ..part };
     }
@@ -41,13 +57,18 @@ pub(crate) fn insert(t: &mut Tracer, whole: Val, part: Val, index: &[Val]) -> Va
         let operands = [&[part, whole][..], &index].concat();
         return t.op(Opcode::Insert, &operands, Attrs::default(), whole.ty);
     }
-    let (mut repeated, mut chosen) = (part, Ty::BOOL.int(1));
+
+    let mut repeated = part;
+    let mut chosen = Ty::BOOL.int(1);
     for (axis, &number) in index.iter().enumerate() {
-        let (from, to) = (repeated.ty.dims, repeated.ty.dims.with(axis, whole.ty.dims[axis]));
-        let single = t.reshape(repeated, around(from, axis, 1));
-        let copies = t.broadcast(single, around(to, axis, to[axis] / from[axis]));
+        // Repeat the part along this axis.
+        let from = repeated.ty.dims;
+        let to = from.with(axis, whole.ty.dims[axis]);
+        let single = t.reshape(repeated, split_axis(from, axis, 1));
+        let copies = t.broadcast(single, split_axis(to, axis, to[axis] / from[axis]));
         repeated = t.reshape(copies, to);
 
+        // Keep the lanes of copy `number`.
         let positions = t.positions(Ty::I32.shaped(to), axis);
         let numbers = t.by(Binary::Shr, positions, from[axis].ilog2().into());
         let along = t.compare(Predicate::Eq, numbers, number);
@@ -57,17 +78,20 @@ pub(crate) fn insert(t: &mut Tracer, whole: Val, part: Val, index: &[Val]) -> Va
 }
 
 /// Checks that `whole` has a part number `index`, and gives that as Tile IR wants it.
-fn checked(t: &mut Tracer, whole: Dims, part: Dims, index: &[Val]) -> Vec<Val> {
+fn checked_index(t: &mut Tracer, whole: Dims, part: Dims, index: &[Val]) -> Vec<Val> {
     let divides = whole.len() == part.len()
         && whole.iter().zip(part.iter()).all(|(whole, part)| part <= whole);
     t.require_shape(divides, "cut", whole, part, "a part has the same rank, and no greater extent");
     t.check_shape(part);
-    let checked = |((&index, whole), part): ((&Val, &u32), &u32)| {
-        let inside = t.compare_to(Predicate::Lt, index, (whole / part.max(&1)).into());
+
+    let mut numbers = Vec::with_capacity(index.len());
+    for ((&number, &whole), &part) in index.iter().zip(whole.iter()).zip(part.iter()) {
+        let count = whole / part.max(1);
+        let inside = t.compare_to(Predicate::Lt, number, count.into());
         t.check(inside, "index out of bounds for the tile");
-        t.cast(index, Ty::I32)
-    };
-    index.iter().zip(whole.iter()).zip(part.iter()).map(checked).collect()
+        numbers.push(t.cast(number, Ty::I32));
+    }
+    numbers
 }
 
 fn is_constant(index: &[Val]) -> bool {
@@ -75,13 +99,9 @@ fn is_constant(index: &[Val]) -> bool {
 }
 
 /// `dims` as three axes, of which the second counts `count` equal parts of `axis`.
-fn around(dims: Dims, axis: usize, count: u32) -> Dims {
+fn split_axis(dims: Dims, axis: usize, count: u32) -> Dims {
     let (before, rest) = dims.split_at(axis);
-    [before.iter().product(), count, rest.iter().product::<u32>() / count].into_iter().collect()
-}
-
-/// Which lanes of a shape from [`around`] are in part `number`.
-fn is_number(t: &mut Tracer, dims: Dims, number: Val) -> Val {
-    let numbers = t.positions(Ty::I32.shaped(dims), 1);
-    t.compare(Predicate::Eq, numbers, number)
+    let outer = before.iter().product();
+    let inner = rest.iter().product::<u32>() / count;
+    Dims::of(&[outer, count, inner])
 }

@@ -5,14 +5,9 @@ use crate::{
     Axis, Broadcast, Element, LowerErrorKind, Number, Scalar, Shape, Single, Tile, Transpose,
     Value,
     trace::{Dims, Tracer, Ty, Val},
-    value::apply,
+    value::{apply, vals},
 };
 use cutile_ir::{Attrs, Elem, Opcode};
-
-/// The untyped values of an index or other list.
-pub(crate) fn vals<V: Value>(items: impl AsRef<[V]>) -> Vec<Val> {
-    items.as_ref().iter().map(|item| item.val()).collect()
-}
 
 impl<T: Element, S: Shape> Tile<T, S> {
     /// Zero, or `false`, in every lane.
@@ -31,7 +26,7 @@ impl<T: Element, S: Shape> Tile<T, S> {
         S::array(|axis| Scalar::constant(S::DIMS[axis] as usize))
     }
 
-    /// The only element.
+    /// The only element of a tile whose every axis is `1`, such as one that has been reduced along each.
     #[track_caller]
     pub fn item(self) -> Scalar<T>
     where
@@ -44,7 +39,7 @@ impl<T: Element, S: Shape> Tile<T, S> {
     #[track_caller]
     pub fn at(self, index: S::Array<Scalar<usize>>) -> Scalar<T> {
         apply(|t| {
-            let lane = extract(t, self.val(), Dims::NONE.padded(S::DIMS.len()), &vals(index));
+            let lane = extract(t, self.val(), Dims::ones(S::DIMS.len()), &vals(index));
             t.reshape(lane, Dims::NONE)
         })
     }
@@ -67,7 +62,7 @@ impl<T: Element, S: Shape> Tile<T, S> {
     where
         S: Transpose,
     {
-        apply(|t| t.permute(self.val(), last_two_swapped(S::DIMS.len())))
+        apply(|t| t.permute(self.val(), Dims::last_two_swapped(S::DIMS.len())))
     }
 
     /// Reorders the axes: axis `i` of the result is axis `axes[i]` of this. `axes` are constants.
@@ -82,7 +77,7 @@ impl<T: Element, S: Shape> Tile<T, S> {
         })
     }
 
-    /// This tile, then `other`, along axis `A`.
+    /// This tile, then `other`, along axis `A`. `To` is this shape with that axis doubled.
     #[track_caller]
     pub fn concat<const A: usize, To: Shape>(self, other: Self) -> Tile<T, To>
     where
@@ -97,7 +92,8 @@ impl<T: Element, S: Shape> Tile<T, S> {
         })
     }
 
-    /// Cuts this into parts of shape `Part`, and gives part number `index`.
+    /// Cuts this into parts of shape `Part`, and gives part number `index`. The index counts parts, not
+    /// elements: of a tile of shape `S![8]`, `extract::<S![4]>([1])` is the second half.
     #[track_caller]
     pub fn extract<Part: Shape>(self, index: S::Array<Scalar<usize>>) -> Tile<T, Part> {
         apply(|t| extract(t, self.val(), Part::DIMS, &vals(index)))
@@ -131,36 +127,30 @@ impl<T: Number, S: Shape> Tile<T, S> {
     pub fn iota() -> Self {
         apply(|t| {
             t.check_shape(S::DIMS);
-            let line = t.positions(Self::TY.shaped(flat(S::DIMS)), 0);
+            let line = t.positions(Self::TY.shaped(S::DIMS.flattened()), 0);
             t.reshape(line, S::DIMS)
         })
     }
 }
 
-pub(crate) fn last_two_swapped(rank: usize) -> Dims {
-    let mut order: Dims = (0..rank as u32).collect();
-    order.swap(rank - 2, rank - 1);
-    order
-}
-
-fn flat(dims: Dims) -> Dims {
-    Dims::of_extents(&[dims.elements() as usize])
-}
-
+/// The bits of `from` as a tile of type `to`, by `pack` or `unpack`. Those take tiles of one axis.
 pub(crate) fn repack(t: &mut Tracer, op: Opcode, from: Val, to: Ty) -> Val {
     let size = |ty: Ty| ty.dims.elements().saturating_mul(ty.elem().bits().into());
     let rule = "the number of bits must stay the same";
     t.require_shape(size(from.ty) == size(to), op.info().name, from.ty.dims, to.dims, rule);
     if [from.ty, to].iter().any(|ty| ty.elem() == Elem::I1) {
-        let (what, remedy) =
-            ("packing `bool`s", "cast them to `u8`, which is how tensors hold them");
-        t.fail(LowerErrorKind::Unsupported { what, remedy });
+        t.fail(LowerErrorKind::Unsupported {
+            what: "packing `bool`s",
+            remedy: "cast them to `u8`, which is how tensors hold them",
+        });
     }
-    let plain = |ty: Ty| if ty.elem() == Elem::TF32 { Ty::I32 } else { ty };
-    let line = t.reshape(from, flat(from.ty.dims));
-    let mut line = t.bitcast(line, plain(from.ty));
+
+    // To Tile IR a `tf32` has 19 bits, so it is packed as the integer that has its 32.
+    let packable = |ty: Ty| if ty.elem() == Elem::TF32 { Ty::I32 } else { ty };
+    let line = t.reshape(from, from.ty.dims.flattened());
+    let mut line = t.bitcast(line, packable(from.ty));
     if from.ty.elem().bits() != to.elem().bits() {
-        line = t.op(op, &[line], Attrs::default(), plain(to).shaped(flat(to.dims)));
+        line = t.op(op, &[line], Attrs::default(), packable(to).shaped(to.dims.flattened()));
     }
     let line = t.bitcast(line, to);
     t.reshape(line, to.dims)

@@ -2,10 +2,11 @@
 
 use crate::{
     Axis, Element, Number, Scalar, Shape, Tile, Value,
-    trace::{Binary, Fold, trace},
+    trace::{Binary, Reduction, trace},
     value::apply,
 };
 
+/// Methods that combine the elements along an axis with one operator.
 macro_rules! folds {
     ($fold:ident -> $output:ty: $($name:ident $kind:ident $doc:literal;)*) => {$(
         #[doc = $doc]
@@ -14,7 +15,7 @@ macro_rules! folds {
         where
             S: Axis<A>,
         {
-            apply(|t| t.fold(Fold::$fold, Binary::$kind, self.val(), A))
+            apply(|t| t.reduce_with(Reduction::$fold, Binary::$kind, self.val(), A))
         }
     )*};
 }
@@ -61,7 +62,10 @@ impl<S: Shape> Tile<bool, S> {
 }
 
 impl<T: Element, S: Shape> Tile<T, S> {
-    /// Combines the elements along axis `A`, in no fixed order.
+    /// Combines the elements along axis `A` into one, in no fixed order. That axis stays, with an
+    /// extent of 1, so the result broadcasts against the tile.
+    ///
+    /// `bits.reduce::<1>(0, |a, b| a ^ b)` turns a tile of shape `S![M, N]` into one of `S![M, 1]`.
     ///
     /// `combine` must be associative and commutative, and the constant `identity` must change nothing.
     /// It can compute and branch, but not loop, `return`, use memory, print or fail. An integer division
@@ -75,13 +79,18 @@ impl<T: Element, S: Shape> Tile<T, S> {
     where
         S: Axis<A>,
     {
-        self.fold(Fold::Reduce, A, identity, &combine)
+        self.combine_along(Reduction::Reduce, A, identity, &combine)
     }
 
-    /// Each element along axis `A` combined with all before it, as `combine(earlier, later)`.
+    /// The running result along axis `A`: each element, combined with all before it. The result has
+    /// the tile's shape.
     ///
-    /// `combine` must be associative, and the constant `identity` must change nothing. It can do what
-    /// that of [`reduce`](Self::reduce) can.
+    /// The axis is the const parameter. The arguments are a constant that changes nothing when it is
+    /// combined with an element, and a closure `combine(earlier, later)` on two numbers. So for a `t`
+    /// that holds `[3, 1, 4, 2]`, `t.scan::<0>(i32::MIN, |a, b| a.max(b))` gives `[3, 3, 4, 4]`.
+    ///
+    /// `combine` must be associative, but need not be commutative. It can do what that of
+    /// [`reduce`](Self::reduce) can.
     #[track_caller]
     pub fn scan<const A: usize>(
         self,
@@ -91,7 +100,7 @@ impl<T: Element, S: Shape> Tile<T, S> {
     where
         S: Axis<A>,
     {
-        self.fold(Fold::Scan, A, identity, &combine)
+        self.combine_along(Reduction::Scan, A, identity, &combine)
     }
 
     /// As [`scan`](Self::scan), from the end of the axis: `combine` gets what was visited first on its left.
@@ -104,22 +113,29 @@ impl<T: Element, S: Shape> Tile<T, S> {
     where
         S: Axis<A>,
     {
-        self.fold(Fold::ReverseScan, A, identity, &combine)
+        self.combine_along(Reduction::ReverseScan, A, identity, &combine)
     }
 
+    /// A reduction or scan whose combiner is the user's closure.
     #[track_caller]
-    fn fold<V: Value>(
+    fn combine_along<V: Value>(
         self,
-        fold: Fold,
+        reduction: Reduction,
         axis: usize,
         identity: Scalar<T>,
         combine: &dyn Fn(Scalar<T>, Scalar<T>) -> Scalar<T>,
     ) -> V {
-        let open = trace(|t| t.open_fold(&[self.val()]));
+        let open = trace(|t| t.open_combiner(&[self.val()]));
         let (so_far, next) = open.args[0];
         let combined = combine(Value::from_handle(so_far.handle), Value::from_handle(next.handle));
         apply(|t| {
-            t.close_fold(open, &[combined.val()], fold, axis, &[(self.val(), identity.val())])[0]
+            t.close_combiner(
+                open,
+                &[combined.val()],
+                reduction,
+                axis,
+                &[(self.val(), identity.val())],
+            )[0]
         })
     }
 }

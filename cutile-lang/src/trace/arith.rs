@@ -1,6 +1,16 @@
 //! Element-wise arithmetic with Rust's meaning, folded where the operands are constants.
+//!
+//! Most operators are one op, chosen by the element type. Where Tile IR leaves undefined what Rust
+//! defines, more are added: a division is checked, and the amount of a shift is wrapped. For `a` and
+//! `n` of type `u32`:
+//!
+//! ```text
+//! a * (3 - 2)     =>     a
+//! a >> n          =>     amount = andi n, 31
+//!                        shri a, amount, unsigned
+//! ```
 
-use super::{Handle, Tracer, Ty, Val};
+use super::{Dims, Handle, Tracer, Ty, Val};
 use cutile_ir::{Attrs, Notes, Opcode, Predicate, fold::Operation};
 
 /// An operation on two values of one element type.
@@ -23,7 +33,7 @@ pub(crate) enum Binary {
 }
 
 impl Binary {
-    fn opcode(self, float: bool) -> Opcode {
+    fn opcode(self, is_float: bool) -> Opcode {
         let (for_ints, for_floats) = match self {
             Self::Add => (Opcode::AddI, Opcode::AddF),
             Self::Sub => (Opcode::SubI, Opcode::SubF),
@@ -38,26 +48,26 @@ impl Binary {
             Self::Shl => return Opcode::ShlI,
             Self::Shr => return Opcode::ShrI,
         };
-        if float { for_floats } else { for_ints }
+        if is_float { for_floats } else { for_ints }
     }
 
-    /// The result, where one constant operand decides it.
+    /// The result, where one integer constant decides it: as `a` is that of `a + 0` or of `0 & b`.
     fn shortcut(self, a: Val, b: Val) -> Option<Val> {
-        let all = a.ty.int(-1).as_int();
-        match (self, a.as_int(), b.as_int()) {
-            (Self::Add | Self::Sub | Self::Or | Self::Xor | Self::Shl | Self::Shr, _, Some(0)) => {
+        let is = |val: Val, constant: i128| {
+            val.as_int().is_some_and(|known| Some(known) == val.ty.int(constant).as_int())
+        };
+        match self {
+            Self::Add | Self::Sub | Self::Or | Self::Xor | Self::Shl | Self::Shr if is(b, 0) => {
                 Some(a)
             }
-            (Self::Mul | Self::Div, _, Some(1)) | (Self::And, Some(0), _) => Some(a),
-            (Self::Add | Self::Or | Self::Xor, Some(0), _)
-            | (Self::Mul, Some(1), _)
-            | (Self::And, _, Some(0)) => Some(b),
-            (Self::And, _, known) | (Self::Or, known, _) if known.is_some() && known == all => {
-                Some(a)
-            }
-            (Self::And, known, _) | (Self::Or, _, known) if known.is_some() && known == all => {
-                Some(b)
-            }
+            Self::Add | Self::Or | Self::Xor if is(a, 0) => Some(b),
+            Self::Mul | Self::Div if is(b, 1) => Some(a),
+            Self::Mul if is(a, 1) => Some(b),
+            // -1 has every bit set.
+            Self::And if is(a, 0) || is(b, -1) => Some(a),
+            Self::And if is(b, 0) || is(a, -1) => Some(b),
+            Self::Or if is(a, -1) => Some(a),
+            Self::Or if is(b, -1) => Some(b),
             _ => None,
         }
     }
@@ -94,7 +104,7 @@ impl Tracer {
 
     /// Broadcasts the operands to one shape.
     pub(crate) fn align<const N: usize>(&mut self, vals: [Val; N]) -> [Val; N] {
-        let dims = vals.iter().fold(super::Dims::NONE, |dims, val| dims.common(&val.ty.dims));
+        let dims = vals.iter().fold(Dims::NONE, |dims, val| dims.common(&val.ty.dims));
         vals.map(|val| self.broadcast(val, dims))
     }
 
@@ -104,24 +114,23 @@ impl Tracer {
         self.op(op, &vals, attrs, vals[0].ty)
     }
 
-    /// An operation that wraps on purpose, if it wraps at all.
+    /// An operation of our own. If it wraps, that is on purpose, and no overflow to report.
     pub(crate) fn binary(&mut self, kind: Binary, a: Val, b: Val) -> Val {
         let wraps = a.ty.elem().is_int() && matches!(kind, Binary::Add | Binary::Sub | Binary::Mul);
-        self.noted(kind, a, b, Notes { wraps, ..Notes::default() })
+        self.binary_with_notes(kind, a, b, Notes { wraps, ..Notes::default() })
     }
 
     /// The user's own operator, whose overflow the CPU device can report.
     pub(crate) fn operator(&mut self, kind: Binary, a: Val, b: Val) -> Val {
-        self.noted(kind, a, b, Notes::default())
+        self.binary_with_notes(kind, a, b, Notes::default())
     }
 
-    fn noted(&mut self, kind: Binary, a: Val, b: Val, notes: Notes) -> Val {
+    fn binary_with_notes(&mut self, kind: Binary, a: Val, b: Val, notes: Notes) -> Val {
         let [a, b] = self.align([a, b]);
-        let float = a.ty.elem().is_float();
-        let signed = a.ty.signed
-            && !float
-            && !matches!(kind, Binary::And | Binary::Or | Binary::Xor | Binary::Shl);
-        let op = kind.opcode(float);
+        let is_float = a.ty.elem().is_float();
+        let is_bitwise = matches!(kind, Binary::And | Binary::Or | Binary::Xor | Binary::Shl);
+        let signed = a.ty.signed && !is_float && !is_bitwise;
+        let op = kind.opcode(is_float);
         let attrs = Attrs { notes, ..Attrs::signed(signed) };
         // Which of two zeros these choose is left to the device.
         let may_fold = !matches!(op, Opcode::MinF | Opcode::MaxF);
@@ -169,6 +178,7 @@ impl Tracer {
         self.binary(kind, a, amount)
     }
 
+    /// `-a`, which wraps for an integer.
     pub(crate) fn negate(&mut self, a: Val) -> Val {
         if a.ty.elem().is_int() {
             return self.binary(Binary::Sub, a.ty.int(0), a);
@@ -176,10 +186,12 @@ impl Tracer {
         self.fold_or_emit(Opcode::NegF, [a], Attrs::default(), a.ty)
     }
 
+    /// `!a`, of an integer or a `bool`.
     pub(crate) fn not(&mut self, a: Val) -> Val {
         self.by(Binary::Xor, a, -1)
     }
 
+    /// The absolute value. That of the least integer is itself.
     pub(crate) fn abs(&mut self, a: Val) -> Val {
         if a.ty.elem().is_float() {
             self.map(Opcode::AbsF, [a], Attrs::default())
@@ -190,6 +202,7 @@ impl Tracer {
         }
     }
 
+    /// Whether `a` and `b` stand in this relation, lane by lane.
     pub(crate) fn compare(&mut self, predicate: Predicate, a: Val, b: Val) -> Val {
         let [a, b] = self.align([a, b]);
         let elem = a.ty.elem();
@@ -211,15 +224,17 @@ impl Tracer {
         self.compare(predicate, a, a.ty.int(b))
     }
 
+    /// `a` in the lanes where `condition` holds, and `b` in the rest.
     pub(crate) fn select(&mut self, condition: Val, a: Val, b: Val) -> Val {
         let [condition, a, b] = self.align([condition, a, b]);
         match condition.as_int() {
-            Some(known) => [b, a][known as usize],
+            Some(0) => b,
+            Some(_) => a,
             None if a == b => a,
             None if a.ty.elem().bits() == 4 => {
                 let [yes, no] = [a, b].map(|val| self.in_carrier(val));
                 let chosen = self.select(condition, yes, no);
-                self.unwrap(chosen, a.ty)
+                self.out_of_carrier(chosen, a.ty)
             }
             None => self.op(Opcode::Select, &[condition, a, b], Attrs::default(), a.ty),
         }

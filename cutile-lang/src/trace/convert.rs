@@ -1,7 +1,20 @@
 //! Conversions between element types, with the meaning of Rust's `as`.
+//!
+//! Most are one op. That from a float to an integer is not, since Rust saturates and makes NaN zero
+//! where Tile IR leaves the result undefined. For `x` of type `f32`:
+//!
+//! ```text
+//!                      clamped = min(max(x, 0.0), the last float below 256.0)
+//! x as u8      =>      n = ftoi clamped
+//!                      saturated = select x >= 256.0, 255, n
+//!                      select x != x, 0, saturated
+//! ```
+//!
+//! The small floats and `tf32` have no arithmetic, and `tileiras` lacks several other ops for them
+//! too. For those they travel in a *carrier*, a type that holds each of their values.
 
 use super::{Binary, Handle, Tracer, Ty, Val, arith::folded};
-use crate::{LowerErrorKind, small_float::default_rounding};
+use crate::{error::LowerErrorKind, small_float::default_rounding};
 use cutile_ir::{Attrs, Elem, Opcode, Predicate, Rounding};
 
 /// Whether `elem` is a float without arithmetic.
@@ -13,7 +26,7 @@ fn is_storage_only(elem: Elem) -> bool {
 pub(super) fn carrier(ty: Ty) -> Ty {
     match ty.elem() {
         elem if !is_storage_only(elem) => ty,
-        elem if elem.bits() == 8 => Ty::of::<u8>().shaped(ty.dims),
+        elem if elem.bits() == 8 => Ty::U8.shaped(ty.dims),
         _ => Ty::F32.shaped(ty.dims),
     }
 }
@@ -22,7 +35,8 @@ impl Tracer {
     /// Converts to the element type of `to`, keeping the shape.
     pub(crate) fn cast(&mut self, a: Val, to: Ty) -> Val {
         let to = to.shaped(a.ty.dims);
-        let (source, target) = (a.ty.elem(), to.elem());
+        let source = a.ty.elem();
+        let target = to.elem();
         let signed = Attrs::signed(a.ty.signed);
         match (source.is_int(), target.is_int()) {
             _ if source == target => Val { ty: to, ..a },
@@ -68,12 +82,16 @@ impl Tracer {
         }
         let (least, greatest) = to.int_range();
         let a = if a.ty.elem() == Elem::F64 { a } else { self.cast(a, Ty::F32) };
-        let past = a.ty.int(greatest + 1);
-        let Handle::Const(past_bits) = past.handle else { return to.unset() };
+
+        // The greatest integer may be no float, but the next is a power of two, and so is one.
+        let limit = a.ty.int(greatest + 1);
+        let Handle::Const(limit_bits) = limit.handle else { return to.unset() };
+        let below_limit = a.ty.bits(limit_bits - 1);
         let clamped = self.by(Binary::Max, a, least);
-        let clamped = self.binary(Binary::Min, clamped, a.ty.bits(past_bits - 1));
+        let clamped = self.binary(Binary::Min, clamped, below_limit);
         let converted = self.op(Opcode::FToI, &[clamped], Attrs::signed(to.signed), to);
-        let too_great = self.compare(Predicate::Ge, a, past);
+
+        let too_great = self.compare(Predicate::Ge, a, limit);
         let saturated = self.select(too_great, to.int(greatest), converted);
         let is_nan = self.compare(Predicate::Ne, a, a);
         self.select(is_nan, to.int(0), saturated)
@@ -82,14 +100,13 @@ impl Tracer {
     /// The same bits as another element type of the same width.
     pub(crate) fn bitcast(&mut self, a: Val, to: Ty) -> Val {
         let to = to.shaped(a.ty.dims);
-        let (from_bits, to_bits) = (a.ty.elem().bits(), to.elem().bits());
+        let from_bits = a.ty.elem().bits();
+        let to_bits = to.elem().bits();
         if from_bits != to_bits {
-            let (value, expected) =
-                (format!("{to_bits} bits"), format!("{from_bits} bits, as its operand is"));
             self.fail(LowerErrorKind::OutOfRange {
                 what: "the width of a bitcast's result",
-                value,
-                expected,
+                value: format!("{to_bits} bits"),
+                expected: format!("{from_bits} bits, as its operand is"),
             });
         }
         // To Tile IR a `tf32` has 19 bits, so its bits are those of the equal `f32`.
@@ -101,6 +118,7 @@ impl Tracer {
             }
             (_, Elem::TF32) => {
                 let bits = self.bitcast(a, Ty::I32);
+                // The low 13 bits are cleared first, so that the conversion does not round.
                 let kept = self.by(Binary::And, bits, -1 << 13);
                 let wide = self.bitcast(kept, Ty::F32);
                 self.cast(wide, to)
@@ -110,13 +128,14 @@ impl Tracer {
         }
     }
 
-    /// `a` in a type that every op takes, with nothing lost. [`unwrap`](Self::unwrap) undoes it.
+    /// `a` in its [`carrier`], with nothing lost.
     pub(crate) fn in_carrier(&mut self, a: Val) -> Val {
         let to = carrier(a.ty);
         if to.elem().is_int() { self.bitcast(a, to) } else { self.cast(a, to) }
     }
 
-    pub(crate) fn unwrap(&mut self, carried: Val, to: Ty) -> Val {
+    /// Undoes [`in_carrier`](Self::in_carrier), for a value whose element type was that of `to`.
+    pub(crate) fn out_of_carrier(&mut self, carried: Val, to: Ty) -> Val {
         if carried.ty.elem().is_int() { self.bitcast(carried, to) } else { self.cast(carried, to) }
     }
 }

@@ -1,7 +1,21 @@
 //! Which function, line and column the next op belongs to, and whether that is kernel code.
+//!
+//! Helpers and closures are inlined, by being run. The tracer keeps a stack of those calls, so that
+//! the location of each op also names the calls that led to it:
+//!
+//! ```text
+//! 1  #[tile_fn]
+//! 2  fn double(x: f32) -> f32 { x + x }
+//! 3  #[tile_kernel]                          =>     addf x, x   at line 2, called from line 4
+//! 4  fn kernel(x: f32) { double(x); }
+//! ```
+//!
+//! The same stack tells kernel code from host code. Before a call that may be of either, the macros
+//! leave an [`Awaited`] refusal here. Entering a helper withdraws it, so one that is still there when
+//! the call returns shows that the callee was host code.
 
 use super::Tracer;
-use crate::LowerErrorKind;
+use crate::error::LowerErrorKind;
 use cutile_ir::{Loc, Location, Subprogram, SubprogramId};
 use rustc_hash::FxHashMap;
 
@@ -10,13 +24,16 @@ const MAX_CALL_DEPTH: usize = 64;
 
 /// Where a kernel, helper or closure is written. The macros fill it in.
 #[derive(Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
 pub struct Source {
+    /// The function's name.
     pub name: &'static str,
+    /// The file that it is in.
     pub file: &'static str,
     /// What a relative `file` is relative to.
     pub directory: &'static str,
+    /// The line on which it starts.
     pub line: u32,
+    /// The column in which it starts.
     pub column: u32,
     /// The first and last line of all that the macro rewrote with it, unless another macro made that.
     pub lines: Option<(u32, u32)>,
@@ -37,20 +54,34 @@ pub(crate) struct Awaited {
     pub(crate) site: u32,
     /// The helper's name, if the call shows it.
     pub(crate) name: Option<&'static str>,
+    /// The mistake that it is if it enters none.
     pub(crate) refusal: LowerErrorKind,
 }
 
+/// A kernel, helper or closure that is running.
 struct Call {
     source: &'static Source,
     subprogram: SubprogramId,
+    /// Where it was called from.
     caller: Loc,
     /// The calls that it has begun, innermost last, each with the number of blocks open around it.
     awaited: Vec<(Awaited, usize)>,
 }
 
+impl Call {
+    /// Forgets the awaited calls that were begun in more than `depth` blocks. Their block has been
+    /// closed, so they were never made: one of their arguments jumped away.
+    fn forget_abandoned(&mut self, depth: usize) {
+        self.awaited.retain(|&(_, open_blocks)| open_blocks <= depth);
+    }
+}
+
+/// The calls of one lowering.
 #[derive(Default)]
 pub(super) struct Calls {
+    /// Those in progress, with the kernel first.
     stack: Vec<Call>,
+    /// The entry in the debug information of each function that has been called.
     subprograms: FxHashMap<&'static Source, SubprogramId>,
 }
 
@@ -79,24 +110,26 @@ impl Tracer {
     }
 
     /// Withdraws the refusal of the call that enters `source`.
-    fn answer(&mut self, source: &Source) {
+    fn withdraw_refusal(&mut self, source: &Source) {
         let depth = self.depth();
-        let Some(Call { awaited, .. }) = self.calls.stack.last_mut() else { return };
-        // A call in a block that has been closed was never made: one of its arguments jumped away.
-        awaited.retain(|&(_, around)| around <= depth);
+        let Some(caller) = self.calls.stack.last_mut() else { return };
+        caller.forget_abandoned(depth);
         // A method that is reached through the user's `Deref` belongs to the target.
         let is_deref = ["deref", "deref_mut"].contains(&source.name);
-        awaited.pop_if(|(call, _)| is_deref || call.name.is_none_or(|name| name == source.name));
+        let may_enter = |call: &Awaited| call.name.is_none_or(|name| name == source.name);
+        caller.awaited.pop_if(|(call, _)| is_deref || may_enter(call));
     }
 
-    /// Why call number `site`, which has just returned, is refused.
+    /// Why call number `site`, which has just returned, is refused, if it is.
     pub(crate) fn take_refusal(&mut self, site: u32) -> Option<LowerErrorKind> {
         let depth = self.depth();
-        let awaited = &mut self.calls.stack.last_mut()?.awaited;
-        awaited.retain(|&(_, around)| around <= depth);
-        awaited.pop_if(|(call, _)| call.site == site).map(|(call, _)| call.refusal)
+        let caller = self.calls.stack.last_mut()?;
+        caller.forget_abandoned(depth);
+        let (call, _) = caller.awaited.pop_if(|(call, _)| call.site == site)?;
+        Some(call.refusal)
     }
 
+    /// Locates the next op at this line and column of the innermost call.
     fn move_to(&mut self, line: u32, column: u32) {
         if let Some(&Call { subprogram, caller, .. }) = self.calls.stack.last() {
             self.loc =
@@ -108,7 +141,7 @@ impl Tracer {
     /// the tracer is halted, so that only unwinding can end it.
     pub(crate) fn enter(&mut self, source: &'static Source) -> bool {
         self.step();
-        self.answer(source);
+        self.withdraw_refusal(source);
         if self.calls.stack.len() > MAX_CALL_DEPTH {
             let remedy = "calls are inlined, so recursion must end on a compile-time constant; write a loop instead";
             self.fail(LowerErrorKind::Limit {
@@ -117,8 +150,16 @@ impl Tracer {
                 remedy,
             });
         }
+        let subprogram = self.subprogram(source);
+        self.calls.stack.push(Call { source, subprogram, caller: self.loc, awaited: Vec::new() });
+        self.move_to(source.line, source.column);
+        self.calls.stack.len() <= 2 * MAX_CALL_DEPTH
+    }
+
+    /// The entry of `source` in the debug information, which its first call adds.
+    fn subprogram(&mut self, source: &'static Source) -> SubprogramId {
         let locations = &mut self.function.locations;
-        let subprogram = *self.calls.subprograms.entry(source).or_insert_with(|| {
+        *self.calls.subprograms.entry(source).or_insert_with(|| {
             // Linkage names must differ, and must be plain enough to stand in PTX.
             let plain: String =
                 source.name.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '_').collect();
@@ -129,10 +170,7 @@ impl Tracer {
                 directory: source.directory.to_owned(),
                 line: source.line,
             })
-        });
-        self.calls.stack.push(Call { source, subprogram, caller: self.loc, awaited: Vec::new() });
-        self.move_to(source.line, source.column);
-        self.calls.stack.len() <= 2 * MAX_CALL_DEPTH
+        })
     }
 
     /// Ends the innermost call.

@@ -1,35 +1,54 @@
-//! The state of one lowering. Running a kernel's rewritten body on this thread fills it with ops.
+//! The tracer: the state of one lowering, and every operation on it that needs no Rust types.
 //!
-//! A mistake does not unwind. The first one is kept, and from then on the tracer is *halted*: ops
-//! give unset values and regions are skipped. It is halted in the same way after a jump, until the
-//! block that the jump ended is closed.
+//! A kernel is lowered by running its body once, on the host. Its variables hold no numbers, only
+//! [`Val`]s that name values of the IR, and each operator or method appends its ops to this thread's
+//! [`Tracer`]. Along the way constants are folded, and a pure op is not emitted twice:
+//!
+//! ```text
+//! let n = 2 * 4;                   c = constant 8
+//! let a = x + n;           =>      a = addi x, c
+//! let b = (x + 8) * a;             b = muli a, a
+//! ```
+//!
+//! A mistake is recorded, and the body runs on to its end. The first one is kept, and from then on
+//! the tracer is *halted*: ops give unset values and regions are skipped. It is halted in the same
+//! way after a jump, until the block that the jump ended is closed.
+//!
+//! This file has the blocks, the scopes and the emission of ops. Each of the others adds one family
+//! of methods to [`Tracer`]. Throughout the crate, a tracer is called `t`.
 
+mod access;
 mod arith;
 mod branch;
+mod check;
 mod convert;
 mod frame;
+mod gather;
+pub(crate) mod grid;
 mod jump;
-mod padding;
 mod reduce;
 mod reshape;
 mod val;
+mod window;
 
 pub(crate) use arith::Binary;
 pub(crate) use frame::Awaited;
 pub use frame::Source;
 pub(crate) use jump::{Counter, Exit, Target};
-pub(crate) use reduce::Fold;
+pub(crate) use reduce::Reduction;
 pub use val::{Dims, Handle, MAX_RANK, Ty, Val};
+pub(crate) use window::{Grant, Memory, PRINT_SPACE, Place, TensorInfo, Window};
 
-use crate::{LowerError, LowerErrorKind, memory::Memory};
+use crate::error::{LowerError, LowerErrorKind};
 use cutile_ir::{
-    Attrs, Block, Effect, Function, Inst, Loc, MAX_TILE_ELEMENTS, Notes, Opcode, Payload, Type,
-    Value, Values,
+    Attrs, Block, Function, Inst, Loc, MAX_TILE_ELEMENTS, Opcode, Payload, Type, Value, Values,
 };
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 use std::{
     cell::RefCell,
+    mem,
+    ops::Range,
     panic::Location,
     sync::atomic::{AtomicU32, Ordering},
 };
@@ -38,6 +57,8 @@ use std::{
 const MAX_STEPS: u64 = 200_000;
 /// The deepest nesting of run-time branches and loops.
 const MAX_NESTING: usize = 100;
+/// What a halted tracer gives for a value. No op is emitted that could use it.
+const DUMMY: Value = Value(0);
 
 thread_local! {
     static CURRENT: RefCell<Option<Tracer>> = const { RefCell::new(None) };
@@ -46,7 +67,9 @@ thread_local! {
 /// Runs `emit` on this thread's tracer, located at the caller's position in the user's source.
 #[track_caller]
 pub(crate) fn trace<R>(emit: impl FnOnce(&mut Tracer) -> R) -> R {
-    let (mut emit, mut result) = (Some(emit), None);
+    // The two options let an `FnOnce` with a result pass as a `dyn FnMut` without one.
+    let mut emit = Some(emit);
+    let mut result = None;
     with_tracer(Location::caller(), &mut |tracer| result = emit.take().map(|emit| emit(tracer)));
     result.expect(
         "kernel code was called on the host: a `#[tile_fn]` runs only inside a `#[tile_kernel]`",
@@ -83,25 +106,45 @@ struct OpenBlock {
     scope: usize,
 }
 
+/// All that the result of a pure op depends on.
+#[derive(PartialEq, Eq, Hash)]
+struct Expression {
+    op: Opcode,
+    operands: Values,
+    attrs: Attrs,
+    ty: Type,
+}
+
+/// A kernel that is being lowered.
 pub(crate) struct Tracer {
+    /// Tells this lowering's handles from those of any other.
     id: u32,
+    /// The types and locations so far. Its body is filled in by [`finish`](Self::finish).
     pub(crate) function: Function,
     pub(crate) memory: Memory,
+    /// The first mistake.
     pub(crate) error: Option<LowerError>,
+    /// The location of the next op.
     pub(crate) loc: Loc,
     /// How many calls so far may have assigned their callers' variables.
     pub(crate) assigning_calls: u64,
     calls: frame::Calls,
     jumps: jump::Jumps,
+    /// The block that the next op goes into.
     current: OpenBlock,
+    /// The blocks around it, outermost first. The first holds the kernel's parameters.
     outer: Vec<OpenBlock>,
-    /// The values that dominate the next op, oldest first, and the same as a table.
+    /// The values that dominate the next op, oldest first.
     scope: Vec<Value>,
+    /// Whether each value, by its number, is one of those.
     in_scope: Vec<bool>,
-    known: FxHashMap<(Opcode, Values, Attrs, Type), Value>,
-    /// Inside the body of a reduction, the first value that belongs to it.
-    combiner: Option<Value>,
+    /// The latest value of each pure op that has been emitted.
+    expressions: FxHashMap<Expression, Value>,
+    /// Inside the combiner of a reduction or scan, the first value that belongs to it.
+    combiner_start: Option<Value>,
+    /// How many run-time checks have been emitted.
     checks: u32,
+    /// What has been counted towards [`MAX_STEPS`].
     steps: u64,
 }
 
@@ -121,18 +164,15 @@ impl Tracer {
             outer: Vec::new(),
             scope: Vec::new(),
             in_scope: Vec::new(),
-            known: FxHashMap::default(),
-            combiner: None,
+            expressions: FxHashMap::default(),
+            combiner_start: None,
             checks: 0,
             steps: 0,
         };
         tracer.enter(kernel);
-        (tracer.function.name, tracer.function.loc) = (kernel.name.to_owned(), tracer.loc);
+        tracer.function.name = kernel.name.to_owned();
+        tracer.function.loc = tracer.loc;
         tracer
-    }
-
-    pub(crate) fn id(&self) -> u32 {
-        self.id
     }
 
     /// How many blocks are open, the kernel's body included.
@@ -140,6 +180,7 @@ impl Tracer {
         self.outer.len()
     }
 
+    /// Whether ops are being dropped: after a mistake, or in code that control never reaches.
     pub(crate) fn halted(&self) -> bool {
         self.error.is_some() || self.current.ended
     }
@@ -147,8 +188,8 @@ impl Tracer {
     /// Records a mistake at the current location, unless the tracer is halted.
     pub(crate) fn fail(&mut self, kind: LowerErrorKind) {
         if !self.halted() {
-            self.error =
-                Some(LowerError { kind, frames: self.function.locations.frames(self.loc) });
+            let frames = self.function.locations.frames(self.loc);
+            self.error = Some(LowerError { kind, frames });
         }
     }
 
@@ -166,17 +207,21 @@ impl Tracer {
         if !dims.iter().all(|extent| extent.is_power_of_two()) {
             self.fail(LowerErrorKind::Extent { shape: dims.to_vec() });
         } else if dims.elements() > MAX_TILE_ELEMENTS {
-            let (what, remedy) = ("elements in a tile", "use smaller tiles");
-            self.fail(LowerErrorKind::Limit { what, limit: MAX_TILE_ELEMENTS, remedy });
+            self.fail(LowerErrorKind::Limit {
+                what: "elements in a tile",
+                limit: MAX_TILE_ELEMENTS,
+                remedy: "use smaller tiles",
+            });
         }
     }
 
-    /// The value of an integer that must be a compile-time constant within `range`.
+    /// The value of an integer that must be a compile-time constant within `range`. `what` names it
+    /// in the error if it is not.
     pub(crate) fn constant_in(
         &mut self,
         val: Val,
         what: &'static str,
-        range: std::ops::Range<i128>,
+        range: Range<i128>,
     ) -> Option<u32> {
         match val.as_int() {
             Some(value) if range.contains(&value) => return Some(value as u32),
@@ -206,39 +251,46 @@ impl Tracer {
         self.wrap(value, ty)
     }
 
+    /// The `Val` that names a value of the IR.
     pub(crate) fn wrap(&self, value: Value, ty: Ty) -> Val {
         Val { handle: Handle::Ssa { trace: self.id, value }, ty }
     }
 
-    /// Whether the next op may use `val`.
-    fn reaches(&self, val: Val) -> bool {
+    fn is_in_scope(&self, value: Value) -> bool {
+        self.in_scope.get(value.index()) == Some(&true)
+    }
+
+    /// Puts all but the `kept` oldest values out of scope.
+    fn truncate_scope(&mut self, kept: usize) {
+        for value in self.scope.drain(kept..) {
+            self.in_scope[value.index()] = false;
+        }
+    }
+
+    /// Whether the next op may use `val`. Host code can keep one past its block, or its kernel.
+    fn can_use(&self, val: Val) -> bool {
         match val.handle {
-            Handle::Ssa { trace, value } => {
-                trace == self.id && self.in_scope.get(value.index()) == Some(&true)
-            }
+            Handle::Ssa { trace, value } => trace == self.id && self.is_in_scope(value),
             _ => true,
         }
     }
 
-    /// The IR value of `val`. Once halted it is a dummy, which no op will use.
+    /// The IR value of `val`. A constant gets its op here, at its first use.
     pub(crate) fn value(&mut self, val: Val) -> Value {
         match val.handle {
             Handle::Const(bits) => {
                 self.check_shape(val.ty.dims);
-                return self.pure(
-                    Opcode::Constant,
-                    &[],
-                    Payload::Constant(smallvec![bits]).into(),
-                    val.ty.ir(),
-                );
+                let attrs = Payload::Constant(smallvec![bits]).into();
+                return self.pure(Opcode::Constant, &[], attrs, val.ty.ir());
             }
-            Handle::Ssa { value, .. } if self.reaches(val) => return value,
+            Handle::Ssa { value, .. } if self.can_use(val) => return value,
             Handle::Unset => self.fail(LowerErrorKind::Unassigned),
             _ => self.fail(LowerErrorKind::Escaped),
         }
-        Value(0)
+        DUMMY
     }
 
+    /// The [`value`](Self::value) of each.
     pub(crate) fn values(&mut self, vals: &[Val]) -> Values {
         vals.iter().map(|&val| self.value(val)).collect()
     }
@@ -255,17 +307,11 @@ impl Tracer {
         results: impl IntoIterator<Item = Type>,
     ) -> Values {
         self.step();
-        let effect = inst.op.info().effect;
-        let plain = matches!(effect, Effect::Pure | Effect::Partial | Effect::Terminator)
-            || inst.op == Opcode::If;
-        if self.combiner.is_some() && !plain {
-            self.fail(LowerErrorKind::Unsupported {
-                what: "a loop, `return`, memory access, print or run-time check in the closure of a reduction or scan",
-                remedy: "keep it to arithmetic and `if`; integer division and `clamp` are checked, unless by constants",
-            });
+        if self.combiner_start.is_some() {
+            self.check_in_combiner(inst.op);
         }
         if self.halted() {
-            return results.into_iter().map(|_| Value(0)).collect();
+            return results.into_iter().map(|_| DUMMY).collect();
         }
         inst.results = results.into_iter().map(|ty| self.define(ty)).collect();
         let results = inst.results.clone();
@@ -273,23 +319,25 @@ impl Tracer {
         results
     }
 
-    /// An op without effects, or an earlier twin of it that is still in scope.
-    pub(crate) fn pure(&mut self, op: Opcode, operands: &[Value], attrs: Attrs, ty: Type) -> Value {
-        let key = (op, Values::from_slice(operands), attrs, ty);
-        if let Some(&twin) = self.known.get(&key)
-            && self.in_scope.get(twin.index()) == Some(&true)
-            && self.combiner.is_none_or(|first| twin >= first)
+    /// Appends an op without effects, unless an equal one is still in scope.
+    fn pure(&mut self, op: Opcode, operands: &[Value], attrs: Attrs, ty: Type) -> Value {
+        let expression = Expression { op, operands: Values::from_slice(operands), attrs, ty };
+        // A combiner reuses nothing from outside, so that it has its own constants.
+        if let Some(&earlier) = self.expressions.get(&expression)
+            && self.is_in_scope(earlier)
+            && self.combiner_start.is_none_or(|start| earlier >= start)
         {
-            return twin;
+            return earlier;
         }
-        let value = self.push(self.inst(op, operands, key.2.clone()), [key.3.clone()])[0];
+        let inst = self.inst(op, operands, expression.attrs.clone());
+        let value = self.push(inst, [expression.ty.clone()])[0];
         if !self.halted() {
-            self.known.insert(key, value);
+            self.expressions.insert(expression, value);
         }
         value
     }
 
-    /// As [`pure`](Self::pure), on tiles.
+    /// An op without effects that takes tiles, and gives one of type `ty`.
     pub(crate) fn op(&mut self, op: Opcode, operands: &[Val], attrs: Attrs, ty: Ty) -> Val {
         let values = self.values(operands);
         self.check_shape(ty.dims);
@@ -300,22 +348,6 @@ impl Tracer {
         self.wrap(value, ty)
     }
 
-    /// Stops the kernel with `message` unless every lane of `condition` holds.
-    pub(crate) fn check(&mut self, condition: Val, message: &str) {
-        self.noted_check(condition, message, Notes::default());
-    }
-
-    fn noted_check(&mut self, condition: Val, message: &str, notes: Notes) {
-        if condition.as_int() == Some(1) {
-            return;
-        }
-        let condition = self.value(condition);
-        let notes = Notes { check: Some(self.checks), ..notes };
-        let attrs = Attrs { notes, ..Payload::Text(message.into()).into() };
-        self.checks += 1;
-        self.push(self.inst(Opcode::Assert, &[condition], attrs), []);
-    }
-
     /// Marks the rest of the current block as never reached.
     pub(crate) fn end_block(&mut self) {
         self.current.ended = true;
@@ -324,54 +356,55 @@ impl Tracer {
     /// Begins a nested block.
     pub(crate) fn open(&mut self) {
         if self.depth() >= MAX_NESTING {
-            let (what, remedy) =
-                ("nested branches and loops", "flatten it, or look values up in a tensor");
-            self.fail(LowerErrorKind::Limit { what, limit: MAX_NESTING as u64, remedy });
+            self.fail(LowerErrorKind::Limit {
+                what: "nested branches and loops",
+                limit: MAX_NESTING as u64,
+                remedy: "flatten it, or look values up in a tensor",
+            });
         }
         let inner = OpenBlock {
             ended: self.current.ended,
             scope: self.scope.len(),
             ..OpenBlock::default()
         };
-        self.outer.push(std::mem::replace(&mut self.current, inner));
+        self.outer.push(mem::replace(&mut self.current, inner));
     }
 
     /// Ends the nested block, whose values go out of scope.
     pub(crate) fn close(&mut self) -> Block {
-        for value in self.scope.drain(self.current.scope..) {
-            self.in_scope[value.index()] = false;
-        }
-        self.leave().block
+        self.truncate_scope(self.current.scope);
+        self.pop_block().block
     }
 
-    fn leave(&mut self) -> OpenBlock {
-        std::mem::replace(&mut self.current, self.outer.pop().unwrap_or_default())
-    }
-
-    /// Ends the nested block by moving its ops into the block around it.
+    /// Ends the nested block by moving its ops into the block around it. Its values stay in scope.
     fn inline(&mut self) {
-        let inner = self.leave();
+        let inner = self.pop_block();
         self.current.block.insts.extend(inner.block.insts);
         self.current.ended = inner.ended;
+    }
+
+    fn pop_block(&mut self) -> OpenBlock {
+        mem::replace(&mut self.current, self.outer.pop().unwrap_or_default())
     }
 
     /// Runs `declare` in the block of the kernel's parameters. What it defines stays in scope.
     #[cfg(feature = "generate")]
     pub(crate) fn before_body<R>(&mut self, declare: impl FnOnce(&mut Self) -> R) -> R {
-        let in_scope = self.scope.len();
-        std::mem::swap(&mut self.current, &mut self.outer[0]);
+        let scope_before = self.scope.len();
+        mem::swap(&mut self.current, &mut self.outer[0]);
         let declared = declare(self);
-        std::mem::swap(&mut self.current, &mut self.outer[0]);
-        self.scope.truncate(in_scope);
+        mem::swap(&mut self.current, &mut self.outer[0]);
+        // The new values leave the list, though not the table, so that no block's end drops them.
+        self.scope.truncate(scope_before);
         declared
     }
 
-    /// Appends to the current block one that was traced with [`open`](Self::open) and is to run first.
+    /// Appends the ops of a closed block to the current one.
     pub(crate) fn append_block(&mut self, block: Block) {
         self.current.block.insts.extend(block.insts);
     }
 
-    /// The finished kernel.
+    /// The finished kernel and its tensors, or the first mistake.
     pub(crate) fn finish(mut self) -> Result<(Function, Memory), LowerError> {
         if let Some(error) = self.error {
             return Err(error);

@@ -1,11 +1,21 @@
 //! Ops that move lanes without changing them.
+//!
+//! Tile IR never broadcasts by itself, and its `broadcast` keeps the rank. So an operand is first
+//! given leading axes of one. A constant has the same bits in every lane, and takes any shape without
+//! an op. For `a` of 4x8 and `b` of 8:
+//!
+//! ```text
+//!                  row = reshape b : 1x8
+//! a + b     =>     rows = broadcast row : 4x8
+//!                  addf a, rows
+//! ```
 
 use super::{Dims, Handle, Tracer, Ty, Val};
-use crate::LowerErrorKind;
+use crate::error::LowerErrorKind;
 use cutile_ir::{Attrs, Opcode, Payload, Shape};
 
 impl Tracer {
-    /// Refuses a change of shape unless `valid`.
+    /// Refuses a change of shape unless it is `valid`. `rule` says what would make it so.
     pub(crate) fn require_shape(
         &mut self,
         valid: bool,
@@ -26,6 +36,7 @@ impl Tracer {
         }
     }
 
+    /// An op that moves the lanes of `a` into the shape `dims`.
     fn rearrange(&mut self, op: Opcode, a: Val, attrs: Attrs, dims: Dims) -> Val {
         let ty = a.ty.shaped(dims);
         if matches!(a.handle, Handle::Const(_)) {
@@ -35,18 +46,14 @@ impl Tracer {
         }
     }
 
+    /// The same lanes, in row-major order, in the shape `dims`.
     pub(crate) fn reshape(&mut self, a: Val, dims: Dims) -> Val {
         if a.ty.dims == dims {
             return a;
         }
-        let same = a.ty.dims.elements() == dims.elements();
-        self.require_shape(
-            same,
-            "reshape",
-            a.ty.dims,
-            dims,
-            "the number of elements must stay the same",
-        );
+        let is_same_size = a.ty.dims.elements() == dims.elements();
+        let rule = "the number of elements must stay the same";
+        self.require_shape(is_same_size, "reshape", a.ty.dims, dims, rule);
         self.rearrange(Opcode::Reshape, a, Attrs::default(), dims)
     }
 
@@ -70,7 +77,8 @@ impl Tracer {
         self.rearrange(Opcode::Permute, a, attrs, dims)
     }
 
-    /// The order of axes that the constants in `axes` give, or else the order as it is.
+    /// The order of axes that the constants in `axes` give. If they give none, that is a mistake, and
+    /// the axes stay in order.
     pub(crate) fn axis_order(&mut self, axes: &[Val]) -> Dims {
         let rank = axes.len();
         let order: Dims = axes
@@ -80,22 +88,20 @@ impl Tracer {
         if order.len() == rank && order.is_permutation() {
             return order;
         }
-        let (value, expected) =
-            (format!("{:?}", &*order), "a list that has each axis once".to_owned());
-        self.fail(LowerErrorKind::OutOfRange { what: "the order of axes", value, expected });
-        (0..rank as u32).collect()
+        self.fail(LowerErrorKind::OutOfRange {
+            what: "the order of axes",
+            value: format!("{:?}", &*order),
+            expected: "a list that has each axis once".to_owned(),
+        });
+        Dims::in_order(rank)
     }
 
     /// Each lane's position along `axis`, in a tile of `ty`'s rank whose other axes are one.
     pub(crate) fn positions(&mut self, ty: Ty, axis: usize) -> Val {
         let extent = ty.dims[axis];
-        let line = self.op(
-            Opcode::Iota,
-            &[],
-            Attrs::default(),
-            Ty::I32.shaped([extent].into_iter().collect()),
-        );
+        let line =
+            self.op(Opcode::Iota, &[], Attrs::default(), Ty::I32.shaped(Dims::of(&[extent])));
         let line = self.cast(line, ty);
-        self.reshape(line, Dims::NONE.padded(ty.dims.len()).with(axis, extent))
+        self.reshape(line, Dims::ones(ty.dims.len()).with(axis, extent))
     }
 }

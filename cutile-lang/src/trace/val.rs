@@ -1,7 +1,10 @@
-//! Values without their Rust types. The typed API is a thin layer over these, so that each
-//! operation is compiled once and not once for each element type and shape.
+//! Values without their Rust types.
+//!
+//! A `Tile<f32, S![4, 8]>` holds only a [`Handle`], and its Rust type has the rest. Its methods turn
+//! that type into data, a [`Ty`], and hand both to the tracer as a [`Val`]. So each operation is
+//! compiled once, and not once for each element type and shape.
 
-use crate::Element;
+use crate::small_float::default_rounding;
 use cutile_ir::{Elem, Lane, Type, Value, numeric};
 use std::ops::{Deref, DerefMut};
 
@@ -16,7 +19,29 @@ pub struct Dims {
 }
 
 impl Dims {
+    /// The shape of a scalar.
     pub(crate) const NONE: Self = Self::of_extents(&[]);
+
+    pub(crate) fn of(items: &[u32]) -> Self {
+        items.iter().copied().collect()
+    }
+
+    /// The shape with `rank` axes of one element each.
+    pub(crate) fn ones(rank: usize) -> Self {
+        Self::NONE.padded(rank)
+    }
+
+    /// The order of `rank` axes that leaves each where it is.
+    pub(crate) fn in_order(rank: usize) -> Self {
+        (0..rank as u32).collect()
+    }
+
+    /// The order of `rank` axes that swaps the last two.
+    pub(crate) fn last_two_swapped(rank: usize) -> Self {
+        let mut order = Self::in_order(rank);
+        order.swap(rank - 2, rank - 1);
+        order
+    }
 
     /// An extent past `u32` saturates, and is then refused as no power of two.
     pub(crate) const fn of_extents(extents: &[usize]) -> Self {
@@ -30,10 +55,17 @@ impl Dims {
         dims
     }
 
+    /// The number of elements in this shape.
     pub(crate) fn elements(&self) -> u64 {
         self.iter().fold(1, |count: u64, &extent| count.saturating_mul(extent.into()))
     }
 
+    /// The shape with as many elements along one axis.
+    pub(crate) fn flattened(&self) -> Self {
+        Self::of_extents(&[self.elements() as usize])
+    }
+
+    /// This shape with another extent along `axis`.
     pub(crate) fn with(mut self, axis: usize, extent: u32) -> Self {
         self[axis] = extent;
         self
@@ -48,10 +80,18 @@ impl Dims {
 
     /// The shape that both broadcast to.
     pub(crate) fn common(&self, other: &Self) -> Self {
-        let (a, b) = (self.padded(other.len()), other.padded(self.len()));
-        a.iter().zip(b.iter()).map(|(&a, &b)| a.max(b)).collect()
+        let own = self.padded(other.len());
+        let other = other.padded(self.len());
+        own.iter().zip(other.iter()).map(|(&own, &other)| own.max(other)).collect()
     }
 
+    /// Whether this shape stretches to `to`: from the last axis on, each extent is the same or one.
+    pub(crate) fn broadcasts_to(&self, to: &Self) -> bool {
+        let mut pairs = self.iter().rev().zip(to.iter().rev());
+        self.len() <= to.len() && pairs.all(|(own, to)| own == to || *own == 1)
+    }
+
+    /// Whether this list has each axis once.
     pub(crate) fn is_permutation(&self) -> bool {
         (0..self.len() as u32).all(|axis| self.contains(&axis))
     }
@@ -60,8 +100,8 @@ impl Dims {
 impl FromIterator<u32> for Dims {
     fn from_iter<I: IntoIterator<Item = u32>>(items: I) -> Self {
         let mut dims = Self::NONE;
-        for (slot, item) in dims.items.iter_mut().zip(items) {
-            *slot = item;
+        for (place, item) in dims.items.iter_mut().zip(items) {
+            *place = item;
             dims.rank += 1;
         }
         dims
@@ -84,30 +124,37 @@ impl DerefMut for Dims {
 /// A tile type that, unlike Tile IR's, knows its signedness.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Ty {
+    /// What each lane holds: a number, or a pointer to one.
     pub(crate) lane: Lane,
     pub(crate) signed: bool,
+    /// The shape, which is empty for a scalar.
     pub(crate) dims: Dims,
 }
 
 impl Ty {
-    pub(crate) const BOOL: Self = Self::of::<bool>();
-    pub(crate) const I32: Self = Self::of::<i32>();
-    pub(crate) const I64: Self = Self::of::<i64>();
-    pub(crate) const USIZE: Self = Self::of::<usize>();
-    pub(crate) const F32: Self = Self::of::<f32>();
+    pub(crate) const BOOL: Self = Self::scalar(Elem::I1, false);
+    pub(crate) const U8: Self = Self::scalar(Elem::I8, false);
+    pub(crate) const U32: Self = Self::scalar(Elem::I32, false);
+    pub(crate) const I32: Self = Self::scalar(Elem::I32, true);
+    pub(crate) const I64: Self = Self::scalar(Elem::I64, true);
+    pub(crate) const USIZE: Self = Self::scalar(Elem::I64, false);
+    pub(crate) const F32: Self = Self::scalar(Elem::F32, true);
 
-    pub(crate) const fn of<T: Element>() -> Self {
-        Self { lane: Lane::Num(T::ELEM), signed: T::SIGNED, dims: Dims::NONE }
+    pub(crate) const fn scalar(elem: Elem, signed: bool) -> Self {
+        Self { lane: Lane::Num(elem), signed, dims: Dims::NONE }
     }
 
+    /// The same lanes in the shape `dims`.
     pub(crate) const fn shaped(self, dims: Dims) -> Self {
         Self { dims, ..self }
     }
 
+    /// Pointers to these elements, in the same shape.
     pub(crate) const fn pointer(self) -> Self {
         Self { lane: Lane::Ptr(self.elem()), ..self }
     }
 
+    /// What these pointers point to, in the same shape.
     pub(crate) const fn pointee(self) -> Self {
         Self { lane: Lane::Num(self.elem()), ..self }
     }
@@ -118,16 +165,17 @@ impl Ty {
 
     /// The unsigned integer of the same width and shape, or `bool` for `bool`.
     pub(crate) fn unsigned(self) -> Self {
-        match self.elem().bits() {
-            1 => Self::BOOL,
-            2..=8 => Self::of::<u8>(),
-            9..=16 => Self::of::<u16>(),
-            17..=32 => Self::of::<u32>(),
-            _ => Self::of::<u64>(),
-        }
-        .shaped(self.dims)
+        let elem = match self.elem().bits() {
+            1 => Elem::I1,
+            2..=8 => Elem::I8,
+            9..=16 => Elem::I16,
+            17..=32 => Elem::I32,
+            _ => Elem::I64,
+        };
+        Self::scalar(elem, false).shaped(self.dims)
     }
 
+    /// The type as Tile IR has it.
     pub(crate) fn ir(self) -> Type {
         Type::tile(self.lane, &self.dims)
     }
@@ -148,13 +196,15 @@ impl Ty {
     /// This float in every lane, rounded to the type.
     pub(crate) fn float(self, value: f64) -> Val {
         let elem = self.elem();
-        self.bits(numeric::float_bits(elem, value, crate::small_float::default_rounding(elem)))
+        self.bits(numeric::float_bits(elem, value, default_rounding(elem)))
     }
 
+    /// These bits in every lane.
     pub(crate) const fn bits(self, bits: u64) -> Val {
         Val { handle: Handle::Const(bits), ty: self }
     }
 
+    /// A variable of this type that holds nothing.
     pub(crate) const fn unset(self) -> Val {
         Val { handle: Handle::Unset, ty: self }
     }
@@ -174,7 +224,7 @@ pub enum Handle {
         /// The value.
         value: Value,
     },
-    /// Something that exists only while lowering, such as a view.
+    /// Something that exists only while lowering, such as a window on a tensor.
     Object {
         /// The lowering that made it.
         trace: u32,

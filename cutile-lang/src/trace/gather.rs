@@ -1,49 +1,65 @@
 //! Lane-by-lane access through tiles of pointers.
+//!
+//! Each lane names an element by its position along each axis. The positions times the strides give
+//! its address, and a mask keeps the lanes that lie outside the tensor from touching memory. For a
+//! tensor `x` of `n` elements, and a tile `i` of `usize`:
+//!
+//! ```text
+//!                                        inside = cmpi i < n
+//! x.gather_or([i], true, zero)    =>     pointers = offset x.base, i * stride
+//!                                        load_ptr pointers, mask inside, otherwise zero
+//! ```
 
-use super::Window;
-use crate::trace::{Binary, Dims, Tracer, Ty, Val};
+use super::{Binary, Dims, Tracer, Ty, Val, Window};
 use cutile_ir::{Attrs, Inst, Opcode, Payload, Predicate, Type};
 
 impl Tracer {
     /// `pointers` moved by `distance` elements, of any integer type.
-    pub(super) fn offset(&mut self, pointers: Val, distance: Val) -> Val {
+    pub(crate) fn offset(&mut self, pointers: Val, distance: Val) -> Val {
+        // The op reads its distance as signed, so an unsigned one is widened first.
         let distance = if distance.ty.signed { distance } else { self.cast(distance, Ty::I64) };
         self.map(Opcode::Offset, [pointers, distance], Attrs::default())
     }
 
     /// Whether the tensor has the positions `index` along `axis`.
-    pub(super) fn is_inside(&mut self, window: &Window, axis: usize, index: Val) -> Val {
+    pub(crate) fn is_inside(&mut self, window: &Window, axis: usize, index: Val) -> Val {
         // A negative index becomes a huge one.
         let index = self.cast(index, Ty::USIZE);
         self.compare(Predicate::Lt, index, self.extent(window, axis))
     }
 
     /// Stops the kernel unless each lane of `inside` holds or is padding.
-    pub(super) fn check_positions(
+    pub(crate) fn check_positions(
         &mut self,
         window: &Window,
         axis: usize,
         inside: Val,
         remedy: &str,
     ) {
-        let name = self.memory.tensors[window.tensor].name;
+        let name = self.tensor(window).name;
         let message = format!("index out of bounds along axis {axis} of `{name}`: {remedy}");
         self.check_data(inside, &message);
     }
 
     /// Loads a tile of `dims`, and stops the kernel if the tensor lacks an element that `index` names.
-    pub(super) fn gather(&mut self, window: &Window, index: &[Val], dims: Dims) -> Val {
-        let inside: Vec<Val> =
+    pub(crate) fn gather(&mut self, window: &Window, index: &[Val], dims: Dims) -> Val {
+        let inside_by_axis: Vec<Val> =
             (0..index.len()).map(|axis| self.is_inside(window, axis, index[axis])).collect();
-        for (axis, &inside) in inside.iter().enumerate() {
+        for (axis, &inside) in inside_by_axis.iter().enumerate() {
             self.check_positions(window, axis, inside, "`gather_or` gives a value for such lanes");
         }
-        let (pointers, mask) = self.addresses(window, index, Ty::BOOL.shaped(dims).int(1));
-        let found = self.load_lanes_or_zero(pointers, mask, window.attrs());
-        inside.into_iter().fold(found, |found, inside| self.checked_by(inside, found, found))
+
+        // Lanes of padding pass the checks, so the load still needs its mask.
+        let all_lanes = Ty::BOOL.shaped(dims).int(1);
+        let (pointers, mask) = self.addresses(window, index, all_lanes);
+        let mut found = self.load_lanes_or_zero(pointers, mask, window.attrs());
+        for inside in inside_by_axis {
+            found = self.checked_by(inside, found, found);
+        }
+        found
     }
 
-    /// The addresses of the elements that `index` names, and which of them the tensor has.
+    /// The pointers to the elements that `index` names, and `mask` without the lanes that name none.
     pub(crate) fn addresses(
         &mut self,
         window: &Window,
@@ -55,15 +71,16 @@ impl Tracer {
             let index = self.cast(index, Ty::USIZE);
             let inside = self.is_inside(window, axis, index);
             mask = self.binary(Binary::And, mask, inside);
-            let stride = self.memory.tensors[window.tensor].strides[window.axes[axis] as usize];
-            let along = self.binary(Binary::Mul, index, stride);
-            distance = self.binary(Binary::Add, distance, along);
+            let along_axis = self.binary(Binary::Mul, index, self.stride(window, axis));
+            distance = self.binary(Binary::Add, distance, along_axis);
         }
         let distance = self.broadcast(distance, mask.ty.dims);
-        (self.offset(self.memory.tensors[window.tensor].base, distance), mask)
+        let pointers = self.offset(self.tensor(window).base, distance);
+        (pointers, mask)
     }
 
-    /// An access to the lanes of `mask`. The first operand is the pointers, which give the shape.
+    /// An access to the lanes of `mask`, not yet appended. The first operand is the pointers, and the
+    /// others are broadcast to its shape.
     pub(crate) fn masked(
         &mut self,
         op: Opcode,
@@ -76,15 +93,17 @@ impl Tracer {
             hints.iter_mut().for_each(|hints| hints.allow_tma = None);
         }
         let dims = operands[0].ty.dims;
-        let stretch = |t: &mut Self, val| {
+        let broadcast = |t: &mut Self, val| {
             let val = t.broadcast(val, dims);
             t.value(val)
         };
-        let operands: Vec<_> = operands.iter().map(|&val| stretch(self, val)).collect();
-        let mask = (mask.as_int() != Some(1)).then(|| stretch(self, mask));
+        let operands: Vec<_> = operands.iter().map(|&val| broadcast(self, val)).collect();
+        let needs_mask = mask.as_int() != Some(1);
+        let mask = needs_mask.then(|| broadcast(self, mask));
         Inst { mask, ..self.inst(op, &operands, attrs) }
     }
 
+    /// Loads the lanes of `mask`, and gives `otherwise` in the rest.
     pub(crate) fn load_lanes(
         &mut self,
         pointers: Val,
@@ -101,10 +120,11 @@ impl Tracer {
     }
 
     /// As [`load_lanes`](Self::load_lanes), with zeros in the other lanes.
-    pub(super) fn load_lanes_or_zero(&mut self, pointers: Val, mask: Val, attrs: Attrs) -> Val {
+    pub(crate) fn load_lanes_or_zero(&mut self, pointers: Val, mask: Val, attrs: Attrs) -> Val {
         self.load_lanes(pointers, mask, pointers.ty.pointee().bits(0), attrs)
     }
 
+    /// Stores the lanes of `mask`.
     pub(crate) fn store_lanes(&mut self, pointers: Val, tile: Val, mask: Val, attrs: Attrs) {
         let inst = self.masked(Opcode::StorePtr, &[pointers, tile], mask, attrs);
         self.push(inst, [Type::Token]);
@@ -115,8 +135,9 @@ impl Tracer {
         for (axis, &index) in index.iter().enumerate() {
             self.check_index(window, "index", axis, index, self.extent(window, axis));
         }
-        let all = Ty::BOOL.int(1);
-        let (pointer, _) = self.addresses(window, index, all);
-        self.load_lanes(pointer, all, self.element_ty(window).unset(), window.attrs())
+        // A scalar is never padding, so after the checks it needs no mask.
+        let unmasked = Ty::BOOL.int(1);
+        let (pointer, _) = self.addresses(window, index, unmasked);
+        self.load_lanes(pointer, unmasked, self.element_ty(window).unset(), window.attrs())
     }
 }
