@@ -54,7 +54,9 @@ impl Page {
 
     /// The targets of its links and images.
     fn links(&self) -> impl Iterator<Item = &str> {
-        let after_labels = self.prose.iter().flat_map(|line| line.split("](").skip(1));
+        // Every second piece between backticks is code, where `a[i](x)` is no link.
+        let outside_code = self.prose.iter().flat_map(|line| line.split('`').step_by(2));
+        let after_labels = outside_code.flat_map(|text| text.split("](").skip(1));
         after_labels.filter_map(|rest| rest.split(')').next())
     }
 
