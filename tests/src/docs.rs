@@ -25,6 +25,7 @@ pages! {
     settings "docs/settings.md"
     tile_operations "docs/tiles.md"
     tutorial "docs/tutorial.md"
+    walkthrough "docs/walkthrough.md"
 
     atomic "cutile-lang/docs/atomic.md"
     band "cutile-lang/docs/band.md"

@@ -1,6 +1,8 @@
 //! The manual's examples are all tested, a reader can paste each into a new crate, and its links
 //! lead somewhere.
 
+mod walkthrough;
+
 use std::{
     fs,
     path::{Path, PathBuf},
