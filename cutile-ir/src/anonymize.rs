@@ -1,4 +1,10 @@
 //! Strips a module of all that tells whose it is, so that it can go in a public bug report.
+//!
+//! ```text
+//! entry @secret                   =>    entry @kernel0
+//! assert ok "price too high"            assert ok ""
+//! print "price %d\n", x                 print "%d", x
+//! ```
 
 use crate::{
     Function, Loc, Location, Locations, Module, Opcode, Payload, Subprogram, format_string,
@@ -49,6 +55,7 @@ impl<T: Hash + Eq> Numbering<T> {
     }
 }
 
+/// The numbers that stand for each kind of name, throughout the module.
 #[derive(Default)]
 struct Names<'a> {
     globals: Numbering<String>,
@@ -79,6 +86,7 @@ impl<'a> Names<'a> {
 /// Gives `function` a neutral twin of the table `old`, row for row.
 fn relocate<'a>(function: &mut Function, old: &'a Locations, names: &mut Names<'a>) {
     let mut new = Locations::default();
+    // For each subprogram, the number of its file.
     let mut files = Vec::new();
     for subprogram in &old.subprograms {
         let file = names.file(subprogram);
@@ -91,6 +99,8 @@ fn relocate<'a>(function: &mut Function, old: &'a Locations, names: &mut Names<'
             line: names.line(file, subprogram.line),
         });
     }
+
+    // For each old location, the new one. A caller comes first, so it has one already.
     let mut locs = vec![Loc::UNKNOWN];
     let renamed = |locs: &[Loc], loc: Loc| locs.get(loc.index()).copied().unwrap_or_default();
     for location in old.entries() {
@@ -102,6 +112,8 @@ fn relocate<'a>(function: &mut Function, old: &'a Locations, names: &mut Names<'
     }
     function.loc = renamed(&locs, function.loc);
     function.body.walk_mut(&mut |inst| inst.loc = renamed(&locs, inst.loc));
+
+    // The kernel's own subprogram has the entry's symbol.
     if let Some(&Location { subprogram, .. }) = new.get(function.loc)
         && let Some(entry) = new.subprograms.get_mut(subprogram.0 as usize)
     {
@@ -118,5 +130,5 @@ fn conversions_only(format: &str) -> String {
         let options = conversion[1..conversion.len() - 1].trim_end_matches(['h', 'l']);
         options.len() <= 8 && options.chars().all(|c| "0123456789+-#. ".contains(c))
     };
-    conversions.into_iter().map(|found| Some(found).filter(is_plain).unwrap_or("%d")).collect()
+    conversions.into_iter().map(|found| if is_plain(&found) { found } else { "%d" }).collect()
 }

@@ -112,6 +112,7 @@ impl Block {
         self.any_by_reference(&wanted)
     }
 
+    /// To recur with `&wanted` by value would make a new closure type at each level.
     fn any_by_reference(&self, wanted: &impl Fn(&Inst) -> bool) -> bool {
         let in_regions = |inst: &Inst| inst.regions.iter().any(|it| it.any_by_reference(wanted));
         self.insts.iter().any(|inst| wanted(inst) || in_regions(inst))
@@ -149,8 +150,14 @@ pub struct Function {
 impl Function {
     /// A fresh value, for the caller to define.
     pub fn new_value(&mut self, ty: Type) -> Value {
+        let value = self.next_value();
         self.types.push(ty);
-        Value(self.types.len() as u32 - 1)
+        value
+    }
+
+    /// The value that [`new_value`](Self::new_value) gives next.
+    pub(crate) fn next_value(&self) -> Value {
+        Value(self.types.len() as u32)
     }
 
     /// The type of one of this function's values.

@@ -2,6 +2,20 @@
 //!
 //! This crate knows nothing of CUDA or of Rust syntax. It is an implementation detail of
 //! `cutile-runtime`, which pins its exact version: its API carries no stability promise.
+//!
+//! A kernel is a [`Function`]: a tree of [`Inst`]s in SSA form, whose branches and loops own their
+//! code as *regions*. Its values are *tiles*, which are small arrays of a fixed shape, and each
+//! position in one is a *lane*. It reads and writes memory through *views* of tensors, or through
+//! pointers, and *tokens* say which accesses must wait for which.
+//!
+//! | To | See |
+//! |---|---|
+//! | learn what an op takes | [`Opcode`] |
+//! | make or change code | [`Builder`], [`Function::rewrite`], [`parse`] |
+//! | check it | [`verify()`], [`check_support`] |
+//! | optimize it | [`passes`], [`analysis`], [`fold`] |
+//! | hand it to `tileiras` | [`legalize`], [`bytecode`] |
+//! | report a fault of `tileiras` | [`reduce()`], [`anonymize()`] |
 
 pub mod analysis;
 mod anonymize;

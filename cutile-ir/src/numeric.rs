@@ -5,6 +5,9 @@
 
 use crate::{Elem, Rounding};
 
+/// How many of an `f32`'s low bits a `tf32` leaves zero.
+pub(crate) const TF32_UNUSED_BITS: u32 = 13;
+
 /// The low bits of `bits` that a value of `elem` has.
 pub const fn truncate(elem: Elem, bits: u64) -> u64 {
     bits & (u64::MAX >> (64 - elem.bits()))
@@ -38,9 +41,13 @@ enum Top {
     Finite,
 }
 
+/// The layout of a float type: a sign bit, then the exponent, then the mantissa.
 struct Format {
+    /// Whether it has the sign bit.
     signed: bool,
+    /// The width of the exponent.
     exponent: u32,
+    /// The width of the mantissa, without the hidden bit.
     mantissa: u32,
     top: Top,
     /// Unused bits below the mantissa.
@@ -61,13 +68,15 @@ impl Format {
             Elem::F4E2M1 => (true, 2, 1, Top::Finite),
             _ => (true, 11, 52, Top::Ieee),
         };
-        Self { signed, exponent, mantissa, top, shift: if elem == Elem::TF32 { 13 } else { 0 } }
+        let shift = if elem == Elem::TF32 { TF32_UNUSED_BITS } else { 0 };
+        Self { signed, exponent, mantissa, top, shift }
     }
 
     fn bias(&self) -> i32 {
         (1 << (self.exponent - 1)) - 1
     }
 
+    /// All the bits of the exponent and the mantissa, which together are the magnitude.
     fn ones(&self) -> u64 {
         (1 << (self.exponent + self.mantissa)) - 1
     }
@@ -79,6 +88,26 @@ impl Format {
             Top::Nan => self.ones() - 1,
             Top::Finite => self.ones(),
         }
+    }
+
+    /// The magnitude bits of `value`, which is not negative. If it overflows, they are greater than
+    /// [`largest`](Self::largest).
+    fn round_magnitude(&self, value: f64, direction: Direction) -> u64 {
+        // Without a mantissa there are no subnormals, and exponent 0 is an ordinary one.
+        let least_exponent = i32::from(self.mantissa > 0) - self.bias();
+        // The upper limits here only keep a value that overflows anyway within the arithmetic.
+        let exponent = ((value.to_bits() >> 52) as i32 - 1023).clamp(least_exponent, 512);
+        // The value in units of the mantissa's last place.
+        let units = (value * power_of_two(self.mantissa as i32 - exponent)).min(1e18);
+        let units = match direction {
+            Direction::Up => units.ceil(),
+            Direction::Down => units.floor(),
+            Direction::NearestAway => units.round(),
+            Direction::NearestEven => units.round_ties_even(),
+        };
+        // A normal value's units include the hidden bit, which carries into the exponent.
+        let below = i64::from(exponent + self.bias() - 1) << self.mantissa;
+        (below + units as i64).max(0) as u64
     }
 }
 
@@ -100,12 +129,14 @@ pub fn float_value(elem: Elem, bits: u64) -> f64 {
     let value = if magnitude > format.largest() {
         if format.top == Top::Ieee && fraction == 0 { f64::INFINITY } else { f64::NAN }
     } else if exponent == 0 && format.mantissa > 0 {
+        // A subnormal has no hidden bit, and the exponent of the least normal value.
         fraction as f64 * power_of_two(1 - format.bias() - format.mantissa as i32)
     } else {
         (fraction | 1 << format.mantissa) as f64
             * power_of_two(exponent - format.bias() - format.mantissa as i32)
     };
-    if format.signed && bits > format.ones() { -value } else { value }
+    let is_negative = format.signed && bits > format.ones();
+    if is_negative { -value } else { value }
 }
 
 /// The float lane that `value` rounds to.
@@ -121,31 +152,37 @@ pub fn float_bits(elem: Elem, value: f64, rounding: Rounding) -> u64 {
         return format.ones() << format.shift;
     }
     let negative = format.signed && value.is_sign_negative();
-    let outward = rounding == if negative { Rounding::NegInf } else { Rounding::PosInf };
-    let inward = !outward
-        && matches!(
-            rounding,
-            Rounding::Zero | Rounding::IntToZero | Rounding::NegInf | Rounding::PosInf
-        );
-
-    // Without a mantissa there are no subnormals, and exponent 0 is an ordinary one.
-    let lowest = i32::from(format.mantissa > 0);
-    let exponent = ((value.abs().to_bits() >> 52) as i32 - 1023).clamp(lowest - format.bias(), 512);
-    let units = (value.abs() * power_of_two(format.mantissa as i32 - exponent)).min(1e18);
-    let units = match rounding {
-        _ if outward => units.ceil(),
-        _ if inward => units.floor(),
-        Rounding::NearestAway => units.round(),
-        _ => units.round_ties_even(),
-    };
-    // A normal value's units include the hidden bit, which carries into the exponent.
-    let below = i64::from(exponent + format.bias() - 1) << format.mantissa;
-    let mut magnitude = (below + units as i64).max(0) as u64;
+    let direction = Direction::of(rounding, negative);
+    let mut magnitude = format.round_magnitude(value.abs(), direction);
     if magnitude > format.largest() {
-        let saturates = elem.bits() <= 8 || (inward && value.is_finite());
-        magnitude = format.largest() + u64::from(!saturates);
+        let saturates = elem.bits() <= 8 || (direction == Direction::Down && value.is_finite());
+        // In a format that does not saturate, infinity follows the greatest finite value.
+        magnitude = if saturates { format.largest() } else { format.largest() + 1 };
     }
-    (magnitude | (u64::from(negative) * (format.ones() + 1))) << format.shift
+    let sign = if negative { format.ones() + 1 } else { 0 };
+    (sign | magnitude) << format.shift
+}
+
+/// Which way a magnitude is rounded.
+#[derive(Clone, Copy, PartialEq)]
+enum Direction {
+    Up,
+    Down,
+    NearestAway,
+    NearestEven,
+}
+
+impl Direction {
+    fn of(rounding: Rounding, negative: bool) -> Self {
+        match (rounding, negative) {
+            (Rounding::PosInf, false) | (Rounding::NegInf, true) => Self::Up,
+            (Rounding::PosInf | Rounding::NegInf | Rounding::Zero | Rounding::IntToZero, _) => {
+                Self::Down
+            }
+            (Rounding::NearestAway, _) => Self::NearestAway,
+            (Rounding::NearestEven | Rounding::Approx | Rounding::Full, _) => Self::NearestEven,
+        }
+    }
 }
 
 /// The lane that is exactly `value`, if `elem` has one. This reaches the infinities of `f8E5M2`,

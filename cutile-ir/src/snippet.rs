@@ -1,4 +1,12 @@
 //! Shows a location as rustc does: the source line, a caret, and the calls that led there.
+//!
+//! ```text
+//!  --> src/kernels.rs:7:5
+//!   |
+//! 7 |     x / y
+//!   |     ^
+//!   = in `ratio`, called from src/kernels.rs:12:14
+//! ```
 
 use crate::Frame;
 use std::{
@@ -21,6 +29,7 @@ impl fmt::Display for Snippet<'_> {
         let gutter = " ".repeat(first.line.to_string().len());
         write!(f, "\n{gutter}--> {first}")?;
         if let Some(text) = source_line(first) {
+            // Tabs stay, so that the caret lines up however wide they are shown.
             let before = text.chars().take((first.column as usize).saturating_sub(1));
             let indent: String = before.map(|c| if c == '\t' { c } else { ' ' }).collect();
             write!(f, "\n{gutter} |\n{} | {text}\n{gutter} | {indent}^", first.line)?;
@@ -35,5 +44,6 @@ impl fmt::Display for Snippet<'_> {
 fn source_line(frame: &Frame) -> Option<String> {
     let path = Some(frame.path()).filter(|path| path.is_file())?;
     let reader = BufReader::new(File::open(path).ok()?.take(MAX_SOURCE_BYTES));
-    reader.lines().nth((frame.line as usize).checked_sub(1)?)?.ok()
+    let lines_before = (frame.line as usize).checked_sub(1)?;
+    reader.lines().nth(lines_before)?.ok()
 }

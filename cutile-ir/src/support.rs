@@ -1,4 +1,11 @@
 //! What each architecture and each bytecode version lacks.
+//!
+//! The verifier accepts all that the newest version has. This check comes after it, and says what a
+//! target would need:
+//!
+//! ```text
+//! `atan2` requires tileiras 13.2 or later, but the bytecode version is 13.1
+//! ```
 
 use crate::{
     AccessHints, Arch, AtomicMode, Block, Elem, EntryHints, Field, Frame, Function, Global, Inst,
@@ -73,11 +80,11 @@ pub(crate) fn check_encodable(
 ) -> Result<(), Unsupported> {
     let target = Target { arch: None, version, compiled: false };
     for global in globals {
-        let marked = if global.constant || global.private { Version::V13_3 } else { version };
-        target
-            .elem(global.elem)
-            .and_then(|()| target.since(marked, format_args!("a constant or private global")))
-            .map_err(|(feature, requires)| Unsupported { feature, requires, frames: Vec::new() })?;
+        target.global(global).map_err(|(feature, requires)| Unsupported {
+            feature,
+            requires,
+            frames: Vec::new(),
+        })?;
     }
     functions.iter().try_for_each(|function| target.function(function))
 }
@@ -93,6 +100,7 @@ struct Target {
     compiled: bool,
 }
 
+/// Puts a failed check at `loc`, or at the kernel if that is unknown.
 fn locate(function: &Function, loc: Loc, check: Check) -> Result<(), Unsupported> {
     check.map_err(|(feature, requires)| {
         let loc = if loc == Loc::UNKNOWN { function.loc } else { loc };
@@ -100,6 +108,7 @@ fn locate(function: &Function, loc: Loc, check: Check) -> Result<(), Unsupported
     })
 }
 
+/// Checks the hint called `name`, if it is given. `values` describes those that are `valid`.
 fn hint(name: &str, value: Option<u32>, valid: fn(u32) -> bool, values: &'static str) -> Check {
     match value.filter(|&value| !valid(value)) {
         Some(value) => Err((format!("the hint `{name} = {value}`"), Requirement::Other(values))),
@@ -108,6 +117,7 @@ fn hint(name: &str, value: Option<u32>, valid: fn(u32) -> bool, values: &'static
 }
 
 impl Target {
+    /// Checks that the version is `needed` or later.
     fn since(self, needed: Version, feature: fmt::Arguments) -> Check {
         if self.version < needed {
             return Err((
@@ -118,6 +128,7 @@ impl Target {
         Ok(())
     }
 
+    /// Checks that the architecture, if one is given, is `sm_{needed}` or later.
     fn on(self, needed: u16, feature: fmt::Arguments) -> Check {
         match self.arch.filter(|arch| arch.0 < needed) {
             Some(found) => {
@@ -125,6 +136,14 @@ impl Target {
             }
             None => Ok(()),
         }
+    }
+
+    fn global(self, global: &Global) -> Check {
+        self.elem(global.elem)?;
+        if global.constant || global.private {
+            self.since(Version::V13_3, format_args!("a constant or private global"))?;
+        }
+        Ok(())
     }
 
     fn function(self, function: &Function) -> Result<(), Unsupported> {
@@ -175,11 +194,19 @@ impl Target {
     }
 
     fn inst(self, function: &Function, inst: &Inst) -> Check {
-        let (info, attrs) = (inst.op.info(), &inst.attrs);
-        let name = info.name;
+        let info = inst.op.info();
         self.values(function, &inst.results)?;
-        self.since(info.since, format_args!("`{name}`"))?;
-        for field in info.fields {
+        self.since(info.since, format_args!("`{}`", info.name))?;
+        self.fields(inst)?;
+        self.typed_attributes(function, inst)?;
+        if self.compiled { payload(inst) } else { Ok(()) }
+    }
+
+    /// Checks the flags and the rounding, which an op may have gained in a later version.
+    fn fields(self, inst: &Inst) -> Check {
+        let name = inst.op.info().name;
+        let attrs = &inst.attrs;
+        for field in inst.op.info().fields {
             match *field {
                 Field::Flags(since, flags) => {
                     for flag in flags.iter().filter(|flag| !flag.announces() && flag.is_set(inst)) {
@@ -194,31 +221,26 @@ impl Target {
                 _ => {}
             }
         }
+        Ok(())
+    }
+
+    /// Checks the roundings and the atomic modes that came later for some element types.
+    fn typed_attributes(self, function: &Function, inst: &Inst) -> Check {
         let elem = |values: &[Value]| elem_of(function, *values.first()?);
         if inst.op == Opcode::FToF
             && let (Some(from), Some(to)) = (elem(&inst.operands), elem(&inst.results))
             && let Some(rounding) = inst.rounding()
         {
             let since = float_conversion_since(from, to, rounding);
-            let (from, to, rounding) = (from.name(), to.name(), rounding.name());
+            let rounding = rounding.name();
             self.since(since, format_args!("converting {from} to {to} with `{rounding}`"))?;
         }
-        if attrs.mode == Some(AtomicMode::AddF) && elem(&inst.operands) == Some(Elem::BF16) {
+        if inst.attrs.mode == Some(AtomicMode::AddF) && elem(&inst.operands) == Some(Elem::BF16) {
             let feature = format_args!("an atomic addition of bf16");
             self.on(90, feature)?;
             self.since(Version::V13_3, feature)?;
         }
-        match &attrs.payload {
-            // `tileiras` fails on these without a word of why.
-            Payload::Identities(identities) if self.compiled => {
-                let storage_only = |elem: Elem| elem.is_float() && !elem.is_arithmetic_float();
-                let requires = Requirement::Other("a conversion to f16, bf16, f32 or f64 first");
-                let found = identities.iter().find(|&&(elem, _)| storage_only(elem));
-                found.map_or(Ok(()), |(elem, _)| Err((format!("`{name}` of {elem}"), requires)))
-            }
-            Payload::Hints(hints) if self.compiled => hints.iter().try_for_each(access_hints),
-            _ => Ok(()),
-        }
+        Ok(())
     }
 
     fn entry_hints(self, hints: &EntryHints) -> Check {
@@ -234,6 +256,22 @@ impl Target {
     }
 }
 
+/// Checks for a payload that every version can encode, but that `tileiras` does not honour.
+fn payload(inst: &Inst) -> Check {
+    match &inst.attrs.payload {
+        // `tileiras` fails on these without a word of why.
+        Payload::Identities(identities) => {
+            let is_storage_only = |elem: &Elem| elem.is_float() && !elem.is_arithmetic_float();
+            let mut elems = identities.iter().map(|&(elem, _)| elem);
+            let Some(elem) = elems.find(is_storage_only) else { return Ok(()) };
+            let requires = Requirement::Other("a conversion to f16, bf16, f32 or f64 first");
+            Err((format!("`{}` of {elem}", inst.op.info().name), requires))
+        }
+        Payload::Hints(hints) => hints.iter().try_for_each(access_hints),
+        _ => Ok(()),
+    }
+}
+
 fn access_hints(hints: &AccessHints) -> Check {
     hint("latency", hints.latency, |n| (1..=10).contains(&n), "a number from 1 to 10")
 }
@@ -242,6 +280,7 @@ fn elem_of(function: &Function, value: Value) -> Option<Elem> {
     function.types.get(value.index()).and_then(Type::elem)
 }
 
+/// The first version that has this `ftof`.
 fn float_conversion_since(from: Elem, to: Elem, rounding: Rounding) -> Version {
     match (from, to) {
         (Elem::F64 | Elem::F8E4M3 | Elem::F8E5M2, Elem::F8E8M0) => Version::V13_4,

@@ -1,6 +1,6 @@
 //! The types of Tile IR values.
 
-use crate::{Version, attr::coded_enum};
+use crate::{Opcode, Version, attr::coded_enum};
 use smallvec::SmallVec;
 use std::sync::Arc;
 
@@ -115,6 +115,13 @@ pub struct TensorType {
     pub strides: Vec<Option<i64>>,
 }
 
+impl TensorType {
+    /// How many of its extents and strides are given at run time.
+    pub(crate) fn unknowns(&self) -> usize {
+        self.shape.iter().chain(&self.strides).filter(|number| number.is_none()).count()
+    }
+}
+
 coded_enum! {
     /// What a load gives for the part of a tile that lies outside its tensor.
     Padding { Zero = 0 "zero", NegZero = 1 "neg_zero", Nan = 2 "nan", PosInf = 3 "pos_inf", NegInf = 4 "neg_inf" }
@@ -142,6 +149,17 @@ pub enum ViewKind {
     Strided(Shape),
     /// This axis is indexed by a 1-D tile of element positions, the others by an element offset.
     GatherScatter(u32),
+}
+
+impl ViewKind {
+    /// The op that makes a view of this kind.
+    pub(crate) fn maker(&self) -> Opcode {
+        match self {
+            Self::Partition => Opcode::MakePartition,
+            Self::Strided(_) => Opcode::MakeStrided,
+            Self::GatherScatter(_) => Opcode::MakeGatherScatter,
+        }
+    }
 }
 
 /// A tensor seen as a grid of tiles.

@@ -1,4 +1,10 @@
-//! Which instruction defines each value.
+//! Which instruction defines each value, and questions that follow a value back to its sources.
+//!
+//! ```text
+//! tensor = make_tensor_view p, n        get(view) is the make_partition_view
+//! view = make_partition_view tensor     tensor_of(view) is the make_tensor_view
+//!                                       extent(view, 0) is n
+//! ```
 
 use crate::{Effect, Function, Inst, Opcode, Type, Value};
 use rustc_hash::FxHashSet;
@@ -56,7 +62,8 @@ impl<'a> Definitions<'a> {
     /// The `make_tensor_view` behind a view of tiles. There always is one, since no view goes round
     /// a loop or leaves a branch.
     pub fn tensor_of(&self, view: Value) -> Option<&'a Inst> {
-        let mut maker = self.get(self.get(view)?.viewed_tensor()?)?;
+        let tensor = self.get(view)?.viewed_tensor()?;
+        let mut maker = self.get(tensor)?;
         while maker.op == Opcode::Assume {
             maker = self.get(maker.unary()?)?;
         }
@@ -70,6 +77,7 @@ impl<'a> Definitions<'a> {
         if let Some(fixed) = *ty.tensor.shape.get(axis)? {
             return Some(Extent::Fixed(fixed));
         }
+        // Only the extents that the type leaves unknown have an operand.
         let unknown_before = ty.tensor.shape[..axis].iter().filter(|extent| extent.is_none());
         let unknowns = self.tensor_of(view)?.tensor_parts()?.unknowns;
         unknowns.get(unknown_before.count()).copied().map(Extent::Given)

@@ -2,16 +2,25 @@
 //!
 //! A check that holds is left out of the code that this launch runs. One that is sure to fail is an
 //! error before anything runs, which spares the GPU's context. The rest stay in the kernel.
+//!
+//! ```text
+//!                         4 blocks, n = 4      5 blocks, n = 4
+//! assert block < n        proven               sure to fail
+//! assert (load p) < n     stays                stays
+//! ```
+//!
+//! This runs at every launch, so it keeps only the part of the [range program](super::range_program)
+//! that the checks depend on, and that differs between launches.
 
 use super::{
-    Site,
+    Ranges, Site,
     interval::Interval,
-    ranges::{ALWAYS, Check, Id, Kind, Node, Ranges},
+    range_program::{ALWAYS, Check, Kind, Launch, Node, NodeId},
 };
 use crate::Function;
 use smallvec::SmallVec;
 
-/// A set of a [`LaunchChecks`]'s checks.
+/// Some of the checks of a [`LaunchChecks`], with a bit for each.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Proven(pub u64);
 
@@ -29,11 +38,12 @@ impl LaunchChecks {
         let varies = fix_constant_nodes(&mut nodes, &intervals);
         // A condition that no launch changes is still worth deciding if it is sure to fail.
         checks.retain(|check| {
-            varies[check.condition as usize] || intervals[check.condition as usize].reached
+            varies[check.condition as usize] || intervals[check.condition as usize].is_tight
         });
         checks.truncate(u64::BITS as usize);
         let nodes = keep_needed_nodes(nodes, &mut checks);
 
+        // The checks are in source order, so one walk finds the `assert` of each.
         let mut pending = checks.into_iter().peekable();
         let mut checks = Vec::new();
         function.body.walk(&mut |inst| {
@@ -49,16 +59,20 @@ impl LaunchChecks {
     pub fn decide(&self, arguments: &[u64], grid: [u32; 3]) -> (Proven, Option<&Site>) {
         let mut intervals = SmallVec::<[Interval; 128]>::new();
         for node in &self.nodes {
-            intervals.push(node.evaluate(&intervals, Some((arguments, grid))));
+            intervals.push(node.evaluate(&intervals, Some(Launch { arguments, grid })));
         }
         let mut proven = 0;
         let mut failing = None;
         for (position, (check, site)) in self.checks.iter().enumerate() {
             let condition = intervals[check.condition as usize];
             let reached = intervals[check.reached as usize];
-            if condition.min == 1 || reached.max == 0 {
+            let always_holds = condition.min == 1;
+            let is_never_reached = reached.max == 0;
+            let is_always_reached = reached.min == 1;
+            if always_holds || is_never_reached {
                 proven |= 1 << position;
-            } else if condition.reached && reached.min == 1 {
+            } else if condition.is_tight && is_always_reached {
+                // The condition's lower bound is false, and some block is sure to see that.
                 failing = failing.or(Some(site));
             }
         }
@@ -67,9 +81,9 @@ impl LaunchChecks {
 
     /// The numbers, as in [`Notes::check`](crate::Notes::check), of the checks in `proven`.
     pub(crate) fn numbers(&self, proven: Proven) -> Vec<u32> {
-        let chosen =
-            self.checks.iter().enumerate().filter(|(position, _)| proven.0 >> position & 1 == 1);
-        chosen.map(|(_, (check, _))| check.number).collect()
+        let is_proven = |&position: &usize| (proven.0 >> position) & 1 == 1;
+        let positions = (0..self.checks.len()).filter(is_proven);
+        positions.map(|position| self.checks[position].0.number).collect()
     }
 }
 
@@ -98,6 +112,7 @@ fn keep_needed_nodes(nodes: Vec<Node>, checks: &mut [Check]) -> Vec<Node> {
         needed[check.condition as usize] = true;
         needed[check.reached as usize] = true;
     }
+    // Inputs come first, so one pass from the end finds them all.
     for (id, node) in nodes.iter().enumerate().rev() {
         if needed[id] {
             node.inputs.iter().for_each(|&input| needed[input as usize] = true);
@@ -107,7 +122,7 @@ fn keep_needed_nodes(nodes: Vec<Node>, checks: &mut [Check]) -> Vec<Node> {
     let mut new_ids = vec![ALWAYS; nodes.len()];
     let mut kept = Vec::new();
     for (id, node) in nodes.into_iter().enumerate().filter(|&(id, _)| needed[id]) {
-        new_ids[id] = kept.len() as Id;
+        new_ids[id] = kept.len() as NodeId;
         kept.push(Node { inputs: node.inputs.map(|input| new_ids[input as usize]), ..node });
     }
     for check in checks {

@@ -4,7 +4,9 @@ mod definitions;
 mod interval;
 mod launch;
 mod ordered;
+mod range_program;
 mod ranges;
+mod transfers;
 mod webs;
 
 pub use definitions::{Definitions, Extent};
@@ -12,9 +14,10 @@ pub(crate) use interval::Interval;
 pub use launch::{LaunchChecks, Proven};
 pub(crate) use ordered::OrderedAccesses;
 pub(crate) use ranges::Ranges;
+pub(crate) use transfers::for_each_transfer;
 pub(crate) use webs::{Web, Webs};
 
-use crate::{Block, Frame, Function, Inst, Opcode, Payload};
+use crate::{Block, Frame, Function, Inst, Locations, Opcode, Payload};
 
 /// An `assert`, for messages.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,26 +40,23 @@ impl Site {
         sites
     }
 
-    pub(crate) fn of(inst: &Inst, locations: &crate::Locations) -> Self {
-        let message = if let Payload::Text(text) = &inst.attrs.payload {
-            text.to_string()
-        } else {
-            String::new()
+    /// That of one `assert`.
+    fn of(inst: &Inst, locations: &Locations) -> Self {
+        let message = match &inst.attrs.payload {
+            Payload::Text(text) => text.to_string(),
+            _ => String::new(),
         };
         Self { message, frames: locations.frames(inst.loc) }
     }
 }
 
-/// Whether `block` ends by leaving the `if` around it.
+/// Whether one side of an `if` ends in a `break`, a `continue` or a `return`.
 pub(crate) fn ends_in_jump(block: &Block) -> bool {
     block.insts.last().is_some_and(|last| last.op != Opcode::Yield)
 }
 
 /// Whether control may go from `inst` to somewhere other than the instruction after it.
 pub(crate) fn may_jump(inst: &Inst) -> bool {
-    inst.op == Opcode::If
-        && inst
-            .regions
-            .iter()
-            .any(|region| ends_in_jump(region) || region.insts.iter().any(may_jump))
+    let side_may_jump = |side: &Block| ends_in_jump(side) || side.insts.iter().any(may_jump);
+    inst.op == Opcode::If && inst.regions.iter().any(side_may_jump)
 }

@@ -12,9 +12,11 @@
 //! load y after t3             ordered
 //! ```
 
-use crate::{Block, Function, Inst, Opcode, Type, Value};
+use super::for_each_transfer;
+use crate::{Function, Inst, Opcode, Type, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+/// The ordered accesses of one function.
 pub(crate) struct OrderedAccesses {
     /// The tokens that flow from an access that counts.
     after_access: FxHashSet<Value>,
@@ -34,9 +36,7 @@ impl OrderedAccesses {
                 awaited.extend(inst.token);
             }
         });
-        let mut flows = Vec::new();
-        collect_flows(&function.body, None, None, &mut flows);
-        flows.retain(|&(from, _)| *function.ty(from) == Type::Token);
+        let flows = token_flows(function);
         Self {
             after_access: reachable(given, flows.iter().copied()),
             before_access: reachable(awaited, flows.iter().map(|&(from, to)| (to, from))),
@@ -49,42 +49,22 @@ impl OrderedAccesses {
     }
 }
 
-/// Adds a pair for each value that is handed on, with the value that receives it.
-fn collect_flows(
-    block: &Block,
-    parent: Option<&Inst>,
-    innermost_loop: Option<&Inst>,
-    flows: &mut Vec<(Value, Value)>,
-) {
-    for inst in &block.insts {
-        flows.extend(inst.token.zip(inst.results.last().copied()));
-        let mut hand_on = |from: &[Value], to: &[Value]| {
-            flows.extend(from.iter().copied().zip(to.iter().copied()));
-        };
-        if let Some(repeated) = inst.as_loop() {
-            hand_on(repeated.initial, repeated.carried);
-            if inst.op == Opcode::For {
-                hand_on(repeated.carried, &inst.results);
-            }
+/// Each token that flows to another in one step, with that other.
+fn token_flows(function: &Function) -> Vec<(Value, Value)> {
+    let mut flows = Vec::new();
+    for_each_transfer(&function.body, |source, target| {
+        if *function.ty(source) == Type::Token {
+            flows.push((source, target));
         }
-        let target = if inst.op == Opcode::Yield { parent } else { innermost_loop };
-        match (inst.op, target) {
-            (Opcode::JoinTokens | Opcode::AliasFence, _) => {
-                inst.operands.iter().for_each(|&token| hand_on(&[token], &inst.results));
-            }
-            (Opcode::Yield | Opcode::Break, Some(target)) => {
-                hand_on(&inst.operands, &target.results);
-            }
-            (Opcode::Continue, Some(target)) => {
-                hand_on(&inst.operands, target.as_loop().map_or(&[], |repeated| repeated.carried));
-            }
-            _ => {}
+    });
+    function.body.walk(&mut |inst| {
+        let Some(&given) = inst.results.last() else { return };
+        flows.extend(inst.token.map(|awaited| (awaited, given)));
+        if matches!(inst.op, Opcode::JoinTokens | Opcode::AliasFence) {
+            flows.extend(inst.operands.iter().map(|&awaited| (awaited, given)));
         }
-        let inner_loop = inst.as_loop().map(|_| inst).or(innermost_loop);
-        for region in &inst.regions {
-            collect_flows(region, Some(inst), inner_loop, flows);
-        }
-    }
+    });
+    flows
 }
 
 /// `starts`, and each value that a path of `edges` leads to from one of them.

@@ -9,128 +9,31 @@
 //! first = block * 256       below 2^32      0 to 768
 //! inside = first < n        0 or 1          1
 //! ```
+//!
+//! This file translates the kernel, and [`range_program`](super::range_program) evaluates the result.
+//! Control flow becomes data: an `i1` node says whether control *reaches* each place. A value that
+//! a loop carries, or that comes from memory, may be anything.
 
-use super::{ends_in_jump, interval::Interval, may_jump};
+use super::{
+    ends_in_jump,
+    interval::{Interval, WideInterval},
+    may_jump,
+    range_program::{ALWAYS, Check, Kind, Node, NodeId},
+};
 use crate::{
     Assumption, Block, Branch, Elem, ForLoop, Function, Inst, Lane, Opcode, Payload, Predicate,
     Rule, Value,
 };
 
-/// A bound on every axis of a grid, since the first may be the longest.
-const MAX_BLOCKS: i64 = crate::MAX_GRID[0] as i64;
-
-/// The position of a [`Node`] in its program. Its inputs come before it.
-pub(super) type Id = u32;
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Kind {
-    Fixed(Interval),
-    Parameter(usize, Elem),
-    BlockCount(usize),
-    BlockId(usize),
-    Binary {
-        op: Opcode,
-        elem: Elem,
-        signed: bool,
-    },
-    Compare {
-        predicate: Predicate,
-        elem: Elem,
-        signed: bool,
-    },
-    Convert {
-        from: Elem,
-        signed: bool,
-        to: Elem,
-    },
-    Select,
-    /// The counter of a `for`, from its start, end and step.
-    Counter {
-        elem: Elem,
-        signed: bool,
-    },
-    /// Every value from zero to the input.
-    Covers,
-    Bounded(i64, i64),
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Node {
-    pub(super) kind: Kind,
-    /// Those that it does not use name [`ALWAYS`].
-    pub(super) inputs: [Id; 3],
-}
-
-/// The first node of every program: the `i1` that is 1.
-pub(super) const ALWAYS: Id = 0;
-
-/// One launch: a word for each parameter, and the grid.
-pub(super) type Launch<'a> = (&'a [u64], [u32; 3]);
-
-impl Node {
-    #[inline]
-    pub(super) fn evaluate(&self, earlier: &[Interval], launch: Option<Launch<'_>>) -> Interval {
-        let input = |position: usize| earlier[self.inputs[position] as usize];
-        match (self.kind, launch) {
-            (Kind::Fixed(interval), _) => interval,
-            (Kind::Parameter(slot, elem), Some((arguments, _))) => {
-                Interval::of_bits(elem, arguments[slot])
-            }
-            (Kind::Parameter(_, elem), None) => Interval::any(elem),
-            (Kind::BlockCount(axis), Some((_, grid))) => Interval::point(grid[axis].into()),
-            (Kind::BlockCount(_), None) => Interval::between(1, MAX_BLOCKS),
-            (Kind::BlockId(axis), Some((_, grid))) => {
-                Interval { min: 0, max: (i64::from(grid[axis]) - 1).max(0), reached: true }
-            }
-            (Kind::BlockId(_), None) => Interval::between(0, MAX_BLOCKS - 1),
-            (Kind::Binary { op, elem, signed }, _) => {
-                Interval::binary(op, elem, signed, input(0), input(1))
-            }
-            (Kind::Compare { predicate, elem, signed }, _) => {
-                Interval::compare(predicate, elem, signed, input(0), input(1))
-            }
-            (Kind::Convert { from, signed, to }, _) => {
-                let (min, max, reached) = input(0).read(from, signed);
-                Interval::wrap(to, min, max, reached)
-            }
-            (Kind::Select, _) => match input(0).as_point() {
-                Some(known) => input(if known != 0 { 1 } else { 2 }),
-                None => input(1).hull(input(2)),
-            },
-            (Kind::Counter { elem, signed }, _) => {
-                let (first, latest_first, _) = input(0).read(elem, signed);
-                let (earliest_end, end, _) = input(1).read(elem, signed);
-                let reached =
-                    first == latest_first && end == earliest_end && input(2).as_point() == Some(1);
-                Interval::wrap(elem, first, (end - 1).max(first), reached)
-            }
-            (Kind::Covers, _) => Interval {
-                min: 0,
-                max: input(0).max.max(0),
-                reached: input(0).as_point().is_some(),
-            },
-            (Kind::Bounded(min, max), _) => {
-                Interval::between(input(0).min.clamp(min, max), input(0).max.clamp(min, max))
-            }
-        }
-    }
-}
-
-/// An `assert` as two `i1` nodes.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Check {
-    pub(super) number: u32,
-    pub(super) condition: Id,
-    /// Whether control gets to it.
-    pub(super) reached: Id,
-}
-
+/// The ranges of one function's integers.
 pub(crate) struct Ranges {
     pub(super) nodes: Vec<Node>,
+    /// The `assert`s that have a number, in source order.
     pub(super) checks: Vec<Check>,
     /// Each node's value with nothing known of the launch.
     pub(super) intervals: Vec<Interval>,
-    by_value: Vec<Option<Id>>,
+    /// The node of each value of which something is known.
+    by_value: Vec<Option<NodeId>>,
 }
 
 impl Ranges {
@@ -139,10 +42,10 @@ impl Ranges {
         let mut ranges =
             Self { nodes: Vec::new(), checks: Vec::new(), intervals: Vec::new(), by_value };
         ranges.add(Kind::Fixed(Interval::point(1)), &[]);
-        for (slot, &parameter) in function.body.args.iter().enumerate() {
+        for (position, &parameter) in function.body.args.iter().enumerate() {
             if let Some(elem) = function.ty(parameter).as_int_scalar() {
-                ranges.by_value[parameter.index()] =
-                    Some(ranges.add(Kind::Parameter(slot, elem), &[]));
+                let node = ranges.add(Kind::Parameter(position, elem), &[]);
+                ranges.by_value[parameter.index()] = Some(node);
             }
         }
         ranges.block(function, &function.body, ALWAYS);
@@ -151,41 +54,48 @@ impl Ranges {
 
     /// The bounds of an integer value that hold for every launch, if any are known.
     pub(crate) fn get(&self, value: Value) -> Option<Interval> {
-        Some(self.intervals[(*self.by_value.get(value.index())?)? as usize])
+        // A value that a pass has made since the analysis has no row.
+        let node = self.by_value.get(value.index()).copied().flatten()?;
+        Some(self.intervals[node as usize])
     }
 
-    fn add(&mut self, kind: Kind, given: &[Id]) -> Id {
-        let node = Node {
-            kind,
-            inputs: std::array::from_fn(|position| given.get(position).copied().unwrap_or(ALWAYS)),
-        };
+    /// Appends a node, and evaluates it for any launch.
+    fn add(&mut self, kind: Kind, given: &[NodeId]) -> NodeId {
+        let mut inputs = [ALWAYS; 3];
+        for (input, &id) in inputs.iter_mut().zip(given) {
+            *input = id;
+        }
+        let node = Node { kind, inputs };
         self.intervals.push(node.evaluate(&self.intervals, None));
         self.nodes.push(node);
-        self.nodes.len() as Id - 1
+        self.nodes.len() as NodeId - 1
     }
 
-    fn node(&mut self, function: &Function, value: Value) -> Id {
+    /// The node of `value`, or else a new one that allows every value of its type.
+    fn node(&mut self, function: &Function, value: Value) -> NodeId {
         let elem = int_elem(function, value).unwrap_or(Elem::I64);
         self.by_value[value.index()]
             .unwrap_or_else(|| self.add(Kind::Fixed(Interval::any(elem)), &[]))
     }
 
-    fn logic(&mut self, op: Opcode, a: Id, b: Id) -> Id {
-        self.add(Kind::Binary { op, elem: Elem::I1, signed: false }, &[a, b])
+    /// A bitwise op on two `i1` nodes.
+    fn logic(&mut self, op: Opcode, left: NodeId, right: NodeId) -> NodeId {
+        self.add(Kind::Binary { op, elem: Elem::I1, signed: false }, &[left, right])
     }
 
-    fn and(&mut self, reached: Id, condition: Id) -> Id {
+    /// Whether control gets from a place that is `reached` to one behind `condition`.
+    fn and(&mut self, reached: NodeId, condition: NodeId) -> NodeId {
         if reached == ALWAYS { condition } else { self.logic(Opcode::AndI, reached, condition) }
     }
 
-    /// Whether control gets to a place that it may or may not get to from one that is `reached`.
-    fn perhaps(&mut self, reached: Id) -> Id {
+    /// As [`and`](Self::and), for a condition of which nothing is known.
+    fn perhaps(&mut self, reached: NodeId) -> NodeId {
         let unknown = self.add(Kind::Fixed(Interval::any(Elem::I1)), &[]);
         self.and(reached, unknown)
     }
 
     /// `reached` is whether control gets to `block`.
-    fn block(&mut self, function: &Function, block: &Block, mut reached: Id) {
+    fn block(&mut self, function: &Function, block: &Block, mut reached: NodeId) {
         for inst in &block.insts {
             if let Some(branch) = inst.as_branch() {
                 reached = self.branch(function, inst, branch, reached);
@@ -201,7 +111,7 @@ impl Ranges {
     }
 
     /// An instruction without regions.
-    fn plain_inst(&mut self, function: &Function, inst: &Inst, reached: Id) {
+    fn plain_inst(&mut self, function: &Function, inst: &Inst, reached: NodeId) {
         match (inst.op, inst.attrs.notes.check, inst.condition()) {
             (Opcode::Assert, Some(number), Some(condition)) => {
                 let condition = self.node(function, condition);
@@ -217,6 +127,7 @@ impl Ranges {
         }
     }
 
+    /// An op that gives one result for each axis of the grid.
     fn for_each_axis(&mut self, inst: &Inst, kind: fn(usize) -> Kind) {
         for (axis, result) in inst.results.iter().enumerate() {
             self.by_value[result.index()] = Some(self.add(kind(axis), &[]));
@@ -224,7 +135,13 @@ impl Ranges {
     }
 
     /// Returns whether control gets past the `if`.
-    fn branch(&mut self, function: &Function, inst: &Inst, branch: Branch<'_>, reached: Id) -> Id {
+    fn branch(
+        &mut self,
+        function: &Function,
+        inst: &Inst,
+        branch: Branch<'_>,
+        reached: NodeId,
+    ) -> NodeId {
         let Branch { condition, then, otherwise } = branch;
         let holds = self.node(function, condition);
         let fails = self.logic(Opcode::XorI, holds, ALWAYS);
@@ -239,6 +156,7 @@ impl Ranges {
                 self.select_results(function, inst, holds, [then, otherwise]);
                 reached
             }
+            // One side always leaves, so what follows belongs to the other.
             (true, false) if ends_in_jump(otherwise) => then_reached,
             (false, true) if ends_in_jump(then) => otherwise_reached,
             _ => self.perhaps(reached),
@@ -246,7 +164,13 @@ impl Ranges {
     }
 
     /// Each integer that an `if` gives is a `select` of what its two sides yield.
-    fn select_results(&mut self, function: &Function, inst: &Inst, holds: Id, sides: [&Block; 2]) {
+    fn select_results(
+        &mut self,
+        function: &Function,
+        inst: &Inst,
+        holds: NodeId,
+        sides: [&Block; 2],
+    ) {
         let [Some(then), Some(otherwise)] = sides.map(|side| side.insts.last()) else { return };
         let yielded = then.operands.iter().zip(&otherwise.operands);
         for (&result, (&then, &otherwise)) in inst.results.iter().zip(yielded) {
@@ -257,7 +181,7 @@ impl Ranges {
         }
     }
 
-    fn counted_loop(&mut self, function: &Function, counted: ForLoop<'_>, reached: Id) {
+    fn counted_loop(&mut self, function: &Function, counted: ForLoop<'_>, reached: NodeId) {
         let elem = int_elem(function, counted.counter).unwrap_or(Elem::I64);
         let signed = counted.sign.is_signed();
         let [start, end, step] = counted.bounds.to_array().map(|bound| self.node(function, bound));
@@ -270,7 +194,7 @@ impl Ranges {
     }
 
     /// The node of `result`, if it is an integer of which something can be known.
-    fn transfer(&mut self, function: &Function, inst: &Inst, result: Value) -> Option<Id> {
+    fn transfer(&mut self, function: &Function, inst: &Inst, result: Value) -> Option<NodeId> {
         let to = int_elem(function, result)?;
         let signed = inst.attrs.signed;
         let from = || int_elem(function, *inst.operands.first()?);
@@ -278,7 +202,7 @@ impl Ranges {
             (Opcode::Constant, _) => Kind::Fixed(Interval::of_bits(to, inst.splat()?)),
             (Opcode::Iota, _) => {
                 let last = i128::from(function.ty(result).as_tile()?.elements()) - 1;
-                Kind::Fixed(Interval::wrap(to, 0, last, false))
+                Kind::Fixed(WideInterval { min: 0, max: last, is_tight: false }.wrap(to))
             }
             (Opcode::MinI, _) if inst.attrs.notes.covers => {
                 let [_, last] = inst.binary()?;
@@ -307,13 +231,13 @@ impl Ranges {
             }
             _ => return None,
         };
-        let inputs: Vec<Id> =
+        let inputs: Vec<NodeId> =
             inst.operands.iter().map(|&operand| self.node(function, operand)).collect();
         Some(self.add(kind, &inputs))
     }
 
     /// `if x < 0 { 0 - x } else { x }`, which wraps for the least integer as `absi` does.
-    fn magnitude(&mut self, x: Id, elem: Elem) -> Id {
+    fn magnitude(&mut self, x: NodeId, elem: Elem) -> NodeId {
         let zero = self.add(Kind::Fixed(Interval::point(0)), &[]);
         let less = Kind::Compare { predicate: Predicate::Lt, elem, signed: true };
         let is_negative = self.add(less, &[x, zero]);
@@ -322,6 +246,7 @@ impl Ranges {
     }
 }
 
+/// The element type of a tile of integers.
 fn int_elem(function: &Function, value: Value) -> Option<Elem> {
     match function.ty(value).as_tile()?.lane {
         Lane::Num(elem) if elem.is_int() => Some(elem),

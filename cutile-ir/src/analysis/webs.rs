@@ -12,34 +12,38 @@
 //! d = load y
 //! ```
 
-use crate::{Block, Function, Inst, Opcode, Value};
+use super::for_each_transfer;
+use crate::{Effect, Function, Inst, Opcode, Type, Value};
 
 /// Names a web of one function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Web(Value);
 
+/// The webs of one function.
 pub(crate) struct Webs {
-    /// A forest with a tree for each web. Scalars and other values are in none.
+    /// A union-find forest, in which a root is its own parent. Scalars, views and tokens have none.
     parents: Vec<Option<Value>>,
 }
 
 impl Webs {
     pub(crate) fn of(function: &Function) -> Self {
-        let own_root = |(number, ty): (u32, &crate::Type)| {
+        let own_root = |(number, ty): (u32, &Type)| {
             ty.as_tile().filter(|tile| !tile.shape.is_empty()).map(|_| Value(number))
         };
         let mut webs = Self { parents: (0..).zip(&function.types).map(own_root).collect() };
-        webs.connect(&function.body, None, None);
+        for_each_transfer(&function.body, |source, target| webs.join(source, target));
+        function.body.walk(&mut |inst| webs.join_tiles_of(inst));
         webs
     }
 
     /// The web of a tile that is no scalar.
     pub(crate) fn get(&self, mut tile: Value) -> Option<Web> {
         loop {
-            match (*self.parents.get(tile.index())?)? {
-                root if root == tile => return Some(Web(root)),
-                parent => tile = parent,
+            let parent = self.parents.get(tile.index()).copied().flatten()?;
+            if parent == tile {
+                return Some(Web(tile));
             }
+            tile = parent;
         }
     }
 
@@ -48,40 +52,21 @@ impl Webs {
         inst.uses().chain(inst.results.iter().copied()).find_map(|value| self.get(value))
     }
 
-    fn connect(&mut self, block: &Block, parent: Option<&Inst>, innermost_loop: Option<&Inst>) {
-        for inst in &block.insts {
-            let target = if inst.op == Opcode::Yield { parent } else { innermost_loop };
-            if let Some(repeated) = inst.as_loop() {
-                self.join_pairs(repeated.carried, repeated.initial);
-                if inst.op == Opcode::For {
-                    self.join_pairs(repeated.carried, &inst.results);
-                }
-            } else if let (Opcode::Continue, Some(repeated)) =
-                (inst.op, target.and_then(Inst::as_loop))
-            {
-                self.join_pairs(repeated.carried, &inst.operands);
-            } else if let (Opcode::Yield | Opcode::Break, Some(target)) = (inst.op, target) {
-                self.join_pairs(&target.results, &inst.operands);
-            } else if let Some(Web(root)) = self.of_op(inst).filter(|_| inst.op != Opcode::If) {
-                inst.uses()
-                    .chain(inst.results.iter().copied())
-                    .for_each(|tile| self.join(root, tile));
-            }
-            let inner_loop = inst.as_loop().map(|_| inst).or(innermost_loop);
-            inst.regions.iter().for_each(|region| self.connect(region, Some(inst), inner_loop));
+    /// Joins all that one op reads and gives. Control flow keeps its tiles apart from each other.
+    fn join_tiles_of(&mut self, inst: &Inst) {
+        let is_control_flow = matches!(inst.op, Opcode::If | Opcode::For | Opcode::Loop)
+            || inst.op.info().effect == Effect::Terminator;
+        if !is_control_flow && let Some(Web(root)) = self.of_op(inst) {
+            inst.uses().chain(inst.results.iter().copied()).for_each(|tile| self.join(root, tile));
         }
-    }
-
-    fn join_pairs(&mut self, these: &[Value], those: &[Value]) {
-        these.iter().zip(those).for_each(|(&this, &that)| self.join(this, that));
     }
 
     /// The older root stays, and both tiles then point straight to it, which keeps the trees flat.
     fn join(&mut self, this: Value, that: Value) {
-        if let (Some(Web(a)), Some(Web(b))) = (self.get(this), self.get(that)) {
-            for tile in [a, b, this, that] {
-                self.parents[tile.index()] = Some(a.min(b));
-            }
+        let Some(Web(this_root)) = self.get(this) else { return };
+        let Some(Web(that_root)) = self.get(that) else { return };
+        for tile in [this_root, that_root, this, that] {
+            self.parents[tile.index()] = Some(this_root.min(that_root));
         }
     }
 }

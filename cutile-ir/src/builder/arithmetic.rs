@@ -61,9 +61,10 @@ impl Builder<'_> {
     /// The first of `ops` with `attrs` for integers, or the second for floats.
     fn int_or_float(&mut self, ops: [Opcode; 2], x: Value, y: Value, attrs: Attrs) -> Value {
         let [for_ints, for_floats] = ops;
-        match self.elem(x).is_int() {
-            true => self.binary(for_ints, x, y, attrs),
-            false => self.binary(for_floats, x, y, Attrs::default()),
+        if self.elem(x).is_int() {
+            self.binary(for_ints, x, y, attrs)
+        } else {
+            self.binary(for_floats, x, y, Attrs::default())
         }
     }
 

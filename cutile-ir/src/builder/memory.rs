@@ -4,7 +4,7 @@
 //! [`inst`](Builder::inst) and [`emit`](Builder::emit) it.
 
 use super::Builder;
-use crate::{Attrs, Opcode, Type, Value, ViewKind, ViewType};
+use crate::{Attrs, Opcode, Type, Value, ViewType};
 use std::sync::Arc;
 
 impl Builder<'_> {
@@ -26,11 +26,7 @@ impl Builder<'_> {
 
     /// Sees `tensor` as a grid of tiles, of the kind that `view` says.
     pub fn make_view(&mut self, tensor: Value, view: Arc<ViewType>) -> Value {
-        let op = match view.kind {
-            ViewKind::Partition => Opcode::MakePartition,
-            ViewKind::Strided(_) => Opcode::MakeStrided,
-            ViewKind::GatherScatter(_) => Opcode::MakeGatherScatter,
-        };
+        let op = view.kind.maker();
         self.op(op, &[tensor], Attrs::default(), Type::View(view))
     }
 

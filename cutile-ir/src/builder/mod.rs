@@ -59,7 +59,7 @@ impl Function {
 impl<'f> Builder<'f> {
     /// Starts an empty list, for the caller to put somewhere in `function`.
     pub fn new(function: &'f mut Function, loc: Loc) -> Self {
-        let first_fresh = Value(function.types.len() as u32);
+        let first_fresh = function.next_value();
         Self { function, insts: Vec::new(), loc, first_fresh, aliases: FxHashMap::default() }
     }
 
@@ -96,9 +96,14 @@ impl<'f> Builder<'f> {
         self.function.ty(value)
     }
 
+    /// The type of each of `values`.
+    pub(crate) fn types_of(&self, values: &[Value]) -> Vec<Type> {
+        values.iter().map(|&value| self.ty(value).clone()).collect()
+    }
+
     /// The extents of a tile. A value of another kind has none.
     pub fn shape(&self, tile: Value) -> Shape {
-        self.ty(tile).as_tile().map(|tile| tile.shape.clone()).unwrap_or_default()
+        Shape::from_slice(self.function.shape(tile))
     }
 
     /// What each position of a tile holds. A value of another kind counts as `i1`.
@@ -138,7 +143,7 @@ impl<'f> Builder<'f> {
 
     /// Appends a copy of an instruction that has no regions, with fresh results.
     pub fn copy(&mut self, inst: &Inst) -> Values {
-        let types: Vec<Type> = inst.results.iter().map(|&result| self.ty(result).clone()).collect();
+        let types = self.types_of(&inst.results);
         self.emit(inst.clone(), types)
     }
 

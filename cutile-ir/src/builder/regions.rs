@@ -25,10 +25,6 @@ impl Builder<'_> {
         self.end(Opcode::Return, &[]);
     }
 
-    fn types_of(&self, values: &[Value]) -> Vec<Type> {
-        values.iter().map(|&value| self.ty(value).clone()).collect()
-    }
-
     /// Runs one of two branches, and gives the values that it returns.
     pub fn if_else(
         &mut self,

@@ -59,17 +59,18 @@ impl Builder<'_> {
             for mut inst in old {
                 b.read_through_aliases(&mut inst);
                 b.loc = inst.loc;
-                b.first_fresh = Value(b.function.types.len() as u32);
+                b.first_fresh = b.function.next_value();
                 replace(b, inst);
             }
         });
     }
 
+    /// Rewrites the regions of `inst`, and then `inst` itself.
     fn bottom_up(&mut self, mut inst: Inst, replace: &mut impl FnMut(&mut Builder<'_>, Inst)) {
         for region in &mut inst.regions {
             self.rewrite_list(&mut region.insts, |b, inner| b.bottom_up(inner, replace));
         }
-        self.first_fresh = Value(self.function.types.len() as u32);
+        self.first_fresh = self.function.next_value();
         replace(self, inst);
     }
 
@@ -82,14 +83,15 @@ impl Builder<'_> {
         if new == old {
             return;
         }
-        let last_results = self.insts.last_mut().map(|last| &mut last.results[..]);
-        let result = last_results.unwrap_or_default().iter_mut().find(|result| **result == new);
-        match result.filter(|_| new >= self.first_fresh) {
-            Some(result) => {
-                *result = old;
-                self.aliases.insert(new, old);
-            }
-            None => _ = self.aliases.insert(old, new),
+        // An older value may have uses that this rewrite has already passed, so it keeps its name.
+        if new >= self.first_fresh
+            && let Some(last) = self.insts.last_mut()
+            && let Some(result) = last.results.iter_mut().find(|result| **result == new)
+        {
+            *result = old;
+            self.aliases.insert(new, old);
+        } else {
+            self.aliases.insert(old, new);
         }
     }
 
@@ -98,6 +100,7 @@ impl Builder<'_> {
         old.iter().zip(new).for_each(|(&old, &new)| self.define(old, new));
     }
 
+    /// The value at the end of a chain of aliases.
     fn resolve(&self, mut value: Value) -> Value {
         while let Some(&other) = self.aliases.get(&value) {
             value = other;

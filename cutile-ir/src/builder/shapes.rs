@@ -11,9 +11,8 @@ impl Builder<'_> {
 
     /// A tile of `shape` in which each lane holds its own position along `axis`.
     pub fn positions(&mut self, elem: Elem, shape: &[u32], axis: usize) -> Value {
-        let mut line: Shape = shape.iter().map(|_| 1).collect();
         let extent = shape.get(axis).copied().unwrap_or(0);
-        line.iter_mut().skip(axis).take(1).for_each(|along| *along = extent);
+        let line: Shape = (0..shape.len()).map(|at| if at == axis { extent } else { 1 }).collect();
         let counted = self.iota(Elem::I32, extent);
         let mut positions = self.convert(counted, elem, Signedness::Signed);
         if line.len() > 1 {

@@ -1,11 +1,13 @@
 //! The numbers and names that the writer and the reader agree on.
 
+/// What every file begins with.
 pub const MAGIC: &[u8; 8] = b"\x7fTileIR\0";
 /// Fills the gap before an aligned part.
 pub const FILLER: u8 = 0xcb;
 /// An extent or stride that is given at run time.
 pub const DYNAMIC: i64 = i64::MIN;
 
+/// The numbers of sections.
 pub mod section {
     pub const END: u8 = 0;
     pub const STRINGS: u8 = 1;

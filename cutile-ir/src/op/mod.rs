@@ -124,21 +124,44 @@ pub enum Field {
     Regions(u8),
 }
 
+impl Field {
+    /// The first version whose encoding has it.
+    pub(crate) fn since(self) -> Version {
+        match self {
+            Self::Flags(since, _)
+            | Self::Rounding { since, .. }
+            | Self::Overflow(since)
+            | Self::InBounds(since) => since,
+            _ => Version::V13_1,
+        }
+    }
+}
+
 /// One bit of a [`Field::Flags`]: a `bool` of [`Attrs`](crate::Attrs), or whether an optional part
 /// is present.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub enum Flag {
+    /// [`Attrs::flush`](crate::Attrs::flush).
     Flush,
+    /// [`Attrs::propagate_nan`](crate::Attrs::propagate_nan).
     PropagateNan,
+    /// [`Attrs::saturate`](crate::Attrs::saturate).
     Saturate,
+    /// [`Attrs::unsigned_bounds`](crate::Attrs::unsigned_bounds).
     UnsignedBounds,
+    /// [`Attrs::fast_accumulate`](crate::Attrs::fast_accumulate).
     FastAccumulate,
+    /// [`Attrs::shared`](crate::Attrs::shared).
     Shared,
+    /// The [`Field::Scope`] is present.
     Scope,
+    /// The [`Field::Hints`] are present.
     Hints,
+    /// There is an [`Inst::mask`](crate::Inst::mask).
     Mask,
+    /// There is an [`Inst::padding`](crate::Inst::padding).
     Padding,
+    /// There is an [`Inst::token`](crate::Inst::token).
     Token,
 }
 

@@ -3,7 +3,7 @@
 //! Each method gives `None` for an op of another kind, or one that lacks an operand or a region. So
 //! a pass both recognizes an op and takes it apart with one `if let`.
 
-use crate::{Block, Inst, Opcode, Signedness, Value};
+use crate::{Block, Inst, Opcode, Signedness, Value, Values};
 use std::ops::Range;
 
 /// A load, a store or an atomic update through a view.
@@ -187,11 +187,11 @@ impl Inst {
 
     /// The parts of a `for`.
     pub fn as_for(&self) -> Option<ForLoop<'_>> {
-        let (Opcode::For, &[start, end, step, ..], [body]) =
-            (self.op, &self.operands[..], &self.regions[..])
-        else {
+        if self.op != Opcode::For {
             return None;
-        };
+        }
+        let &[start, end, step, ..] = &self.operands[..] else { return None };
+        let [body] = &self.regions[..] else { return None };
         let sign = Signedness::of(!self.attrs.unsigned_bounds);
         let counter = *body.args.first()?;
         Some(ForLoop { bounds: Bounds { start, end, step }, sign, counter, body })
@@ -240,16 +240,25 @@ impl Inst {
     /// out of each `continue`, and out of the results.
     pub fn retain_carried(&mut self, keep: impl Fn(usize) -> bool) {
         let Some([initial, carried]) = self.carried_ranges() else { return };
-        let lists = [(&mut self.operands, initial), (&mut self.regions[0].args, carried)];
-        for (values, range) in lists {
-            let mut positions = (0..values.len()).map(|at| at.checked_sub(range.start));
-            values.retain(|_| positions.next().flatten().is_none_or(&keep));
-        }
+        // The bounds and the counter, which come first, always stay.
+        let retain_from = |values: &mut Values, first: usize| {
+            let mut position = 0;
+            values.retain(|_| {
+                let stays = position < first || keep(position - first);
+                position += 1;
+                stays
+            });
+        };
+        retain_from(&mut self.operands, initial.start);
+        retain_from(&mut self.regions[0].args, carried.start);
     }
 
     /// The parts of an `if`.
     pub fn as_branch(&self) -> Option<Branch<'_>> {
-        let (Opcode::If, [then, otherwise]) = (self.op, &self.regions[..]) else { return None };
+        if self.op != Opcode::If {
+            return None;
+        }
+        let [then, otherwise] = &self.regions[..] else { return None };
         Some(Branch { condition: self.unary()?, then, otherwise })
     }
 

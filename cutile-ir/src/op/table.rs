@@ -1,4 +1,14 @@
 //! Every op, defined once: its name, number, first version, effect, type rule and encoding.
+//!
+//! A row reads, from left to right:
+//!
+//! ```text
+//! AddF      "addf"    2            V13_1      Pure      Float(2),    [ONE, FLUSH, NEAREST, Operands(2)];
+//! variant   in text   in bytecode  since      Effect    Rule         Fields, in the order of the encoding
+//! ```
+//!
+//! So `addf` has one result, may flush subnormals to zero, rounds to nearest unless told otherwise,
+//! and takes two operands.
 
 use super::{Effect, Field, Field::*, Flag, OpInfo, Rule::*};
 use crate::{Rounding as Round, Version::*};
@@ -37,6 +47,7 @@ macro_rules! ops {
     };
 }
 
+// Short names for the fields that many rows have.
 const ONE: Field = Results(1);
 const FLUSH: Field = Flags(V13_1, &[Flag::Flush]);
 const NAN_FLUSH: Field = Flags(V13_1, &[Flag::PropagateNan, Flag::Flush]);

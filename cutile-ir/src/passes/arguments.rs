@@ -27,19 +27,27 @@ impl Fact {
     /// Nothing.
     pub const NONE: Self = Self { divisor: 1, range: None };
 
+    /// Its value, if the range allows only one.
     fn constant(self) -> Option<i64> {
         self.range.filter(|(min, max)| min == max).map(|(min, _)| min)
     }
 }
 
+/// Writes the launch's facts into the types of tensors and views, and into `assume`s.
 pub(super) fn assume(function: &mut Function, launch: &Specialization<'_>) {
     let parameters = function.body.args.iter().copied();
     let facts: Vec<(Value, Fact)> = parameters.zip(launch.facts.iter().copied()).collect();
 
+    // This comes first, since it looks for the parameters themselves among the operands.
     let mut tensors = Tensors { facts: facts.iter().copied().collect(), ..Tensors::default() };
     let Function { body, types, .. } = function;
     body.walk_mut(&mut |inst| tensors.refine(inst, types));
 
+    promise_parameters(function, &facts);
+}
+
+/// Begins the function with a [`promise`] for each parameter, which its code then reads instead.
+fn promise_parameters(function: &mut Function, facts: &[(Value, Fact)]) {
     let mut b = Builder::new(function, function.loc);
     let promised: FxHashMap<Value, Value> =
         facts.iter().map(|&(value, fact)| (value, promise(&mut b, value, fact))).collect();
@@ -94,7 +102,8 @@ impl Tensors {
 
     /// Moves a tensor's constant extents and strides from its operands into its type.
     fn refine_tensor(&mut self, inst: &mut Inst, ty: &mut Type) {
-        let (Some(parts), Type::Tensor(tensor)) = (inst.tensor_parts(), ty) else { return };
+        let Some(parts) = inst.tensor_parts() else { return };
+        let Type::Tensor(tensor) = ty else { return };
         let tensor = Arc::make_mut(tensor);
 
         let mut given = parts.unknowns.iter();
@@ -109,7 +118,9 @@ impl Tensors {
         for (number, &value) in numbers.filter(|number| number.is_none()).zip(parts.unknowns) {
             // A type has no place for an extent or a stride of zero.
             *number = self.fact(value).constant().filter(|&constant| constant > 0);
-            operands.extend(number.is_none().then_some(value));
+            if number.is_none() {
+                operands.push(value);
+            }
         }
         inst.operands = operands.into();
     }
@@ -130,6 +141,7 @@ fn whole_axes(view: &ViewType, divisors: &[u64]) -> u32 {
     if view.kind != ViewKind::Partition {
         return 0;
     }
+    // Both numbers are powers of two, so the greater is a multiple of the other.
     let is_whole = |&axis: &usize| {
         let divisor = divisors.get(view.axes[axis] as usize);
         divisor.is_some_and(|&divisor| divisor >= view.tile[axis].into())

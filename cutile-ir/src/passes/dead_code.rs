@@ -12,6 +12,7 @@
 
 use crate::{Block, Effect, Function, Inst, Opcode, Value, Values};
 
+/// Marks what is live, and sweeps the rest away.
 pub(super) fn remove(function: &mut Function) {
     let values = function.types.len();
     let mut graph = Graph {
@@ -27,6 +28,7 @@ pub(super) fn remove(function: &mut Function) {
 /// A value, by its index, or an instruction. Those follow the values, in source order.
 type Node = usize;
 
+/// What each node needs, as a linked list of edges for each.
 struct Graph {
     /// For each node, the last of the edges to what it needs.
     latest_edge: Vec<u32>,
@@ -37,7 +39,9 @@ struct Graph {
 
 /// A link in one node's list. All lists share one allocation.
 struct Edge {
+    /// The node that it leads to.
     needed: u32,
+    /// The next edge in the list, or [`NO_EDGE`].
     earlier: u32,
 }
 
@@ -50,7 +54,8 @@ struct Owners<'a> {
     innermost_loop: Option<(Node, &'a Inst)>,
 }
 
-/// A `loop` may never end, and an atomic load orders other accesses.
+/// Whether `inst` stays even if nothing reads its results. Besides the ops with plain effects, a
+/// `loop` may never end, and an atomic load orders other accesses.
 fn is_root(inst: &Inst) -> bool {
     matches!(inst.op.info().effect, Effect::Write | Effect::Pinned)
         || matches!(inst.op, Opcode::Return | Opcode::Loop)
@@ -58,6 +63,7 @@ fn is_root(inst: &Inst) -> bool {
 }
 
 impl Graph {
+    /// Makes `needed` live whenever `node` is.
     fn need(&mut self, node: Node, needed: Node) {
         let earlier = std::mem::replace(&mut self.latest_edge[node], self.edges.len() as u32);
         self.edges.push(Edge { needed: needed as u32, earlier });
@@ -76,24 +82,7 @@ impl Graph {
 
     fn add_block<'a>(&mut self, block: &'a Block, owners: Owners<'a>) {
         for inst in &block.insts {
-            let node = self.latest_edge.len();
-            self.latest_edge.push(NO_EDGE);
-            if let Some((parent, _)) = owners.parent {
-                self.need(node, parent);
-            }
-            inst.results.iter().for_each(|result| self.need(result.index(), node));
-            if is_root(inst) {
-                self.roots.push(node);
-            }
-            let left = match inst.op {
-                Opcode::Yield => owners.parent,
-                Opcode::Break | Opcode::Continue => owners.innermost_loop,
-                _ => None,
-            };
-            match left {
-                Some(left) => self.add_exit(node, inst, left),
-                None => self.add_operands(node, inst),
-            }
+            let node = self.add_inst(inst, owners);
             for region in &inst.regions {
                 let parent = Some((node, inst));
                 let is_loop = inst.as_loop().is_some();
@@ -103,25 +92,52 @@ impl Graph {
         }
     }
 
+    /// Adds the node of `inst` and its edges, but nothing for the code in its regions.
+    fn add_inst(&mut self, inst: &Inst, owners: Owners<'_>) -> Node {
+        let node = self.latest_edge.len();
+        self.latest_edge.push(NO_EDGE);
+        if is_root(inst) {
+            self.roots.push(node);
+        }
+
+        // An instruction needs the op around it, and a value needs its definition.
+        if let Some((parent, _)) = owners.parent {
+            self.need(node, parent);
+        }
+        inst.results.iter().for_each(|result| self.need(result.index(), node));
+
+        let exited = match inst.op {
+            Opcode::Yield => owners.parent,
+            Opcode::Break | Opcode::Continue => owners.innermost_loop,
+            _ => None,
+        };
+        match exited {
+            Some(owner) => self.add_exit(node, inst, owner),
+            None => self.add_operands(node, inst),
+        }
+        node
+    }
+
     /// A terminator stays with the op that it leaves. Each operand is needed only by where it goes.
-    fn add_exit(&mut self, node: Node, exit: &Inst, (left_node, left): (Node, &Inst)) {
-        self.need(left_node, node);
-        match (exit.op, left.as_loop()) {
-            (Opcode::Continue, Some(repeat)) => self.need_pairwise(repeat.carried, &exit.operands),
-            _ if matches!(left.op, Opcode::Reduce | Opcode::Scan) => {
+    fn add_exit(&mut self, node: Node, exit: &Inst, (owner_node, owner): (Node, &Inst)) {
+        self.need(owner_node, node);
+        match (exit.op, owner.as_loop()) {
+            (Opcode::Continue, Some(parts)) => self.need_pairwise(parts.carried, &exit.operands),
+            // The results of a reduction cannot go one by one.
+            _ if matches!(owner.op, Opcode::Reduce | Opcode::Scan) => {
                 self.need_values(node, exit.uses());
             }
-            _ => self.need_pairwise(&left.results, &exit.operands),
+            _ => self.need_pairwise(&owner.results, &exit.operands),
         }
     }
 
     /// A loop needs its bounds, but a carried value only if that is itself needed.
     fn add_operands(&mut self, node: Node, inst: &Inst) {
-        let Some(repeat) = inst.as_loop() else { return self.need_values(node, inst.uses()) };
-        self.need_pairwise(repeat.carried, repeat.initial);
+        let Some(parts) = inst.as_loop() else { return self.need_values(node, inst.uses()) };
+        self.need_pairwise(parts.carried, parts.initial);
         if let Some(counted) = inst.as_for() {
             self.need_values(node, counted.bounds.to_array());
-            self.need_pairwise(&inst.results, repeat.carried);
+            self.need_pairwise(&inst.results, parts.carried);
         }
     }
 
@@ -143,7 +159,9 @@ impl Graph {
     }
 }
 
+/// Removes what is not live.
 struct Sweep {
+    /// For each node, whether it stays.
     live: Vec<bool>,
     /// The node of the next instruction in source order.
     next_inst: Node,
@@ -157,6 +175,7 @@ struct Kept<'a> {
     by_break: &'a [bool],
 }
 
+/// Drops each value whose place in `kept` is false.
 fn retain(values: &mut Values, kept: &[bool]) {
     let mut kept = kept.iter();
     values.retain(|_| kept.next().copied().unwrap_or(true));
@@ -181,7 +200,7 @@ impl Sweep {
                     retain(&mut inst.results, &results);
                     self.regions(inst, Kept { by_yield: &results, ..kept });
                 }
-                Opcode::For | Opcode::Loop => self.repeat(inst),
+                Opcode::For | Opcode::Loop => self.sweep_loop(inst),
                 _ => self.regions(inst, Kept { by_yield: &[], ..kept }),
             }
             is_live
@@ -192,8 +211,8 @@ impl Sweep {
         inst.regions.iter_mut().for_each(|region| self.block(region, kept));
     }
 
-    fn repeat(&mut self, inst: &mut Inst) {
-        let carried = self.liveness(inst.as_loop().map_or(&[], |repeat| repeat.carried));
+    fn sweep_loop(&mut self, inst: &mut Inst) {
+        let carried = self.liveness(inst.as_loop().map_or(&[], |parts| parts.carried));
         // A `for` gives all that it carries, read or not.
         let results = match inst.op {
             Opcode::For => carried.clone(),

@@ -1,7 +1,8 @@
 //! Chooses the hints that the user left out, where `tileiras`'s own choice is slow.
 //!
-//! TMA goes through shared memory, which only pays where tensor cores read the tile from there. And
-//! the four warps that a thread block has by default run out of registers for a large accumulator.
+//! TMA, the tensor memory accelerator, copies tiles through shared memory. That only pays where
+//! tensor cores read the tile from there. And the four warps that a thread block has by default run
+//! out of registers for a large accumulator.
 //!
 //! ```text
 //! load view[i]    =>    load view[i] hints<allow_tma = false>     in a kernel with no `mma`
@@ -15,6 +16,7 @@ use rustc_hash::FxHashSet;
 /// With this many accumulator elements in a thread block, four warps run out of registers.
 const LARGE_ACCUMULATOR: u64 = 128 * 256;
 
+/// Gives the function the launch's hints, and fills in those that are missing.
 pub(super) fn choose(function: &mut Function, launch: &Specialization<'_>) {
     function.hints = vec![launch.hints];
     choose_worker_warps(function);
@@ -39,7 +41,9 @@ pub(crate) fn choose_worker_warps(function: &mut Function) {
             hints.worker_warps.get_or_insert(8);
         }
     }
-    function.hints.retain(|hints| EntryHints { arch: None, ..*hints } != EntryHints::default());
+    let says_nothing =
+        |hints: &EntryHints| *hints == EntryHints { arch: hints.arch, ..EntryHints::default() };
+    function.hints.retain(|hints| !says_nothing(hints));
 }
 
 /// The elements that an `mma` keeps in registers. Tensor cores sum 8-bit floats at low precision, so
@@ -108,6 +112,7 @@ pub(super) fn access_hints(inst: &Inst) -> AccessHints {
     }
 }
 
+/// Makes `hints` the only set of an access, for `arch`, unless they say nothing.
 fn set_access_hints(inst: &mut Inst, hints: AccessHints, arch: Option<Arch>) {
     if hints != AccessHints::default() {
         inst.attrs.payload = Payload::Hints(vec![AccessHints { arch, ..hints }]);

@@ -15,6 +15,7 @@ use rustc_hash::FxHashMap;
 /// The two factors of each product that has one use.
 type Products = FxHashMap<Value, [Value; 2]>;
 
+/// Fuses each sum that it can, if the launch allows the change in rounding.
 pub(super) fn multiply_add(function: &mut Function, launch: &Specialization<'_>) {
     if !launch.fuse {
         return;
@@ -31,7 +32,8 @@ pub(super) fn multiply_add(function: &mut Function, launch: &Specialization<'_>)
     });
 }
 
-/// An op that has a chosen rounding, or flushes to zero, must stay as it is.
+/// Whether `inst` is one of `ops`, with no attribute. An op that has a chosen rounding, or flushes to
+/// zero, must stay as it is.
 fn is_plain(inst: &Inst, ops: &[Opcode]) -> bool {
     ops.contains(&inst.op) && inst.attrs == Attrs::default()
 }

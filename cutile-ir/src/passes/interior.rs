@@ -18,6 +18,7 @@ use crate::{
 };
 use rustc_hash::FxHashMap;
 
+/// The most that one thread loads or stores at once.
 const VECTOR_BYTES: u64 = 16;
 
 /// The tile axis of a view that is contiguous, and may end in the middle of a vector.
@@ -30,6 +31,7 @@ struct RaggedAxis {
     extent: Value,
 }
 
+/// Splits the accesses that are sure to do without TMA.
 pub(super) fn split(function: &mut Function) {
     split_where(function, |inst| access_hints(inst).allow_tma == Some(false));
 }
@@ -39,23 +41,29 @@ pub(super) fn split_where(function: &mut Function, chosen: impl Fn(&Inst) -> boo
     let definitions = Definitions::of(function);
     let mut ragged = FxHashMap::default();
     function.body.walk(&mut |inst| {
-        if let Some(access) = inst.view_access().filter(|_| chosen(inst)) {
-            let found = ragged_axis(function, &definitions, access.view);
-            ragged.extend(found.map(|found| (access.view, found)));
+        if let Some(access) = inst.view_access()
+            && chosen(inst)
+            && let Some(axis) = ragged_axis(function, &definitions, access.view)
+        {
+            ragged.insert(access.view, axis);
         }
     });
     if ragged.is_empty() {
         return;
     }
     function.rewrite(|b, inst| {
-        let access = inst.view_access().filter(|_| chosen(&inst));
-        match access.and_then(|access| Some((access.index, *ragged.get(&access.view)?))) {
-            Some((index, ragged)) => split_access(b, &inst, index[ragged.axis], ragged),
-            None => b.push(inst),
+        if let Some(access) = inst.view_access()
+            && chosen(&inst)
+            && let Some(&ragged) = ragged.get(&access.view)
+        {
+            split_access(b, &inst, access.index[ragged.axis], ragged);
+        } else {
+            b.push(inst);
         }
     });
 }
 
+/// The axis of `view` that is worth a split, if one is.
 fn ragged_axis(
     function: &Function,
     definitions: &Definitions<'_>,
@@ -73,7 +81,8 @@ fn ragged_axis(
     let Extent::Given(extent) = definitions.extent(view, axis)? else { return None };
     let tile = ty.tile[axis];
 
-    // A promise about the extent is an `assume` on the way from the parameter to the tensor.
+    // A promise about the extent is an `assume` on the way from the parameter to the tensor. It may
+    // say that no vector is cut, or that there is only one tile.
     let earlier = |inst: &&Inst| definitions.get(*inst.operands.first()?);
     let mut history = std::iter::successors(definitions.get(extent), earlier);
     let needs_no_split = history.any(|inst| match inst.attrs.payload {
@@ -88,6 +97,7 @@ fn ragged_axis(
 fn split_access(b: &mut Builder<'_>, access: &Inst, index: Value, ragged: RaggedAxis) {
     let tile = b.number_like(ragged.tile.into(), ragged.extent);
     let whole_tiles = b.div(ragged.extent, tile, Unsigned);
+    // The index and the extent may have different types.
     let wider = std::cmp::max_by_key(b.elem(index), b.elem(whole_tiles), |elem| elem.bits());
     let [index, whole_tiles] = [index, whole_tiles].map(|value| b.convert(value, wider, Unsigned));
     let is_whole = b.compare(Predicate::Lt, index, whole_tiles, Unsigned);

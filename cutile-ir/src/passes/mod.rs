@@ -2,6 +2,9 @@
 //!
 //! [`prepare`] runs once for a kernel, and [`specialize`] once for each kind of launch. Both take a
 //! verified function without tokens. In a debug build they verify it again after each pass.
+//!
+//! A *check* is an `assert`, such as that an index is in bounds. Each pass has a file that opens with
+//! its idea, and real examples of before and after in `tests/passes/`.
 
 mod arguments;
 mod checks;
@@ -32,6 +35,7 @@ pub struct Pass {
     rewrite: Rewrite,
 }
 
+/// The code of a pass, by whether it needs to know the launch.
 #[derive(Clone, Copy, Debug)]
 enum Rewrite {
     ForAnyLaunch(fn(&mut Function)),

@@ -16,6 +16,7 @@ use crate::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
+/// Narrows a function. On the way it makes a constant of each integer whose range is one number.
 pub(super) fn to_32_bits(function: &mut Function) {
     let mut narrower = Narrower {
         ranges: Ranges::of(function),
@@ -27,11 +28,13 @@ pub(super) fn to_32_bits(function: &mut Function) {
 
 struct Narrower {
     ranges: Ranges,
+    /// The 32-bit value that equals each wide one that fits.
     twins: FxHashMap<Value, Value>,
     /// The tensors and views whose extents and strides are 32 bits wide.
     narrow_views: FxHashSet<Value>,
 }
 
+/// Whether `value` is a tile of `elem`.
 fn holds(b: &Builder<'_>, value: Value, elem: Elem) -> bool {
     b.lane(value) == elem.into()
 }
@@ -47,6 +50,8 @@ impl Narrower {
             return b.define(inst.result(), twin);
         }
         self.use_twins(b, &mut inst);
+
+        // Only a `for` has a prologue, and it has one region.
         let mut prologue = b.collect(|b| self.narrow_counter(b, &mut inst));
         for region in &mut inst.regions {
             b.rewrite_list(&mut region.insts, |b, inner| self.inst(b, inner));
@@ -97,7 +102,7 @@ impl Narrower {
     /// The twin that `inst` computes over again, if it cuts a value that has one down to 32 bits.
     fn truncated_twin(&self, b: &Builder<'_>, inst: &Inst) -> Option<Value> {
         let gives_32_bits = inst.op == Opcode::TruncI && holds(b, inst.result(), Elem::I32);
-        self.twin(b, inst.unary().filter(|_| gives_32_bits)?)
+        if gives_32_bits { self.twin(b, inst.unary()?) } else { None }
     }
 
     /// Gives twins to an op whose own result is no wide integer.
@@ -125,10 +130,8 @@ impl Narrower {
     /// An index is below its count, so it fits wherever the extents do. The scalar indices of an
     /// access must have one type, while a gather's tile of positions may keep its own.
     fn narrow_index(&self, b: &mut Builder<'_>, index: Value) -> Value {
-        match b.shape(index).is_empty() {
-            true => self.truncate(b, index),
-            false => self.twin(b, index).unwrap_or(index),
-        }
+        let is_scalar = b.shape(index).is_empty();
+        if is_scalar { self.truncate(b, index) } else { self.twin(b, index).unwrap_or(index) }
     }
 
     /// Makes a `for` count in 32 bits if it can, and builds what gives its body the wide counter.
@@ -164,6 +167,7 @@ impl Narrower {
         {
             return self.widen(b, twin, result);
         }
+        // The op must stay wide, so its results are cut down afterwards.
         b.push(inst);
         for result in fitting {
             let twin = self.truncate(b, result);

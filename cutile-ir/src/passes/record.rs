@@ -17,8 +17,8 @@ pub(super) const BLOCK_SHIFTS: [u32; 3] = [8, 32, 48];
 
 /// The block that a [`BLOCK`] word names, unless it has not been written.
 pub fn block_of(word: u64) -> Option<[u32; 3]> {
+    let is_written = word & 1 == 1;
+    let bits_between = |start: u32, end: u32| ((word >> start) & ((1 << (end - start)) - 1)) as u32;
     let [x, y, z] = BLOCK_SHIFTS;
-    let field =
-        |start: u32, end: u32| (word << (u64::BITS - end) >> (u64::BITS - end + start)) as u32;
-    (word & 1 == 1).then(|| [field(x, y), field(y, z), field(z, u64::BITS)])
+    is_written.then(|| [bits_between(x, y), bits_between(y, z), bits_between(z, u64::BITS)])
 }

@@ -34,6 +34,7 @@ use crate::{
 /// A waiting loop looks at the record once in this many iterations, since that is in host memory.
 const POLL_INTERVAL: i64 = 1024;
 
+/// Rewrites every check. A function with none stays as it is, and gets no parameters.
 pub(super) fn checks(function: &mut Function) {
     if !function.body.any(is_check) {
         return;
@@ -52,6 +53,7 @@ fn is_check(inst: &Inst) -> bool {
 
 /// Whether `inst` is a loop that may go on until another block does something.
 fn may_wait(inst: &Inst) -> bool {
+    // An atomic store gives only a token.
     let reads_atomic = |inner: &Inst| inner.attrs.order.is_some() && inner.results.len() > 1;
     inst.op == Opcode::Loop && inst.regions.iter().any(|body| body.any(reads_atomic))
 }
@@ -65,7 +67,9 @@ enum Place<'a> {
 }
 
 struct Recovery {
+    /// The parameter with the address of the record.
     record_pointer: Value,
+    /// The parameter that is added to the number of each check.
     first_number: Value,
     /// How many checks have been met.
     checks: i64,
@@ -90,6 +94,7 @@ impl Recovery {
         b.rewrite_list(&mut block.insts, |b, inst| self.inst(b, inst, place));
     }
 
+    /// Replaces one `assert` by its branch.
     fn check(&mut self, b: &mut Builder<'_>, check: Inst, place: Place<'_>) {
         let Some(mut holds) = check.condition() else { return b.push(check) };
         self.checks += 1;
@@ -103,12 +108,13 @@ impl Recovery {
         });
     }
 
+    /// Appends a loop with one more result, which says that the block is to stop, and the test of it.
     fn stoppable_loop(&mut self, b: &mut Builder<'_>, mut inst: Inst, place: Place<'_>) {
         let is_waiting = may_wait(&inst);
         if inst.op == Opcode::For {
             count_by_hand(b, &mut inst);
         }
-        let types: Vec<Type> = inst.results.iter().map(|&result| b.ty(result).clone()).collect();
+        let types = b.types_of(&inst.results);
         let inside = Place::InLoop(&types);
         self.block(b, &mut inst.regions[0], inside);
         if is_waiting {
@@ -120,6 +126,8 @@ impl Recovery {
         when(b, stopped, |b| stop(b, place));
     }
 
+    /// Makes a waiting loop count its turns, modulo [`POLL_INTERVAL`]. On the last of them it stops
+    /// the block if another has failed.
     fn give_up_in_time(&self, b: &mut Builder<'_>, waiting: &mut Inst, place: Place<'_>) {
         let zero = b.number(0, Type::scalar(Elem::I32));
         let turn = b.function_mut().new_value(Type::scalar(Elem::I32));
@@ -146,25 +154,31 @@ impl Recovery {
         b.bitcast(address, Lane::Ptr(Elem::I64))
     }
 
-    /// Fills in the record, unless another block has. What is left of `check` is for a debugger.
-    fn report(&self, b: &mut Builder<'_>, check: Inst) {
-        let record = self.record(b);
+    /// Writes the number of the current check to the record, if that has none. Returns whether it
+    /// did, and the token of the attempt.
+    fn claim(&self, b: &mut Builder<'_>, record: Value) -> (Value, Value) {
         let own_number = b.number_like(self.checks, self.first_number);
         let number = b.add(self.first_number, own_number);
         let number = b.convert(number, Elem::I64, Unsigned);
         let zero = b.number_like(0, number);
-        let word = word(b, record, record::CHECK);
-        let mut claim = atomic(b, Opcode::AtomicCas, &[word, zero, number], MemoryOrder::Relaxed);
+        let word = word_pointer(b, record, record::CHECK);
+        let mut swap = atomic(b, Opcode::AtomicCas, &[word, zero, number], MemoryOrder::Relaxed);
         // Only blocks compete for it. Over PCIe, nothing can be atomic with the host.
-        claim.attrs.scope = Some(MemoryScope::Device);
-        let claimed = b.emit(claim, [Type::scalar(Elem::I64), Type::Token]);
+        swap.attrs.scope = Some(MemoryScope::Device);
+        let results = b.emit(swap, [Type::scalar(Elem::I64), Type::Token]);
+        let was_empty = b.compare(Predicate::Eq, results[0], zero, Unsigned);
+        (was_empty, results[1])
+    }
 
-        let is_first = b.compare(Predicate::Eq, claimed[0], zero, Unsigned);
+    /// Fills in the record, unless another block has. What is left of `check` is for a debugger.
+    fn report(&self, b: &mut Builder<'_>, check: Inst) {
+        let record = self.record(b);
+        let (is_first, claimed) = self.claim(b, record);
         when(b, is_first, |b| {
-            let word = self::word(b, record, record::BLOCK);
+            let word = word_pointer(b, record, record::BLOCK);
             let block = block_word(b);
             let store = atomic(b, Opcode::StorePtr, &[word, block], MemoryOrder::Release);
-            b.emit(Inst { token: Some(claimed[1]), ..store }, [Type::Token]);
+            b.emit(Inst { token: Some(claimed), ..store }, [Type::Token]);
 
             let goes_on = fault_if_watched(b, record);
             b.push(Inst { operands: [goes_on][..].into(), ..check });
@@ -179,7 +193,7 @@ impl Recovery {
 /// load, if the next thing that each thread does needs its result.
 fn fault_if_watched(b: &mut Builder<'_>, record: Value) -> Value {
     let misalignment = load_word(b, record, record::TRAP);
-    let word = word(b, record, record::TRAP);
+    let word = word_pointer(b, record, record::TRAP);
     let address = b.bitcast(word, Elem::I64);
     let address = b.add(address, misalignment);
     let pointer = b.bitcast(address, Lane::Ptr(Elem::I64));
@@ -195,6 +209,7 @@ fn when(b: &mut Builder<'_>, condition: Value, then: impl FnOnce(&mut Builder<'_
     b.push(Inst { regions: vec![then, otherwise], ..b.inst(Opcode::If, &[condition]) });
 }
 
+/// A constant `i1`.
 fn flag(b: &mut Builder<'_>, holds: bool) -> Value {
     b.number(holds.into(), Type::scalar(Elem::I1))
 }
@@ -207,6 +222,7 @@ fn stop(b: &mut Builder<'_>, place: Place<'_>) {
     b.end(Opcode::Break, &results);
 }
 
+/// Any value of type `ty`, for a result that nothing reads once the block is to stop.
 fn unused_value(b: &mut Builder<'_>, ty: &Type) -> Value {
     match ty.as_tile().map(|tile| (tile.lane, &tile.shape)) {
         None => b.join_tokens(&[]),
@@ -220,7 +236,8 @@ fn unused_value(b: &mut Builder<'_>, ty: &Type) -> Value {
 
 /// Makes a `for` into a `loop` that carries its counter first, and so has the same region arguments.
 fn count_by_hand(b: &mut Builder<'_>, inst: &mut Inst) {
-    let (Some(counted), Some(repeated)) = (inst.as_for(), inst.as_loop()) else { return };
+    let Some(counted) = inst.as_for() else { return };
+    let Some(repeated) = inst.as_loop() else { return };
     let operands = [&[counted.bounds.start], repeated.initial].concat();
     let mut next = counted.counter;
     let prologue = b.collect(|b| {
@@ -253,17 +270,19 @@ fn atomic(b: &Builder<'_>, op: Opcode, operands: &[Value], order: MemoryOrder) -
     Inst { attrs, ..b.inst(op, operands) }
 }
 
-fn word(b: &mut Builder<'_>, record: Value, position: usize) -> Value {
+/// The address of one word of the record.
+fn word_pointer(b: &mut Builder<'_>, record: Value, position: usize) -> Value {
     let position = b.number(position as i64, Type::scalar(Elem::I32));
     b.offset(record, position)
 }
 
 fn load_word(b: &mut Builder<'_>, record: Value, position: usize) -> Value {
-    let word = word(b, record, position);
+    let word = word_pointer(b, record, position);
     let load = atomic(b, Opcode::LoadPtr, &[word], MemoryOrder::Relaxed);
     b.emit(load, [Type::scalar(Elem::I64), Type::Token])[0]
 }
 
+/// Whether one word of the record is not zero.
 fn is_set(b: &mut Builder<'_>, record: Value, position: usize) -> Value {
     let word = load_word(b, record, position);
     let zero = b.number_like(0, word);

@@ -12,8 +12,26 @@
 //! store y            store y after t1 and t2
 //! ```
 //!
-//! A branch gives, and a loop carries, one token for each space that it touches. Iterations wait for
-//! each other, unless each has a tile of its own.
+//! A branch gives, and a loop carries, one token for each space that it touches. So an iteration
+//! waits for the ones before it:
+//!
+//! ```text
+//! for i in 0..n {          t3 = for i in 0..n carrying t1 = t0 {
+//!     store y[0]     =>        t2 = store y[0] after t1
+//! }                            continue t2
+//!                          }
+//! ```
+//!
+//! If each iteration has a tile of its own, the iterations are *independent*. Each then waits only
+//! for what came before the loop, which lets `tileiras` overlap them, and the carried token merely
+//! gathers them for the code after the loop:
+//!
+//! ```text
+//! for i in 0..n {          t3 = for i in 0..n carrying t1 = t0 {
+//!     store y[i]     =>        t2 = store y[i] after t0
+//! }                            continue join t2, t1
+//!                          }
+//! ```
 
 use super::Specialization;
 use crate::{
@@ -23,21 +41,23 @@ use crate::{
 use rustc_hash::FxHashSet;
 use std::collections::{BTreeMap, BTreeSet};
 
+/// A part of memory that overlaps no other, by its number in [`Notes::space`](crate::Notes::space).
 type Space = u32;
 
 /// The space that stands for all that are written, when they must share one order.
-const ALL: Space = Space::MAX;
+const EVERY_SPACE: Space = Space::MAX;
 
 /// The most reads that a chain lists before it joins them. Each branch copies the lists.
 const MAX_READS: usize = 32;
 
+/// Gives each access of a function without tokens the token that it must wait for.
 pub(super) fn thread(function: &mut Function, launch: &Specialization<'_>) {
     let mut threader = Threader {
         read_only: launch.read_only,
         has_one_order: function.body.any(orders_every_space),
-        disjoint: FxHashSet::default(),
+        independent: FxHashSet::default(),
     };
-    threader.disjoint = threader.find_disjoint(function);
+    threader.independent = threader.find_independent_loops(function);
     let mut chains = Chains::new();
     function.rewrite_top_down(|b, inst| threader.inst(b, inst, &mut chains, Exits::default()));
 }
@@ -55,12 +75,14 @@ fn orders_every_space(inst: &Inst) -> bool {
 /// The tokens of the accesses to one space that a later access may have to wait for.
 #[derive(Clone, Default)]
 struct Chain {
+    /// The last write, or a token that stands for all accesses up to some point.
     write: Option<Value>,
     /// The reads since that write.
     reads: Vec<Value>,
 }
 
 impl Chain {
+    /// A chain in which every access waits for `write`.
     fn after(write: Value) -> Self {
         Self { write: Some(write), reads: Vec::new() }
     }
@@ -73,24 +95,37 @@ impl Chain {
     /// Makes `access` wait for what it must, and adds it to the chain.
     fn add(&mut self, b: &mut Builder<'_>, access: &mut Inst) {
         let Some(&token) = access.results.last() else { return };
+        // Atomic loads must keep their order among themselves, so they count as writes.
         let is_plain_read = access.op.info().effect == Effect::Read && access.attrs.order.is_none();
-        if is_plain_read {
-            access.token = self.write;
-            if self.reads.len() == MAX_READS {
-                self.reads = vec![b.join_tokens(&self.reads)];
-            }
-            self.reads.push(token);
-        } else {
-            access.token = (!self.ends().is_empty()).then(|| b.join_tokens(self.ends()));
-            *self = Self::after(token);
+        access.token =
+            if is_plain_read { self.add_read(b, token) } else { self.add_write(b, token) };
+    }
+
+    /// Adds a read that gives `token`, and returns what it must wait for.
+    fn add_read(&mut self, b: &mut Builder<'_>, token: Value) -> Option<Value> {
+        if self.reads.len() == MAX_READS {
+            self.reads = vec![b.join_tokens(&self.reads)];
         }
+        self.reads.push(token);
+        self.write
+    }
+
+    /// Adds a write that gives `token`, and returns what it must wait for.
+    fn add_write(&mut self, b: &mut Builder<'_>, token: Value) -> Option<Value> {
+        let awaited = match self.ends() {
+            [] => None,
+            ends => Some(b.join_tokens(ends)),
+        };
+        *self = Self::after(token);
+        awaited
     }
 }
 
+/// The chain of each space, at one place in the code.
 type Chains = BTreeMap<Space, Chain>;
 
 /// A token that follows every access to `space` so far, and `also`.
-fn latest(b: &mut Builder<'_>, chains: &Chains, space: Space, also: Option<Value>) -> Value {
+fn after_all(b: &mut Builder<'_>, chains: &Chains, space: Space, also: Option<Value>) -> Value {
     let ends = chains.get(&space).map_or(&[][..], Chain::ends);
     b.join_tokens(&[ends, also.as_slice()].concat())
 }
@@ -104,6 +139,7 @@ struct Exits<'a> {
     carried: &'a [Carried],
 }
 
+/// A space for which a loop carries a token.
 struct Carried {
     space: Space,
     /// The token of all earlier iterations, if this one has not waited for it.
@@ -122,6 +158,7 @@ struct Slab {
 }
 
 impl Slab {
+    /// The slab that `inst` touches, if it is a plain access with `counter` as one of its indices.
     fn of(
         function: &Function,
         definitions: &Definitions<'_>,
@@ -130,10 +167,13 @@ impl Slab {
     ) -> Option<Self> {
         let access = inst.view_access().filter(|_| inst.op != Opcode::AtomicView)?;
         let Type::View(view) = function.ty(access.view) else { return None };
-        let position = access.index.iter().position(|&index| index == counter)?;
+        // The tiles of another kind of view may overlap.
+        if view.kind != ViewKind::Partition {
+            return None;
+        }
+        let tile_axis = access.index.iter().position(|&index| index == counter)?;
         let tensor = definitions.get(access.view)?.viewed_tensor()?;
-        let slab = Self { tensor, axis: view.axes[position], thickness: view.tile[position] };
-        (view.kind == ViewKind::Partition).then_some(slab)
+        Some(Self { tensor, axis: view.axes[tile_axis], thickness: view.tile[tile_axis] })
     }
 
     /// What two groups of accesses have in common. `None` means that they may touch anything.
@@ -142,22 +182,25 @@ impl Slab {
     }
 }
 
+/// What holds for the whole function. The chains, which change along the way, are passed around.
 struct Threader<'a> {
     read_only: &'a [Space],
     /// Whether all spaces that are written share one chain.
     has_one_order: bool,
     /// The counter of a `for`, and a space in which each of its iterations has a tile of its own.
-    disjoint: FxHashSet<(Value, Space)>,
+    independent: FxHashSet<(Value, Space)>,
 }
 
 impl Threader<'_> {
     /// The chain that `inst` belongs to, if any.
     fn space(&self, inst: &Inst) -> Option<Space> {
+        if !is_access(inst) {
+            return None;
+        }
         match inst.attrs.notes.space {
-            _ if !is_access(inst) => None,
             Some(space) if self.read_only.contains(&space) => None,
             Some(space) if !self.has_one_order => Some(space),
-            _ => Some(ALL),
+            _ => Some(EVERY_SPACE),
         }
     }
 
@@ -171,9 +214,9 @@ impl Threader<'_> {
     }
 
     /// Finds the loops in which all accesses to a space are to one [`Slab`].
-    fn find_disjoint(&self, function: &Function) -> FxHashSet<(Value, Space)> {
+    fn find_independent_loops(&self, function: &Function) -> FxHashSet<(Value, Space)> {
         let definitions = Definitions::of(function);
-        let mut disjoint = FxHashSet::default();
+        let mut independent = FxHashSet::default();
         function.body.walk(&mut |outer| {
             let Some(ForLoop { counter, body, .. }) = outer.as_for() else { return };
             let mut slabs = BTreeMap::new();
@@ -183,26 +226,34 @@ impl Threader<'_> {
                 let so_far = slabs.entry(space).or_insert(slab);
                 *so_far = Slab::meet(*so_far, slab);
             });
-            slabs.retain(|&space, slab| slab.is_some() && space != ALL);
-            disjoint.extend(slabs.into_keys().map(|space| (counter, space)));
+            slabs.retain(|&space, slab| slab.is_some() && space != EVERY_SPACE);
+            independent.extend(slabs.into_keys().map(|space| (counter, space)));
         });
-        disjoint
+        independent
     }
 
+    /// Whether no two iterations of the loop `inst` touch the same part of `space`.
+    fn is_independent(&self, inst: &Inst, space: Space) -> bool {
+        let has_own_slabs =
+            |counted: ForLoop<'_>| self.independent.contains(&(counted.counter, space));
+        inst.attrs.notes.fresh_space == Some(space) || inst.as_for().is_some_and(has_own_slabs)
+    }
+
+    /// Appends `inst` with its tokens, and brings `chains` to the place after it.
     fn inst(&self, b: &mut Builder<'_>, mut inst: Inst, chains: &mut Chains, exits: Exits<'_>) {
         match inst.op {
             Opcode::Yield => {
                 for &space in exits.yielded {
-                    inst.operands.push(latest(b, chains, space, None));
+                    inst.operands.push(after_all(b, chains, space, None));
                 }
             }
             Opcode::Break | Opcode::Continue => {
                 for &Carried { space, unawaited } in exits.carried {
-                    inst.operands.push(latest(b, chains, space, unawaited));
+                    inst.operands.push(after_all(b, chains, space, unawaited));
                 }
             }
             Opcode::If => self.branch(b, &mut inst, chains, exits),
-            Opcode::For | Opcode::Loop => self.repeat(b, &mut inst, chains),
+            Opcode::For | Opcode::Loop => self.thread_loop(b, &mut inst, chains),
             _ => {
                 if let Some(space) = self.space(&inst) {
                     chains.entry(space).or_default().add(b, &mut inst);
@@ -220,26 +271,29 @@ impl Threader<'_> {
         }
     }
 
+    /// Both sides begin with the chains so far, and yield where theirs end.
     fn branch(&self, b: &mut Builder<'_>, inst: &mut Inst, chains: &mut Chains, exits: Exits<'_>) {
         let spaces = self.spaces_in(inst);
         self.regions(b, inst, chains, Exits { yielded: &spaces, ..exits });
         give_tokens(b, inst, &spaces, chains);
     }
 
-    fn repeat(&self, b: &mut Builder<'_>, inst: &mut Inst, chains: &mut Chains) {
+    /// Makes a loop carry a token for each space that its body touches.
+    fn thread_loop(&self, b: &mut Builder<'_>, inst: &mut Inst, chains: &mut Chains) {
         let spaces = self.spaces_in(inst);
-        let counter = inst.as_for().map(|counted| counted.counter);
         let mut inside = Chains::new();
         let mut carried = Vec::new();
         for &space in &spaces {
-            let before_loop = latest(b, chains, space, None);
+            let before_loop = after_all(b, chains, space, None);
             let earlier_iterations = b.function_mut().new_value(Type::Token);
             inst.push_carried(before_loop, earlier_iterations);
-            let is_disjoint = inst.attrs.notes.fresh_space == Some(space)
-                || counter.is_some_and(|counter| self.disjoint.contains(&(counter, space)));
-            let awaited = if is_disjoint { before_loop } else { earlier_iterations };
-            inside.insert(space, Chain::after(awaited));
-            carried.push(Carried { space, unawaited: is_disjoint.then_some(earlier_iterations) });
+            if self.is_independent(inst, space) {
+                inside.insert(space, Chain::after(before_loop));
+                carried.push(Carried { space, unawaited: Some(earlier_iterations) });
+            } else {
+                inside.insert(space, Chain::after(earlier_iterations));
+                carried.push(Carried { space, unawaited: None });
+            }
         }
         self.regions(b, inst, &inside, Exits { yielded: &[], carried: &carried });
         give_tokens(b, inst, &spaces, chains);

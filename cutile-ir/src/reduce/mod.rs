@@ -2,6 +2,16 @@
 //!
 //! Any op can go, since a parameter or a constant takes the place of its results. What is left
 //! compiles, but may not run. To shrink a kernel that must still run, give [`shrink`] other edits.
+//!
+//! If the fault is in `sqrt`:
+//!
+//! ```text
+//! entry (p) {                  entry (x) {
+//!     x = load p
+//!     y = sqrt x         =>        y = sqrt x
+//!     store y to p
+//! }                            }
+//! ```
 
 mod ops;
 mod regions;
@@ -40,6 +50,7 @@ const EDITS: &[Edit<Module>] = &[
     drop_globals,
 ];
 
+/// Makes `edit` to every function, whose places then count as one list.
 fn each(module: &mut Module, places: &mut Places, edit: fn(&mut Function, &mut Places)) {
     module.functions.iter_mut().for_each(|function| edit(function, places));
 }
@@ -53,6 +64,7 @@ fn drop_functions(module: &mut Module, places: &mut Places) {
     }
 }
 
+/// Drops globals that no op names.
 fn drop_globals(module: &mut Module, places: &mut Places) {
     let mut named = FxHashSet::default();
     for function in &module.functions {
@@ -75,6 +87,7 @@ fn used_values(body: &Block) -> FxHashSet<Value> {
 /// Values to read in place of others. A replacement is defined before what it replaces.
 type Replacements = FxHashMap<Value, Value>;
 
+/// Makes each use in `body` read its replacement, or the replacement of that.
 fn substitute(body: &mut Block, replacements: &Replacements) {
     body.walk_mut(&mut |inst| {
         for value in inst.uses_mut() {

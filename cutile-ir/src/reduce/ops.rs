@@ -16,10 +16,19 @@ pub fn drop_alone(function: &mut Function, places: &mut Places) {
     drop_ops(function, places, Source::Parameters);
 }
 
-/// The number of ops, then of those that have operands.
-fn size(block: &Block) -> (usize, usize) {
-    let mut size = (0, 0);
-    block.walk(&mut |inst| size = (size.0 + 1, size.1 + usize::from(!inst.operands.is_empty())));
+/// How large code is. The order compares the fields in turn.
+#[derive(Default, PartialEq, PartialOrd)]
+struct Size {
+    ops: usize,
+    ops_with_operands: usize,
+}
+
+fn size(block: &Block) -> Size {
+    let mut size = Size::default();
+    block.walk(&mut |inst| {
+        size.ops += 1;
+        size.ops_with_operands += usize::from(!inst.operands.is_empty());
+    });
     size
 }
 
@@ -27,6 +36,7 @@ fn drop_ops(function: &mut Function, places: &mut Places, source: Source) {
     let before = function.clone();
     let stand_ins = replace_by_stand_ins(function, places, source);
 
+    // Remove the stand-ins that nothing reads, and perhaps the ops that have just lost their last use.
     let needed_before = used_values(&before.body);
     sweep(&mut function.body, &mut FxHashSet::default(), &|inst| {
         let is_pure = matches!(inst.op.info().effect, Effect::Pure | Effect::Partial);
@@ -34,8 +44,11 @@ fn drop_ops(function: &mut Function, places: &mut Places, source: Source) {
         inst.results.iter().any(|value| stand_ins.contains(value))
             || (source == Source::Constants && is_orphan)
     });
+
+    // The same for the parameters that the stand-ins added.
     let used = used_values(&function.body);
-    function.body.args.retain(|arg| arg.index() < before.types.len() || used.contains(arg));
+    function.body.args.retain(|arg| *arg < before.next_value() || used.contains(arg));
+
     // Stand-ins can outnumber what they replace.
     if size(&function.body) >= size(&before.body) {
         *function = before;
@@ -128,6 +141,7 @@ pub fn forward(function: &mut Function, places: &mut Places) {
     substitute(&mut function.body, &replacements);
 }
 
+/// Drops tokens and masks.
 pub fn drop_optional_operands(function: &mut Function, places: &mut Places) {
     function.body.walk_mut(&mut |inst| {
         inst.token.take_if(|_| places.pick());
@@ -137,6 +151,7 @@ pub fn drop_optional_operands(function: &mut Function, places: &mut Places) {
     });
 }
 
+/// Drops parameters that nothing reads.
 pub fn drop_parameters(function: &mut Function, places: &mut Places) {
     let used = used_values(&function.body);
     function.body.args.retain(|arg| used.contains(arg) || !places.pick());

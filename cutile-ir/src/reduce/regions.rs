@@ -1,4 +1,12 @@
 //! Edits that take control flow apart.
+//!
+//! ```text
+//! last = for i in a..b carrying x = first {
+//!     next = f i, x                              =>    next = f a, first
+//!     continue next
+//! }
+//! store last                                           store next
+//! ```
 
 use super::stand_in::{Source, stand_in_for};
 use super::{Places, Replacements, substitute, used_values};
@@ -50,6 +58,7 @@ fn fall_through_jumps(b: &mut Builder<'_>, body: &mut Block) {
     });
 }
 
+/// Whether the operands of `terminator` can serve as the results of `owner`.
 fn gives_results(owner: Opcode, terminator: Opcode) -> bool {
     use Opcode::*;
     matches!((owner, terminator), (If, Yield) | (For, Continue) | (Loop, Break))
@@ -94,6 +103,7 @@ pub fn drop_carried(function: &mut Function, places: &mut Places) {
     substitute(&mut function.body, &replacements);
 }
 
+/// Takes one carried value out of a loop, and lets its first value stand in for it.
 fn stop_carrying(inst: &mut Inst, position: usize, replacements: &mut Replacements) {
     let Some(repeat) = inst.as_loop() else { return };
     let initial = repeat.initial[position];

@@ -2,7 +2,15 @@
 //!
 //! Each trial is a compile, so the search is built to need few: every kind of edit is first tried
 //! on all places at once, then on halves, and so on. One op at fault among `n` is found in about
-//! `2 log n` trials.
+//! `2 log n` trials. This is delta debugging. With eight ops, of which the fault needs op 2:
+//!
+//! ```text
+//! pieces    tries to drop          what is left
+//! 1         0..8                   0 1 2 3 4 5 6 7
+//! 2         4..8, then 0..4        0 1 2 3
+//! 2         2..4, then 0..2        2 3
+//! 2         op 3, then op 2        2
+//! ```
 
 use rustc_hash::FxHashSet;
 use std::{
@@ -49,8 +57,10 @@ pub fn shrink<T: Clone + Display>(
 }
 
 struct Search<'a, T> {
+    /// The smallest form so far that still fails.
     best: T,
     still_fails: &'a mut dyn FnMut(&T) -> bool,
+    /// The fingerprints of the forms that have been tried.
     seen: FxHashSet<u64>,
     hasher: RandomState,
 }
@@ -60,6 +70,7 @@ impl<T: Clone + Display> Search<'_, T> {
         self.hasher.hash_one(format!("{subject:#}"))
     }
 
+    /// Counts the places for `edit`, by running it with none picked.
     fn places(&self, edit: Edit<T>) -> usize {
         let mut places = Places { picked: 0..0, count: 0 };
         edit(&mut self.best.clone(), &mut places);
@@ -99,6 +110,7 @@ impl<T: Clone + Display> Search<'_, T> {
         progress
     }
 
+    /// Edits the `picked` places, and keeps the result if it still fails.
     fn attempt(&mut self, edit: Edit<T>, picked: Range<usize>) -> bool {
         let mut candidate = self.best.clone();
         edit(&mut candidate, &mut Places { picked, count: 0 });

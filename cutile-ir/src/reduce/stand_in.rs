@@ -16,8 +16,7 @@ pub fn stand_in(b: &mut Builder<'_>, ty: &Type, source: Source) -> Value {
         Type::Tile(tile) => stand_in_tile(b, tile, source),
         Type::Tensor(tensor) => {
             let mut operands = vec![b.parameter(Lane::Ptr(tensor.elem))];
-            let unknown = tensor.shape.iter().chain(&tensor.strides).filter(|n| n.is_none());
-            operands.extend(unknown.map(|_| b.parameter(Elem::I32)));
+            operands.extend((0..tensor.unknowns()).map(|_| b.parameter(Elem::I32)));
             b.op(Opcode::MakeTensor, &operands, Attrs::default(), ty.clone())
         }
         Type::View(view) => {
@@ -40,6 +39,7 @@ fn stand_in_tile(
     // A scalar parameter costs no op, so it beats a constant either way.
     let wants_constant = source == Source::Constants && !shape.is_empty();
     match *lane {
+        // No constant holds `i4`.
         Lane::Num(Elem::I4) => {
             let wide = stand_in(b, &Type::tile(Elem::I8, shape), source);
             b.convert(wide, Elem::I4, Signedness::Signed)

@@ -60,11 +60,14 @@ impl Display for Function {
 struct Printer<'a, 'f> {
     function: &'a Function,
     f: &'a mut Formatter<'f>,
+    /// The number in the text of each value that has been defined.
     numbers: Vec<Option<u32>>,
+    /// The number of the next one.
     next: u32,
 }
 
 impl Printer<'_, '_> {
+    /// Prints a use of `value`.
     fn value(&mut self, value: Value) -> fmt::Result {
         match self.numbers.get(value.index()) {
             Some(Some(number)) => write!(self.f, "%{number}"),
@@ -72,6 +75,7 @@ impl Printer<'_, '_> {
         }
     }
 
+    /// Gives `value` its number, and prints that.
     fn define(&mut self, value: Value) -> fmt::Result {
         if let Some(number @ None) = self.numbers.get_mut(value.index()) {
             *number = Some(self.next);
@@ -110,6 +114,7 @@ impl Printer<'_, '_> {
         self.f.write_str(")")
     }
 
+    /// Prints `loc` and the calls that led to it, but only for `{:#}`.
     fn location(&mut self, loc: Loc) -> fmt::Result {
         let locations = &self.function.locations;
         if !self.f.alternate() || locations.get(loc).is_none() {
@@ -133,7 +138,7 @@ impl Printer<'_, '_> {
         }
         self.f.write_str(" {\n")?;
         for inst in &block.insts {
-            write!(self.f, "{:1$}", "", 2 * depth + 2)?;
+            self.indent(depth + 1)?;
             self.inst(inst)?;
             for (index, region) in inst.regions.iter().enumerate() {
                 self.f.write_str(if index == 0 { "" } else { " else" })?;
@@ -145,9 +150,15 @@ impl Printer<'_, '_> {
             }
             self.f.write_str("\n")?;
         }
-        write!(self.f, "{:1$}}}", "", 2 * depth)
+        self.indent(depth)?;
+        self.f.write_str("}")
     }
 
+    fn indent(&mut self, depth: usize) -> fmt::Result {
+        write!(self.f, "{:width$}", "", width = 2 * depth)
+    }
+
+    /// Prints all of `inst` that comes before its regions.
     fn inst(&mut self, inst: &Inst) -> fmt::Result {
         self.list("", &inst.results, Self::define)?;
         let equals = if inst.results.is_empty() { "" } else { " = " };

@@ -126,6 +126,7 @@ impl Display for Assumption {
     }
 }
 
+/// One set of hints: `sm_90 = {latency = 3}`.
 fn hints(f: &mut Formatter<'_>, arch: Option<Arch>, items: &[Option<String>]) -> fmt::Result {
     let arch = arch.map_or_else(|| "default".into(), |arch| arch.to_string());
     write!(f, "{arch} = {{{}}}", join(items.iter().flatten(), ", "))

@@ -1,37 +1,39 @@
 //! The type rules of ops on tiles.
 
-use super::site::{Site, holds, is_arithmetic_int, is_tile};
+use super::typed::{TypedInst, holds, is_arithmetic_int, is_tile};
 use super::{Check, memory, types};
 use crate::{
     Assumption, Elem, Lane, Opcode, Overflow, Payload, Rounding, Rule, TileType, Type, numeric,
 };
 
 /// Checks an op without regions that is no terminator.
-pub(super) fn check(site: Site) -> Check {
-    match site.inst.op.info().rule {
-        Rule::Float(_) => uniform(site, Elem::is_arithmetic_float, "f16, bf16, f32 or f64")?,
-        Rule::Int(_) => uniform(site, is_arithmetic_int, "integers")?,
-        Rule::Convert => convert(site)?,
-        Rule::Special => return special(site),
+pub(super) fn check(typed: TypedInst) -> Check {
+    match typed.inst.op.info().rule {
+        Rule::Float(_) => uniform(typed, Elem::is_arithmetic_float, "f16, bf16, f32 or f64")?,
+        Rule::Int(_) => uniform(typed, is_arithmetic_int, "integers")?,
+        Rule::Convert => convert(typed)?,
+        Rule::Special => return special(typed),
     }
-    modifiers(site)
+    modifiers(typed)
 }
 
-fn uniform(site: Site, test: fn(Elem) -> bool, wanted: &str) -> Check {
-    let out = site.out()?;
-    need!(holds(out, test), "works only on {wanted}");
-    let same = site.inst.operands.iter().all(|&value| site.ty(value).as_tile() == Some(out));
+/// The operands and the result have one type, whose elements pass `test`. `wanted` names those.
+fn uniform(typed: TypedInst, test: fn(Elem) -> bool, wanted: &str) -> Check {
+    let result = typed.result_tile()?;
+    need!(holds(result, test), "works only on {wanted}");
+    let same = typed.inst.operands.iter().all(|&value| typed.ty(value).as_tile() == Some(result));
     need!(same, "needs operands and a result of one type");
     Ok(())
 }
 
-fn convert(site: Site) -> Check {
+fn convert(typed: TypedInst) -> Check {
     use Lane::{Num, Ptr};
-    let (from, to) = (site.tile(0)?, site.out()?);
+    let from = typed.operand_tile(0)?;
+    let to = typed.result_tile()?;
     need!(from.shape == to.shape, "must keep the shape");
     // To `bitcast`, `tf32` is as wide as its encoding.
     let width = |elem: Elem| if elem == Elem::TF32 { 19 } else { elem.bits() };
-    let valid = match (site.inst.op, from.lane, to.lane) {
+    let valid = match (typed.inst.op, from.lane, to.lane) {
         (Opcode::Bitcast, Num(a), Num(b)) => width(a) == width(b) && ![a, b].contains(&Elem::I4),
         (Opcode::ExtI, Num(a), Num(b)) => a.is_int() && b.is_int() && a.bits() < b.bits(),
         (Opcode::TruncI, Num(a), Num(b)) => a.is_int() && b.is_int() && a.bits() > b.bits(),
@@ -48,15 +50,17 @@ fn convert(site: Site) -> Check {
 }
 
 /// Rounding, flushing and overflow, on an op from tiles to a tile.
-fn modifiers(site: Site) -> Check {
+fn modifiers(typed: TypedInst) -> Check {
     use Rounding::*;
-    let (op, attrs) = (site.inst.op, &site.inst.attrs);
-    let (from, to) = (site.tile(0)?.lane.elem(), site.out()?.lane.elem());
+    let op = typed.inst.op;
+    let attrs = &typed.inst.attrs;
+    let from = typed.operand_tile(0)?.lane.elem();
+    let to = typed.result_tile()?.lane.elem();
     need!(!attrs.flush || to == Elem::F32, "flushes to zero only for f32");
     let unsigned_negation = op == Opcode::NegI && attrs.overflow == Some(Overflow::NoUnsignedWrap);
     need!(!unsigned_negation, "cannot promise `no_unsigned_wrap`");
 
-    let Some(rounding) = site.inst.rounding() else { return Ok(()) };
+    let Some(rounding) = typed.inst.rounding() else { return Ok(()) };
     let ieee = matches!(rounding, NearestEven | Zero | NegInf | PosInf);
     let single = to == Elem::F32;
     let valid = match op {
@@ -76,6 +80,7 @@ fn modifiers(site: Site) -> Check {
 /// Whether the newest bytecode version has this conversion.
 fn float_conversion_rounds(from: Elem, to: Elem, rounding: Rounding) -> bool {
     use {Elem::*, Rounding::*};
+    // A conversion that loses nothing takes any mode.
     let widens = match to {
         F64 => true,
         F32 => !matches!(from, F64 | F8E8M0),
@@ -94,64 +99,88 @@ fn float_conversion_rounds(from: Elem, to: Elem, rounding: Rounding) -> bool {
     }
 }
 
-fn special(site: Site) -> Check {
+/// The ops whose row says [`Rule::Special`].
+fn special(typed: TypedInst) -> Check {
     use Opcode::*;
-    let inst = site.inst;
-    match inst.op {
-        PowI => {
-            let (base, exponent) = (site.tile(0)?, site.tile(1)?);
-            let float = holds(base, Elem::is_arithmetic_float) && base == site.out()?;
-            need!(float, "needs a base and a result of one type, of f16, bf16, f32 or f64");
-            let narrow = holds(exponent, |elem| is_arithmetic_int(elem) && elem != Elem::I64);
-            need!(narrow, "needs an integer exponent of at most 32 bits");
-            need!(exponent.shape == base.shape, "needs operands of one shape");
-        }
-        CmpF | CmpI => {
-            let left = site.tile(0)?;
-            let test = if inst.op == CmpF { Elem::is_arithmetic_float } else { is_arithmetic_int };
-            need!(holds(left, test), "cannot compare this element type");
-            need!(left == site.tile(1)?, "needs operands of one type");
-            let [result] = site.results()?;
-            need!(is_tile(result, Elem::I1, &left.shape), "gives i1 in its operands' shape");
-        }
-        Select => {
-            let out = site.out()?;
-            need!(site.tile(1)? == out && site.tile(2)? == out, "chooses between equal types");
-            need!(is_tile(site.operand(0)?, Elem::I1, &out.shape), "needs i1 in the same shape");
-            need!(out.lane != Elem::F4E2M1.into(), "cannot choose between 4-bit floats");
-        }
-        Constant => {
-            let out = site.out()?;
-            need!(holds(out, |elem| elem != Elem::I4), "holds neither pointers nor i4");
-            if let Payload::Constant(lanes) = &inst.attrs.payload {
-                types::lanes(out.lane.elem(), lanes, out.elements())?;
-            }
-        }
-        Iota => {
-            let out = site.out()?;
-            need!(holds(out, is_arithmetic_int) && out.shape.len() == 1, "gives 1-D integers");
-            let fits = out.shape[0].ilog2() <= out.lane.elem().bits();
-            need!(fits, "counts beyond what its element type holds");
-        }
-        Pack | Unpack => {
-            let (from, to) = (site.tile(0)?, site.out()?);
-            let (bytes, other) = if inst.op == Pack { (to, from) } else { (from, to) };
-            need!(from.shape.len() == 1 && to.shape.len() == 1, "works on 1-D tiles");
-            let valid = bytes.lane == Elem::I8.into() && holds(other, |elem| elem.bits() != 8);
-            need!(valid, "converts between i8 and numbers of another width");
-            let bits = other.elements() * u64::from(other.lane.elem().bits());
-            need!(bytes.elements() * 8 == bits, "must keep the number of bits");
-        }
-        Broadcast | Cat | Extract | Insert | Permute | Reshape => rearrange(site)?,
-        MmaF | MmaI | MmaScaled => mma(site)?,
-        Assume => assume(site)?,
-        _ => memory::check(site)?,
+    match typed.inst.op {
+        PowI => integer_power(typed),
+        CmpF => compare(typed, Elem::is_arithmetic_float),
+        CmpI => compare(typed, is_arithmetic_int),
+        Select => select(typed),
+        Constant => constant(typed),
+        Iota => iota(typed),
+        Pack | Unpack => repack(typed),
+        Broadcast | Cat | Extract | Insert | Permute | Reshape => rearrange(typed),
+        MmaF | MmaI | MmaScaled => mma(typed),
+        Assume => assume(typed),
+        _ => memory::check(typed),
     }
+}
+
+fn integer_power(typed: TypedInst) -> Check {
+    let base = typed.operand_tile(0)?;
+    let exponent = typed.operand_tile(1)?;
+    let float = holds(base, Elem::is_arithmetic_float) && base == typed.result_tile()?;
+    need!(float, "needs a base and a result of one type, of f16, bf16, f32 or f64");
+    let narrow = holds(exponent, |elem| is_arithmetic_int(elem) && elem != Elem::I64);
+    need!(narrow, "needs an integer exponent of at most 32 bits");
+    need!(exponent.shape == base.shape, "needs operands of one shape");
     Ok(())
 }
 
-fn rearrange(site: Site) -> Check {
-    let (inst, from, to) = (site.inst, site.tile(0)?, site.out()?);
+fn compare(typed: TypedInst, is_comparable: fn(Elem) -> bool) -> Check {
+    let left = typed.operand_tile(0)?;
+    need!(holds(left, is_comparable), "cannot compare this element type");
+    need!(left == typed.operand_tile(1)?, "needs operands of one type");
+    let [result] = typed.results()?;
+    need!(is_tile(result, Elem::I1, &left.shape), "gives i1 in its operands' shape");
+    Ok(())
+}
+
+fn select(typed: TypedInst) -> Check {
+    let result = typed.result_tile()?;
+    need!(
+        typed.operand_tile(1)? == result && typed.operand_tile(2)? == result,
+        "chooses between equal types"
+    );
+    need!(is_tile(typed.operand(0)?, Elem::I1, &result.shape), "needs i1 in the same shape");
+    need!(result.lane != Elem::F4E2M1.into(), "cannot choose between 4-bit floats");
+    Ok(())
+}
+
+fn constant(typed: TypedInst) -> Check {
+    let result = typed.result_tile()?;
+    need!(holds(result, |elem| elem != Elem::I4), "holds neither pointers nor i4");
+    let Payload::Constant(lanes) = &typed.inst.attrs.payload else { return Ok(()) };
+    types::lanes(result.lane.elem(), lanes, result.elements())
+}
+
+fn iota(typed: TypedInst) -> Check {
+    let result = typed.result_tile()?;
+    need!(holds(result, is_arithmetic_int) && result.shape.len() == 1, "gives 1-D integers");
+    let fits = result.shape[0].ilog2() <= result.lane.elem().bits();
+    need!(fits, "counts beyond what its element type holds");
+    Ok(())
+}
+
+/// A `pack` or an `unpack`.
+fn repack(typed: TypedInst) -> Check {
+    let from = typed.operand_tile(0)?;
+    let to = typed.result_tile()?;
+    let (bytes, other) = if typed.inst.op == Opcode::Pack { (to, from) } else { (from, to) };
+    need!(from.shape.len() == 1 && to.shape.len() == 1, "works on 1-D tiles");
+    let valid = bytes.lane == Elem::I8.into() && holds(other, |elem| elem.bits() != 8);
+    need!(valid, "converts between i8 and numbers of another width");
+    let bits = other.elements() * u64::from(other.lane.elem().bits());
+    need!(bytes.elements() * 8 == bits, "must keep the number of bits");
+    Ok(())
+}
+
+/// An op that moves lanes without changing them.
+fn rearrange(typed: TypedInst) -> Check {
+    let inst = typed.inst;
+    let from = typed.operand_tile(0)?;
+    let to = typed.result_tile()?;
     let rank = to.shape.len();
     need!(from.lane == to.lane, "must keep the element type");
     need!(inst.op == Opcode::Reshape || from.shape.len() == rank, "must keep the rank");
@@ -164,14 +193,15 @@ fn rearrange(site: Site) -> Check {
             let axis = inst.attrs.axis as usize;
             need!(axis < rank, "has no axis {axis}");
             // Only equal powers of two add up to a third.
-            let joined =
-                extents.enumerate().all(|(i, (from, &to))| from << u32::from(i == axis) == to);
-            need!(joined && site.tile(1)? == from, "joins equal types along axis {axis}");
+            let joined = extents
+                .enumerate()
+                .all(|(other, (&from, &to))| to == if other == axis { 2 * from } else { from });
+            need!(joined && typed.operand_tile(1)? == from, "joins equal types along axis {axis}");
         }
-        (Opcode::Extract, _) => slice(site, to, from, 1)?,
+        (Opcode::Extract, _) => slice(typed, to, from, 1)?,
         (Opcode::Insert, _) => {
-            need!(site.tile(1)? == to, "gives the type of the tile that it inserts into");
-            slice(site, from, to, 2)?;
+            need!(typed.operand_tile(1)? == to, "gives the type of the tile that it inserts into");
+            slice(typed, from, to, 2)?;
         }
         (_, Payload::Permutation(axes)) => {
             need!(rank >= 2, "needs at least two axes");
@@ -184,11 +214,12 @@ fn rearrange(site: Site) -> Check {
     Ok(())
 }
 
-fn slice(site: Site, part: &TileType, whole: &TileType, first_index: usize) -> Check {
+/// An `extract` or an `insert`, whose indices begin at operand `first_index`.
+fn slice(typed: TypedInst, part: &TileType, whole: &TileType, first_index: usize) -> Check {
     let fits = part.shape.iter().zip(&whole.shape).all(|(part, whole)| part <= whole);
     need!(fits, "needs a slice that fits in the tile");
-    let indices = &site.inst.operands[first_index..];
-    let scalars = indices.iter().all(|&index| is_tile(site.ty(index), Elem::I32, &[]));
+    let indices = &typed.inst.operands[first_index..];
+    let scalars = indices.iter().all(|&index| is_tile(typed.ty(index), Elem::I32, &[]));
     need!(scalars && indices.len() == whole.shape.len(), "needs an i32 index for each axis");
     Ok(())
 }
@@ -203,16 +234,21 @@ fn matrix(tile: &TileType) -> Check<(Option<u32>, u32, u32)> {
     }
 }
 
-fn mma(site: Site) -> Check {
+fn mma(typed: TypedInst) -> Check {
     use Elem::*;
-    let (left, right, sum) = (site.tile(0)?, site.tile(1)?, site.tile(2)?);
-    need!(sum == site.out()?, "gives the type of its accumulator");
-    let ((batch, m, k), (_, _, n)) = (matrix(left)?, matrix(right)?);
+    let left = typed.operand_tile(0)?;
+    let right = typed.operand_tile(1)?;
+    let sum = typed.operand_tile(2)?;
+    need!(sum == typed.result_tile()?, "gives the type of its accumulator");
+    let (batch, m, k) = matrix(left)?;
+    let (_, _, n) = matrix(right)?;
     let conform = matrix(right)? == (batch, k, n) && matrix(sum)? == (batch, m, n);
     need!(conform, "needs the shapes [M, K], [K, N] and [M, N], with one batch extent or none");
     need!(left.lane == right.lane, "multiplies tiles of one element type");
-    let (input, output) = (left.lane.elem(), sum.lane.elem());
-    let valid = match site.inst.op {
+
+    let input = left.lane.elem();
+    let output = sum.lane.elem();
+    let valid = match typed.inst.op {
         Opcode::MmaI => (input, output) == (I8, I32),
         Opcode::MmaScaled => matches!((input, output), (F8E4M3 | F8E5M2 | F4E2M1, F32)),
         _ => matches!(
@@ -221,25 +257,32 @@ fn mma(site: Site) -> Check {
         ),
     };
     need!(valid, "cannot accumulate products of {} in {}", input.name(), output.name());
-    if site.inst.op == Opcode::MmaScaled {
-        let (left, right) = (site.tile(3)?, site.tile(4)?);
-        let (_, _, groups) = matrix(left)?;
-        let conform = matrix(left)? == (batch, m, groups) && matrix(right)? == (batch, groups, n);
-        need!(conform && left.lane == right.lane, "needs like scales of [M, G] and [G, N]");
-        let (scale, run) = (left.lane.elem(), k / groups);
-        let valid = matches!(
-            (input, scale, run),
-            (_, F8E8M0, 32) | (F4E2M1, F8E8M0 | F8E4M3 | F8E5M3, 16) | (F4E2M1, F8E5M3, 32)
-        );
-        need!(valid, "cannot scale runs of {run} {} by {}", input.name(), scale.name());
-    }
+    if typed.inst.op == Opcode::MmaScaled { scales(typed, input, batch, [m, k, n]) } else { Ok(()) }
+}
+
+/// The scales of an `mmaf_scaled` of `input`s. The inner axis is cut into groups, with a scale each.
+fn scales(typed: TypedInst, input: Elem, batch: Option<u32>, [m, k, n]: [u32; 3]) -> Check {
+    use Elem::*;
+    let left = typed.operand_tile(3)?;
+    let right = typed.operand_tile(4)?;
+    let (_, _, groups) = matrix(left)?;
+    let conform = matrix(left)? == (batch, m, groups) && matrix(right)? == (batch, groups, n);
+    need!(conform && left.lane == right.lane, "needs like scales of [M, G] and [G, N]");
+
+    let scale = left.lane.elem();
+    let run = k / groups;
+    let valid = matches!(
+        (input, scale, run),
+        (_, F8E8M0, 32) | (F4E2M1, F8E8M0 | F8E4M3 | F8E5M3, 16) | (F4E2M1, F8E5M3, 32)
+    );
+    need!(valid, "cannot scale runs of {run} {} by {}", input.name(), scale.name());
     Ok(())
 }
 
-fn assume(site: Site) -> Check {
-    let ty = site.operand(0)?;
-    need!([ty] == site.results()?, "gives the type of its operand");
-    let Payload::Assumption(assumption) = &site.inst.attrs.payload else { return Ok(()) };
+fn assume(typed: TypedInst) -> Check {
+    let ty = typed.operand(0)?;
+    need!([ty] == typed.results()?, "gives the type of its operand");
+    let Payload::Assumption(assumption) = &typed.inst.attrs.payload else { return Ok(()) };
     let shape = match ty {
         Type::Tile(tile) if !holds(tile, Elem::is_float) => &tile.shape[..],
         Type::Tensor(_) if matches!(assumption, Assumption::DivBy { .. }) => &[],
@@ -254,7 +297,7 @@ fn assume(site: Site) -> Check {
             need!(valid || (every, along) == (None, None), "needs runs that fit along an axis");
         }
         Assumption::Bounded { min, max } => {
-            let tile = site.out()?;
+            let tile = typed.result_tile()?;
             need!(holds(tile, Elem::is_int), "bounds only integers");
             let elem = tile.lane.elem();
             let fits = |bound: &i64| numeric::sign_extend(elem, *bound as u64) == *bound;

@@ -6,25 +6,32 @@ use rustc_hash::FxHashSet;
 
 pub(super) fn check(inst: &Inst) -> Check {
     counts(inst)?;
-    attributes(inst)?;
+    no_other_attributes(inst)?;
+    required_attributes(inst)?;
     payload(inst)
 }
 
+/// Checks the numbers of operands, results and regions.
 fn counts(inst: &Inst) -> Check {
-    let (mut results, mut operands, mut open, mut regions) = (Some(0), 0, false, 0);
+    // `None` allows any number of results.
+    let mut results = Some(0);
+    let mut operands = 0;
+    let mut allows_more_operands = false;
+    let mut regions = 0;
     for field in inst.op.info().fields {
         match *field {
             Field::Results(count) => results = Some(usize::from(count)),
             Field::ResultList => results = None,
             Field::Operands(count) => operands += usize::from(count),
-            Field::OperandList(_) | Field::ExtentsAndStrides => open = true,
+            Field::OperandList(_) | Field::ExtentsAndStrides => allows_more_operands = true,
             Field::Regions(count) => regions = usize::from(count),
             _ => {}
         }
     }
+
     let found = inst.operands.len();
-    let least = if open { "at least " } else { "" };
-    let enough = found == operands || (open && found > operands);
+    let least = if allows_more_operands { "at least " } else { "" };
+    let enough = found == operands || (allows_more_operands && found > operands);
     need!(enough, "needs {least}{operands} operand(s), not {found}");
     let found = inst.results.len();
     let results = results.unwrap_or(found);
@@ -33,9 +40,11 @@ fn counts(inst: &Inst) -> Check {
     Ok(())
 }
 
-/// `signed` and `ordered` may be left set on any op: where no field holds them they change nothing.
-fn attributes(inst: &Inst) -> Check {
-    let (info, attrs) = (inst.op.info(), &inst.attrs);
+/// Checks that no attribute is set which the op has no field for. `signed` and `ordered` may be left
+/// set on any op: where no field holds them they change nothing.
+fn no_other_attributes(inst: &Inst) -> Check {
+    let info = inst.op.info();
+    let attrs = &inst.attrs;
     let flags = info.flags();
     for flag in Flag::ALL.into_iter().filter(|&flag| flag != Flag::Scope && flag.is_set(inst)) {
         need!(flags.contains(&flag), "takes no `{}`", flag.name());
@@ -55,11 +64,18 @@ fn attributes(inst: &Inst) -> Check {
     need!(attrs.axis == 0 || has!(Field::Axis), "takes no axis");
     need!(!attrs.reverse || has!(Field::Reverse), "cannot be reversed");
     need!(attrs.in_bounds == 0 || has!(Field::InBounds(_)), "takes no promise on bounds");
+    Ok(())
+}
+
+/// Checks that each field which has no default is given.
+fn required_attributes(inst: &Inst) -> Check {
+    let info = inst.op.info();
+    let attrs = &inst.attrs;
     for field in info.fields {
         match field {
             Field::Predicate => need!(attrs.predicate.is_some(), "needs a predicate"),
             Field::Mode => need!(attrs.mode.is_some(), "needs an atomic mode"),
-            Field::Order if flags.contains(&Flag::Scope) => need!(
+            Field::Order if info.flags().contains(&Flag::Scope) => need!(
                 attrs.order.is_some() == attrs.scope.is_some(),
                 "needs both a memory order and a scope, or neither"
             ),
@@ -73,6 +89,7 @@ fn attributes(inst: &Inst) -> Check {
     Ok(())
 }
 
+/// Checks that the payload is of the kind that the op takes. Only hints may be left out.
 fn payload(inst: &Inst) -> Check {
     let fields = inst.op.info().fields;
     let given = match &inst.attrs.payload {

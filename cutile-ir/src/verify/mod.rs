@@ -22,7 +22,7 @@ mod compute;
 mod fields;
 mod memory;
 mod regions;
-mod site;
+mod typed;
 mod types;
 
 use crate::{
@@ -30,7 +30,7 @@ use crate::{
 };
 use regions::Exits;
 use rustc_hash::{FxHashMap, FxHashSet};
-use site::Site;
+use typed::TypedInst;
 
 /// The deepest that regions may nest.
 pub const MAX_NESTING: usize = 256;
@@ -82,9 +82,12 @@ pub(crate) fn verify_parts(functions: &[Function], globals: &[Global]) -> Result
     functions.iter().try_for_each(|function| Verifier::run(function, Some(&globals)))
 }
 
+/// Whether a value may be used at the place that the verifier has come to.
 #[derive(Clone, Copy, PartialEq)]
 enum State {
+    /// Not defined yet.
     Undefined,
+    /// Defined in this block or in one around it.
     Visible,
     /// Defined in a block that has ended.
     Gone,
@@ -92,7 +95,9 @@ enum State {
 
 struct Verifier<'a> {
     function: &'a Function,
+    /// `None` takes the globals that the function names on trust.
     globals: Option<&'a Globals<'a>>,
+    /// One for each value.
     states: Vec<State>,
     /// The visible values, in the order of their definitions.
     visible: Vec<Value>,
@@ -102,10 +107,11 @@ impl<'a> Verifier<'a> {
     fn run(function: &'a Function, globals: Option<&'a Globals<'a>>) -> Result<(), VerifyError> {
         let states = vec![State::Undefined; function.types.len()];
         let mut this = Self { function, globals, states, visible: Vec::new() };
-        this.entry().map_err(|text| this.error(function.loc, format!("the kernel {text}")))?;
+        this.entry().map_err(|text| this.blame(None, text))?;
         this.block(&function.body, None, Exits::ENTRY, 0)
     }
 
+    /// An error at `loc`, or at the kernel if that is unknown.
     fn error(&self, loc: Loc, message: String) -> VerifyError {
         let mut frames = self.function.locations.frames(loc);
         if frames.is_empty() {
@@ -122,14 +128,21 @@ impl<'a> Verifier<'a> {
         }
     }
 
+    /// Checks all of the function but its code.
     fn entry(&self) -> Check {
-        let Function { name, body, types, hints, loc, locations, .. } = self.function;
+        let Function { name, body, types, hints, .. } = self.function;
         need!(!name.is_empty() && !name.contains('\0'), "needs a name, without NUL characters");
         fields::distinct_archs(hints.iter().map(|hints| hints.arch))?;
         for ty in body.args.iter().filter_map(|arg| types.get(arg.index())) {
             let scalar = ty.as_tile().is_some_and(|tile| tile.shape.is_empty());
             need!(scalar, "takes only scalars as parameters, not {ty}");
         }
+        self.location_table()
+    }
+
+    fn location_table(&self) -> Check {
+        let Function { loc, locations, .. } = self.function;
+        // For each location, how many frames its chain has. The first row is `Loc::UNKNOWN`.
         let mut depths = vec![0];
         for location in locations.entries() {
             let known = (location.subprogram.0 as usize) < locations.subprograms.len();
@@ -159,6 +172,7 @@ impl<'a> Verifier<'a> {
         })
     }
 
+    /// Makes declared values visible.
     fn define(&mut self, values: &[Value]) -> Check {
         for &value in values {
             let before = std::mem::replace(&mut self.states[value.index()], State::Visible);
@@ -168,6 +182,7 @@ impl<'a> Verifier<'a> {
         Ok(())
     }
 
+    /// Checks a region of `owner`, or the body, which lies inside `depth` other regions.
     fn block(
         &mut self,
         block: &'a Block,
@@ -183,6 +198,7 @@ impl<'a> Verifier<'a> {
             for region in &inst.regions {
                 self.block(region, Some(inst), exits.inside(inst), depth + 1)?;
             }
+            // Only here, so that an op's own regions cannot read its results.
             self.define(&inst.results).map_err(|text| self.blame(Some(inst), text))?;
         }
         for value in self.visible.drain(outer..) {
@@ -191,9 +207,10 @@ impl<'a> Verifier<'a> {
         Ok(())
     }
 
+    /// Checks a block apart from its instructions, and defines its arguments.
     fn enter(&mut self, block: &Block, depth: usize) -> Check {
         need!(depth <= MAX_NESTING, "nests regions more than {MAX_NESTING} deep");
-        let ends = block.insts.last().is_some_and(|i| i.op.info().effect == Effect::Terminator);
+        let ends = block.insts.last().is_some_and(is_terminator);
         need!(ends, "has a block that does not end in a terminator");
         self.declare(&block.args)?;
         self.define(&block.args)
@@ -201,8 +218,7 @@ impl<'a> Verifier<'a> {
 
     /// Checks all of `inst` but the code in its regions.
     fn inst(&self, inst: &'a Inst, last: bool, exits: Exits<'a>) -> Check {
-        let terminator = inst.op.info().effect == Effect::Terminator;
-        need!(last || !terminator, "must be the last op of its block");
+        need!(last || !is_terminator(inst), "must be the last op of its block");
         self.location(inst.loc)?;
         for value in inst.uses() {
             let state = self.states.get(value.index());
@@ -214,15 +230,19 @@ impl<'a> Verifier<'a> {
         fields::check(inst)?;
         exits.allows(inst)?;
 
-        let site = Site { inst, types: &self.function.types };
-        let typed = match inst.op.info().effect {
-            Effect::Terminator => regions::terminator(site, exits),
-            Effect::Regions => regions::owner(site),
-            _ if inst.op == Opcode::GetGlobal => memory::get_global(site, self.globals),
-            _ => compute::check(site),
+        let typed = TypedInst { inst, types: &self.function.types };
+        let outcome = match inst.op.info().effect {
+            Effect::Terminator => regions::terminator(typed, exits),
+            Effect::Regions => regions::owner(typed),
+            _ if inst.op == Opcode::GetGlobal => memory::get_global(typed, self.globals),
+            _ => compute::check(typed),
         };
-        typed.map_err(|text| format!("{text}; it has {}", site.signature()))
+        outcome.map_err(|text| format!("{text}; it has {}", typed.signature()))
     }
+}
+
+fn is_terminator(inst: &Inst) -> bool {
+    inst.op.info().effect == Effect::Terminator
 }
 
 /// Whether `ty` may leave a region or go round a loop.

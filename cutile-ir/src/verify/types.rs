@@ -41,7 +41,8 @@ fn tensor(tensor: &TensorType) -> Check {
 }
 
 fn view(view: &ViewType) -> Check {
-    let (elem, rank) = (view.tensor.elem, view.tile.len());
+    let elem = view.tensor.elem;
+    let rank = view.tile.len();
     tensor(&view.tensor)?;
     tile(elem.into(), &view.tile)?;
     need!(rank > 0, "needs at least one axis");
@@ -65,6 +66,7 @@ fn view(view: &ViewType) -> Check {
     Ok(())
 }
 
+/// Whether `elem` has the number that `padding` stands for.
 fn has_padding(elem: Elem, padding: Padding) -> bool {
     padding == Padding::Zero
         || elem.is_float() && numeric::exact_float_bits(elem, padding.value()).is_some()
@@ -79,7 +81,7 @@ pub(super) fn is_permutation(axes: &[u32], rank: usize) -> bool {
 pub(super) fn lanes(elem: Elem, lanes: &[u64], elements: u64) -> Check {
     let count = lanes.len() as u64;
     need!(count == 1 || count == elements, "needs 1 or {elements} values, not {count}");
-    let unused = if elem == Elem::TF32 { 0x1fff } else { 0 };
+    let unused = if elem == Elem::TF32 { (1 << numeric::TF32_UNUSED_BITS) - 1 } else { 0 };
     for &bits in lanes {
         let fits = numeric::truncate(elem, bits) & !unused == bits;
         need!(fits, "holds the bits {bits:#x}, which are no {}", elem.name());

@@ -7,7 +7,8 @@ use cutile_ir::*;
 /// Every name, path and message holds "secret", and every line and column is above 7000.
 fn secretive() -> Module {
     let mut b = Builder::new("secret_kernel");
-    let (condition, x) = (b.param(ty("i1")), b.param(ty("i32")));
+    let condition = b.param(ty("i1"));
+    let x = b.param(ty("i32"));
     b.call("secret_helper", |b| {
         b.emit(Opcode::Assert, &[condition], kernels::text("a secret check"), &[]);
         let format = kernels::text("secret %5d is 100%% secret\n");

@@ -31,7 +31,8 @@ pub fn ty(text: &str) -> Type {
         let lane = if lane.starts_with('*') { Lane::Ptr(elem) } else { Lane::Num(elem) };
         return Type::tile(lane, &shape(extents));
     };
-    let (extents, strides) = (numbers(extents).collect(), numbers(strides).collect());
+    let extents = numbers(extents).collect();
+    let strides = numbers(strides).collect();
     let tensor = Arc::new(TensorType { elem, shape: extents, strides });
     let Some(tile) = options.next() else { return Type::Tensor(tensor) };
     let tile = shape(tile.strip_prefix("tile=").unwrap());

@@ -96,11 +96,13 @@ fn copy_loop() -> Function {
     built(|b| {
         let base = b.parameter(Lane::Ptr(Elem::F32));
         let length = b.parameter(Elem::I32);
-        let (shape, strides) = (vec![None], vec![Some(1)]);
+        let shape = vec![None];
+        let strides = vec![Some(1)];
         let tensor = Arc::new(TensorType { elem: Elem::F32, shape, strides });
         let ty = Type::Tensor(tensor.clone());
         let whole = b.op(Opcode::MakeTensor, &[base, length], Attrs::default(), ty);
-        let (tile, axes) = ([4][..].into(), [0][..].into());
+        let tile = [4][..].into();
+        let axes = [0][..].into();
         let view = ViewType { kind: ViewKind::Partition, tile, tensor, axes, padding: None };
         let view = b.make_view(whole, view.into());
         let [start, step] = [0, 1].map(|number| b.number_like(number, length));

@@ -22,9 +22,12 @@ pub fn text(text: &str) -> Attrs {
 /// Loads a tile, puts it through `stages` rounds of loops, branches and a reduction, and stores it.
 /// Each round has one of each op, and calls a helper that calls another.
 pub fn pipeline(name: &str, stages: usize) -> Function {
-    let (tile, view) = (ty("64xf32"), ty("?xf32/1,tile=64,pad=zero"));
+    let tile = ty("64xf32");
+    let view = ty("?xf32/1,tile=64,pad=zero");
     let mut b = Builder::new(name);
-    let (input, output, limit) = (b.input(&view), b.input(&view), b.param(ty("i32")));
+    let input = b.input(&view);
+    let output = b.input(&view);
+    let limit = b.param(ty("i32"));
     let block = b.emit(BlockId, &[], Attrs::default(), &[ty("i32"), ty("i32"), ty("i32")])[0];
     let loaded = b.emit(LoadView, &[input, block], Attrs::default(), &[tile, Type::Token]);
     let result = (0..stages).fold(loaded[0], |x, _| stage(&mut b, x, block, limit));
@@ -34,7 +37,9 @@ pub fn pipeline(name: &str, stages: usize) -> Function {
 }
 
 fn stage(b: &mut Builder, x: Value, block: Value, limit: Value) -> Value {
-    let (tile, int, float) = (|| ty("64xf32"), || ty("i32"), || ty("f32"));
+    let tile = || ty("64xf32");
+    let int = || ty("i32");
+    let float = || ty("f32");
     let less = |b: &mut Builder, left, right| {
         b.emit(CmpI, &[left, right], Attrs::compare(Predicate::Lt, true), &[ty("i1")])[0]
     };
@@ -54,7 +59,8 @@ fn stage(b: &mut Builder, x: Value, block: Value, limit: Value) -> Value {
     let x = b.push(with_regions(For, &[one, limit, one, x, x], vec![body]), &[tile(), tile()])[0];
 
     let body = b.block(&[tile(), int()], |b, args| {
-        let (done, y) = (less(b, limit, args[1]), b.op(Sqrt, &[args[0]], tile()));
+        let done = less(b, limit, args[1]);
+        let y = b.op(Sqrt, &[args[0]], tile());
         let leave = b.block(&[], |b, _| b.end(Break, &[y]));
         let stay = b.block(&[], |b, _| b.end(Yield, &[]));
         b.push(with_regions(If, &[done], vec![leave, stay]), &[]);
@@ -91,7 +97,9 @@ pub fn nested(depth: usize) -> Function {
 pub fn copy_loop() -> Function {
     let mut b = Builder::new("copy");
     let view = ty("?x?xf16/?x1,tile=64x64");
-    let (from, to, int) = (b.input(&view), b.input(&view), ty("i32"));
+    let from = b.input(&view);
+    let to = b.input(&view);
+    let int = ty("i32");
     let bounds = [(); 3].map(|()| b.param(int.clone()));
     let body = b.block(&[int], |b, i| {
         let results = [ty("64x64xf16"), Type::Token];

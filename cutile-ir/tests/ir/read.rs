@@ -33,7 +33,9 @@ fn every_truncation_is_an_error() {
 #[test]
 fn damage_gives_an_error_or_a_module_that_everything_handles() {
     let mut random = Random(1);
-    let (mut refused, mut invalid, mut valid) = (0, 0, 0);
+    let mut refused = 0;
+    let mut invalid = 0;
+    let mut valid = 0;
     for version in Version::ALL {
         let (all, _) = cases::module(version);
         let pipeline = kernels::pipeline("pipeline", 1);
@@ -43,7 +45,8 @@ fn damage_gives_an_error_or_a_module_that_everything_handles() {
             for _ in 0..30 {
                 let mut bytes = intact.clone();
                 for _ in 0..=random.below(2) {
-                    let (at, any) = (random.below(bytes.len()), random.below(256) as u8);
+                    let at = random.below(bytes.len());
+                    let any = random.below(256) as u8;
                     let near = [bytes[at].wrapping_add(1), bytes[at].wrapping_sub(1)];
                     bytes[at] = random.choose(&[any, near[0], near[1], 0, 0xff]);
                 }
@@ -206,7 +209,8 @@ fn input_past_a_limit_is_refused() {
     let calls = Vec::from_iter((4..123).map(|caller| [6, 4, caller]));
     let mut deep: Vec<&[u8]> = vec![&[2, 2, 3], &[1, 1], &[5, 1, 7, 0, 0, 2, 7], &[4, 3, 1, 7, 1]];
     deep.extend(calls.iter().map(|call| &call[..]));
-    let (long, uses) = ("x".repeat(100_000), Vec::from_iter(4..124));
+    let long = "x".repeat(100_000);
+    let uses = Vec::from_iter(4..124);
     for (bytes, message) in [
         (vec![0; MAX_BYTES + 1], "larger than the limit"),
         (assemble(&nested, "", &[], &[]), "regions nest beyond the limit of 256"),

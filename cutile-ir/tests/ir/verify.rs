@@ -48,8 +48,10 @@ fn within(owners: &[Opcode], inner: &dyn Fn(&mut Builder)) -> Function {
                 );
             }
         };
-        let (op, int, mut attrs, mut results) =
-            (owners[0], b.param(ty("i32")), Attrs::default(), vec![]);
+        let op = owners[0];
+        let int = b.param(ty("i32"));
+        let mut attrs = Attrs::default();
+        let mut results = vec![];
         let (operands, regions) = match op {
             If => (
                 vec![b.param(ty("i1"))],
@@ -154,12 +156,15 @@ fn scrambled_functions_never_cause_a_panic() {
     let mut functions: Vec<_> = cases::valid().into_iter().map(|case| case.function).collect();
     functions.extend(cases::parse(include_str!("invalid.txt")).into_iter().map(|c| c.function));
     functions.extend(vec![kernels::pipeline("kernel", 1); 30]);
-    let (mut insts, mut types) = (Vec::new(), Vec::new());
+    let mut insts = Vec::new();
+    let mut types = Vec::new();
     for function in &functions {
         insts.extend(function.body.insts.iter().rev().nth(1));
         types.extend(&function.types);
     }
-    let (mut random, mut valid, mut unsupported) = (Random(2), 0, 0);
+    let mut random = Random(2);
+    let mut valid = 0;
+    let mut unsupported = 0;
     for _ in 0..30_000 {
         let mut function = functions[random.below(functions.len())].clone();
         let count = function.types.len();
@@ -167,7 +172,8 @@ fn scrambled_functions_never_cause_a_panic() {
             function.types[random.below(count)] = random.choose(&types).clone();
         }
         function.body.walk_mut(&mut |inst| {
-            let (other, value) = (random.choose(&insts), Value(random.below(count + 1) as u32));
+            let other = random.choose(&insts);
+            let value = Value(random.below(count + 1) as u32);
             match random.below(40) {
                 0 | 1 => inst.op = random.choose(Opcode::ALL),
                 2 => inst.attrs = other.attrs.clone(),

@@ -13,7 +13,8 @@ fn tested_op(case: &Case, entry: &str) -> String {
     let [setup @ .., inst, _] = &body.insts[..] else { panic!("no op") };
     let defined: Vec<_> = body.args.iter().chain(setup.iter().map(|i| &i.results[0])).collect();
     let uses: Vec<_> = inst.uses().collect();
-    let (mut names, mut later) = (Vec::new(), Vec::new());
+    let mut names = Vec::new();
+    let mut later = Vec::new();
     let mut text = String::new();
     for (index, line) in entry.lines().take_while(|line| line.trim() != "return").enumerate() {
         let mut parts = line.trim().split('%');

@@ -39,6 +39,7 @@ struct Code<'a> {
     function: Function,
     /// The value that each number stands for here.
     visible: Vec<Value>,
+    /// How many regions lie around this place.
     depth: usize,
 }
 
@@ -46,6 +47,7 @@ struct Code<'a> {
 type Flags = SmallVec<[Flag; 8]>;
 
 impl Code<'_> {
+    /// Reads `count` types, and makes a value of each.
     fn new_values(&mut self, count: usize) -> Result<Values> {
         (0..count).map(|_| Ok(self.function.new_value(self.tables.ty(&mut self.at)?))).collect()
     }
@@ -78,6 +80,7 @@ impl Code<'_> {
             }
         }
         self.visible.extend_from_slice(&inst.results);
+        // In our IR a `print` always gives a token.
         if op == Opcode::Print && version < Version::V13_2 {
             inst.results.push(self.function.new_value(Type::Token));
         }
@@ -100,7 +103,8 @@ impl Code<'_> {
     fn region(&mut self) -> Result<Block> {
         let mut block = Block::default();
         self.tables.budget.spend(self.at, size_of::<Block>() + size_of::<Inst>())?;
-        if !self.at.coded("number of blocks", |count| (count < 2).then_some(count == 1))? {
+        let blocks = self.at.coded("number of blocks", |count| (count < 2).then_some(count))?;
+        if blocks == 0 {
             // An `if` may leave out its second region.
             block.insts = vec![Inst::new(Opcode::Yield, &[], Loc::UNKNOWN)];
             return Ok(block);
@@ -116,20 +120,17 @@ impl Code<'_> {
         Ok(block)
     }
 
+    /// Reads one field into `inst`. `flags` are those that an earlier field has set.
     fn field(&mut self, inst: &mut Inst, field: Field, flags: &mut Flags) -> Result<()> {
-        let (at, attrs) = (&mut self.at, &mut inst.attrs);
+        let at = &mut self.at;
+        let attrs = &mut inst.attrs;
         let left_out = |flag| inst.op.info().flags().contains(&flag) && !flags.contains(&flag);
         match field {
-            Field::Flags(since, _)
-            | Field::Rounding { since, .. }
-            | Field::Overflow(since)
-            | Field::InBounds(since)
-                if self.tables.version < since => {}
+            _ if self.tables.version < field.since() => {}
             Field::Results(count) => inst.results = self.new_values(count.into())?,
             Field::ResultList => inst.results = self.new_value_list()?,
             Field::Flags(_, all) => {
-                let bits = at.coded("set of flags", |b| (b >> all.len() == 0).then_some(b))?;
-                flags.extend((0..all.len()).filter(|bit| bits >> bit & 1 == 1).map(|bit| all[bit]));
+                *flags = read_flags(at, all)?;
                 flags.iter().for_each(|flag| flag.set(attrs));
             }
             Field::Rounding { default, .. } => {
@@ -169,15 +170,7 @@ impl Code<'_> {
             }
             Field::Assumption => attrs.payload = Payload::Assumption(assumption(at)?),
             Field::Hints if left_out(Flag::Hints) => {}
-            Field::Hints => {
-                let sets = self.tables.hints(at, [hint::ALLOW_TMA, hint::LATENCY])?;
-                let hints = sets.into_iter().map(|(arch, [allow_tma, latency])| AccessHints {
-                    arch,
-                    allow_tma: allow_tma.map(|allow| allow != 0),
-                    latency,
-                });
-                attrs.payload = Payload::Hints(hints.collect());
-            }
+            Field::Hints => attrs.payload = Payload::Hints(access_hints(at, self.tables)?),
             Field::Allocation => {
                 attrs.payload =
                     Payload::Allocation { elements: at.varint()?, alignment: at.varint()? };
@@ -215,6 +208,23 @@ impl Code<'_> {
     }
 }
 
+/// Reads a number with a bit for each of `all`, lowest first, and gives those that are set.
+fn read_flags(at: &mut Cursor, all: &[Flag]) -> Result<Flags> {
+    let bits = at.coded("set of flags", |bits| (bits >> all.len() == 0).then_some(bits))?;
+    let set = (0..all.len()).filter(|position| (bits >> position) & 1 == 1);
+    Ok(set.map(|position| all[position]).collect())
+}
+
+fn access_hints(at: &mut Cursor, tables: &Tables) -> Result<Vec<AccessHints>> {
+    let sets = tables.hints(at, [hint::ALLOW_TMA, hint::LATENCY])?;
+    let hints = sets.into_iter().map(|(arch, [allow_tma, latency])| AccessHints {
+        arch,
+        allow_tma: allow_tma.map(|allow| allow != 0),
+        latency,
+    });
+    Ok(hints.collect())
+}
+
 /// Extends a decoder to read 0 as `None`.
 fn zero_or<T>(decode: fn(u64) -> Option<T>) -> impl Fn(u64) -> Option<Option<T>> {
     move |code| if code == 0 { Some(None) } else { decode(code).map(Some) }
@@ -224,7 +234,8 @@ fn assumption(at: &mut Cursor) -> Result<Assumption> {
     let start = *at;
     match at.byte()? {
         attr::DIV_BY => {
-            let (divisor, [every, along]) = (at.varint()?, optional_pair(at)?);
+            let divisor = at.varint()?;
+            let [every, along] = optional_pair(at)?;
             Ok(Assumption::DivBy { divisor, every, along })
         }
         attr::BOUNDED => optional_pair(at).map(|[min, max]| Assumption::Bounded { min, max }),
@@ -233,6 +244,7 @@ fn assumption(at: &mut Cursor) -> Result<Assumption> {
     }
 }
 
+/// A number with a bit for each of two numbers that is there, and then those numbers.
 fn optional_pair(at: &mut Cursor) -> Result<[Option<i64>; 2]> {
     let present = at.coded("set of flags", |bits| (bits < 4).then_some(bits))?;
     let mut optional = |bit| (present & bit != 0).then(|| at.signed()).transpose();

@@ -1,12 +1,16 @@
 //! Reads primitives and tables, never past the end, and knows its offset in the file.
 
 use super::{ReadError, Result};
-use crate::{MAX_RANK, bytecode::format::FILLER};
+use crate::{
+    MAX_RANK,
+    bytecode::{format::FILLER, lanes::little_endian},
+};
 
-/// A part of the file that has yet to be read.
+/// A part of the file that has yet to be read. A copy of it marks a place to blame for an error.
 #[derive(Clone, Copy, Default)]
 pub struct Cursor<'a> {
     rest: &'a [u8],
+    /// Where `rest` begins in the file.
     offset: usize,
 }
 
@@ -54,15 +58,17 @@ impl<'a> Cursor<'a> {
 
     /// A little-endian number of `width` bytes.
     pub fn fixed(&mut self, width: u64) -> Result<u64> {
-        Ok(self.take(width)?.rest.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte)))
+        Ok(little_endian(self.take(width)?.rest))
     }
 
     pub fn byte(&mut self) -> Result<u8> {
         Ok(self.fixed(1)? as u8)
     }
 
+    /// Seven bits to a byte, lowest first. The top bit says that more follow.
     pub fn varint(&mut self) -> Result<u64> {
-        let (start, mut number) = (*self, 0);
+        let start = *self;
+        let mut number = 0;
         for shift in (0..64).step_by(7) {
             let byte = self.byte()?;
             if shift == 63 && byte > 1 {
@@ -76,6 +82,7 @@ impl<'a> Cursor<'a> {
         start.fail("a number has more than 64 bits")
     }
 
+    /// A varint with the sign in its lowest bit: the zigzag encoding.
     pub fn signed(&mut self) -> Result<i64> {
         let number = self.varint()?;
         Ok((number >> 1) as i64 ^ -((number & 1) as i64))
@@ -83,10 +90,12 @@ impl<'a> Cursor<'a> {
 
     /// A varint that `decode` accepts as a `what`.
     pub fn coded<T>(&mut self, what: &str, decode: impl FnOnce(u64) -> Option<T>) -> Result<T> {
-        let (start, number) = (*self, self.varint()?);
+        let start = *self;
+        let number = self.varint()?;
         decode(number).ok_or_else(|| start.error(format!("{number} is no valid {what}")))
     }
 
+    /// A varint that must be `wanted`.
     pub fn expect(&mut self, what: &str, wanted: u8) -> Result<()> {
         self.coded(what, |number| (number == wanted.into()).then_some(()))
     }
@@ -106,7 +115,8 @@ impl<'a> Cursor<'a> {
 
     /// The number of items that follow. Each takes a byte at least, so the file's size bounds it.
     pub fn count(&mut self) -> Result<usize> {
-        let (start, count) = (*self, self.varint()?);
+        let start = *self;
+        let count = self.varint()?;
         if count > self.rest.len() as u64 {
             return start.fail(format!("{count} items cannot fit in {} byte(s)", self.rest.len()));
         }
@@ -119,12 +129,14 @@ impl<'a> Cursor<'a> {
         width: u64,
         decode: impl Fn(u64) -> Option<T>,
     ) -> Result<C> {
-        let (start, count) = (*self, self.count()?);
+        let start = *self;
+        let count = self.count()?;
         if count > MAX_RANK {
             return start.fail(format!("{count} axes are more than the limit of {MAX_RANK}"));
         }
         let item = |_| {
-            let (start, number) = (*self, self.fixed(width)?);
+            let start = *self;
+            let number = self.fixed(width)?;
             decode(number).ok_or_else(|| start.error(format!("{number:#x} is out of range")))
         };
         (0..count).map(item).collect()
@@ -162,14 +174,17 @@ impl<'a> Cursor<'a> {
 
     /// Cuts all that is left at `offsets`, which are of `width` bytes and count in `unit`s of bytes.
     pub fn split(mut self, mut offsets: Self, width: u64, unit: u64) -> Result<Vec<Self>> {
-        let (mut parts, mut previous) = (Vec::new(), 0);
+        let mut parts = Vec::new();
+        let mut previous = 0;
         while !offsets.rest.is_empty() {
-            let (start, offset) = (offsets, offsets.fixed(width)?.saturating_mul(unit));
+            let start = offsets;
+            let offset = offsets.fixed(width)?.saturating_mul(unit);
             let part = offset.checked_sub(previous).and_then(|length| self.take(length).ok());
             parts.push(part.ok_or_else(|| start.error("an offset is out of order or of range"))?);
             previous = offset;
         }
         parts.push(self);
+        // What lies before the first offset is no item.
         parts.remove(0);
         Ok(parts)
     }

@@ -14,6 +14,7 @@ use rustc_hash::FxHashMap;
 /// files with long paths and deep calls would pass the budget.
 const NAME_DISCOUNT: usize = 16;
 
+/// The debug section, cut into its parts.
 #[derive(Default)]
 pub struct DebugSection<'a> {
     /// For each function, the numbers of its record and of its ops' records.
@@ -38,14 +39,22 @@ impl<'a> DebugSection<'a> {
             _ if number == 0 || self.functions.is_empty() => Some(None),
             _ => self.functions.get(usize::try_from(number - 1).ok()?).copied().map(Some),
         })?;
-        let (locations, known, subprograms) = Default::default();
-        Ok(Locator { tables, records: &self.records, uses, locations, known, subprograms })
+        Ok(Locator {
+            tables,
+            records: &self.records,
+            uses,
+            locations: Locations::default(),
+            known: FxHashMap::default(),
+            subprograms: FxHashMap::default(),
+        })
     }
 }
 
+/// Gives out the locations of one function and its ops, in order.
 pub struct Locator<'a> {
     tables: &'a Tables<'a>,
     records: &'a [Cursor<'a>],
+    /// The numbers of the records that are yet to be given out, unless the function has none.
     uses: Option<Cursor<'a>>,
     pub locations: Locations,
     /// The location of each record seen so far.
@@ -58,7 +67,8 @@ impl<'a> Locator<'a> {
     /// The location of the function, or of its next op.
     pub fn next(&mut self) -> Result<Loc> {
         let Some(uses) = &mut self.uses else { return Ok(Loc::UNKNOWN) };
-        let (at, number) = (*uses, uses.fixed(8)?);
+        let at = *uses;
+        let number = uses.fixed(8)?;
         let loc = self.resolve(at, number)?;
         self.known.insert(number, loc);
         Ok(loc)
@@ -77,7 +87,9 @@ impl<'a> Locator<'a> {
 
     /// Flattens a tree of call sites into a chain, outermost call first.
     fn resolve(&mut self, at: Cursor<'a>, number: u64) -> Result<Loc> {
-        let (mut pending, mut loc, mut calls) = (vec![(at, number)], Loc::UNKNOWN, 0);
+        let mut pending = vec![(at, number)];
+        let mut loc = Loc::UNKNOWN;
+        let mut calls = 0;
         while let Some((at, number)) = pending.pop() {
             if let (Loc::UNKNOWN, Some(&known)) = (loc, self.known.get(&number)) {
                 loc = known;
@@ -88,7 +100,10 @@ impl<'a> Locator<'a> {
                 (debug::LOCATION, fields) => loc = self.location(fields, loc)?,
                 (debug::CALL_SITE, mut fields) if calls < MAX_CALL_DEPTH => {
                     calls += 1;
-                    pending.extend([(fields, fields.varint()?), (fields, fields.varint()?)]);
+                    // The caller goes on the stack last, so that it comes off first.
+                    let callee = (fields, fields.varint()?);
+                    let caller = (fields, fields.varint()?);
+                    pending.extend([callee, caller]);
                 }
                 (debug::CALL_SITE, _) => {
                     return at.fail(format!("calls nest beyond the limit of {MAX_CALL_DEPTH}"));
@@ -96,24 +111,31 @@ impl<'a> Locator<'a> {
                 _ => return at.fail(format!("debug record {number} is no location")),
             }
         }
-        // Chains that build on known ones are as long as both, and printing walks them in full.
+        self.charge_for_chain(at, loc)?;
+        Ok(loc)
+    }
+
+    /// Chains that build on known ones are as long as both, and printing walks them in full.
+    fn charge_for_chain(&self, at: Cursor, loc: Loc) -> Result<()> {
         let frames = self.locations.chain(loc).map(|location| {
             let Subprogram { name, file, directory, .. } =
                 &self.locations.subprograms[location.subprogram.0 as usize];
             size_of::<Location>() + (name.len() + file.len() + directory.len()) / NAME_DISCOUNT
         });
-        self.tables.budget.spend(at, frames.sum())?;
-        Ok(loc)
+        self.tables.budget.spend(at, frames.sum())
     }
 
     fn location(&mut self, mut fields: Cursor<'a>, caller: Loc) -> Result<Loc> {
-        let (at, scope) = (fields, fields.varint()?);
+        let at = fields;
+        let scope = fields.varint()?;
         let file = self.tables.string(&mut fields)?;
-        let (line, column) = (fields.u32("line")?, fields.u32("column")?);
+        let line = fields.u32("line")?;
+        let column = fields.u32("column")?;
         let subprogram = self.subprogram(at, scope, file)?;
         Ok(self.locations.intern(Location { subprogram, line, column, caller }))
     }
 
+    /// The subprogram that the record `scope` lies in, through any lexical blocks.
     fn subprogram(
         &mut self,
         mut at: Cursor<'a>,
@@ -125,7 +147,10 @@ impl<'a> Locator<'a> {
                 return Ok(id);
             }
             match self.record(at, scope)? {
-                (debug::LEXICAL_BLOCK, mut fields) => (at, scope) = (fields, fields.varint()?),
+                (debug::LEXICAL_BLOCK, mut fields) => {
+                    at = fields;
+                    scope = fields.varint()?;
+                }
                 (debug::SUBPROGRAM, fields) => {
                     let id = self.locations.add_subprogram(self.decode_subprogram(fields, file)?);
                     self.subprograms.insert((scope, file), id);
@@ -140,11 +165,13 @@ impl<'a> Locator<'a> {
     fn decode_subprogram(&self, mut fields: Cursor, file: &str) -> Result<Subprogram> {
         let tables = self.tables;
         tables.budget.spend(fields, size_of::<Subprogram>())?;
-        let (at, number) = (fields, fields.varint()?);
+        let at = fields;
+        let number = fields.varint()?;
         let (debug::FILE, mut path) = self.record(at, number)? else {
             return at.fail(format!("debug record {number} is no file"));
         };
-        let (own_file, directory) = (tables.string(&mut path)?, tables.string(&mut path)?);
+        let own_file = tables.string(&mut path)?;
+        let directory = tables.string(&mut path)?;
         // Some front ends split a path here, and join it again in each location.
         let joined = file.strip_prefix(directory).and_then(|rest| rest.strip_prefix('/'));
         Ok(Subprogram {

@@ -1,4 +1,8 @@
 //! Reads bytecode that may be damaged or hostile.
+//!
+//! It cuts the file into sections, and the tables into items, without decoding any. An item is
+//! decoded each time that the code refers to it. No input makes it panic, and a [`Budget`] bounds
+//! the work.
 
 mod code;
 mod cursor;
@@ -36,7 +40,8 @@ struct Budget {
 
 impl Budget {
     fn for_file(length: usize) -> Self {
-        Self { limit: (length.saturating_mul(256)).clamp(16 << 20, 1 << 30), spent: Cell::new(0) }
+        let limit = length.saturating_mul(256).clamp(16 << 20, 1 << 30);
+        Self { limit, spent: Cell::new(0) }
     }
 
     fn spend(&self, at: Cursor, bytes: usize) -> Result<()> {
@@ -92,22 +97,28 @@ fn header(at: &mut Cursor) -> Result<Version> {
         return at.fail("this is not Tile IR bytecode");
     }
     at.take(MAGIC.len() as u64)?;
-    let (start, major, minor) = (*at, at.byte()?, at.byte()?);
+    let start = *at;
+    let major = at.byte()?;
+    let minor = at.byte()?;
     let Some(version) = Version::new(major, minor) else {
-        let (oldest, newest) = (Version::ALL[0], Version::LATEST);
+        let oldest = Version::ALL[0];
+        let newest = Version::LATEST;
         return start.fail(format!("version {major}.{minor} is not one of {oldest} to {newest}"));
     };
-    match (*at, at.fixed(2)?) {
-        (_, 0) => Ok(version),
-        (start, _) => start.fail("preview features are not supported"),
+    let start = *at;
+    let preview_tag = at.fixed(2)?;
+    if preview_tag != 0 {
+        return start.fail("preview features are not supported");
     }
+    Ok(version)
 }
 
 /// The content of each section, by its number.
 fn sections<'a>(mut at: Cursor<'a>, file: Cursor<'a>) -> Result<[Option<Cursor<'a>>; 8]> {
     let mut sections = [None; section::PRODUCER as usize + 1];
     loop {
-        let (start, byte) = (at, at.byte()?);
+        let start = at;
+        let byte = at.byte()?;
         if byte == section::END {
             return at.finish("the last section").map(|()| sections);
         }
@@ -137,6 +148,7 @@ fn list<'a, T>(
     at.finish("a section's last item").map(|()| items)
 }
 
+/// One item of the section of functions.
 fn function<'a>(
     at: &mut Cursor<'a>,
     tables: &'a Tables<'a>,
@@ -146,39 +158,59 @@ fn function<'a>(
     tables.budget.spend(*at, size_of::<Function>())?;
     let mut function = Function { name: tables.string(at)?.into(), ..Function::default() };
     let parameters = tables.signature(at)?;
-    let (start, flags) = (*at, at.byte()?);
+    let start = *at;
+    let flags = at.byte()?;
     if flags & !(HINTS | PRIVATE) != ENTRY {
         return start.fail("functions other than entries are not supported");
     }
     let locator = debug.function(at, tables)?;
     if flags & HINTS != 0 || tables.version >= Version::V13_5 {
-        at.expect("tag of hints", attr::HINTS)?;
-        let sets = tables.hints(at, [hint::CTAS, hint::OCCUPANCY, hint::WORKER_WARPS])?;
-        for (arch, [ctas, occupancy, worker_warps]) in sets {
-            function.hints.push(EntryHints { arch, ctas, occupancy, worker_warps });
-        }
+        function.hints = entry_hints(at, tables)?;
     }
     if tables.version >= Version::V13_5 {
-        at.expect("tag of an array", attr::ARRAY)?;
-        for _ in 0..at.count()? {
-            at.expect("tag of a dictionary", attr::DICTIONARY)?;
-            if let (start, 1..) = (*at, at.varint()?) {
-                return start.fail("attributes of parameters are not supported");
-            }
-        }
+        skip_parameter_attributes(at)?;
     }
     code::decode(function, parameters, at.sized()?, tables, locator)
 }
 
+fn entry_hints(at: &mut Cursor, tables: &Tables) -> Result<Vec<EntryHints>> {
+    at.expect("tag of hints", attr::HINTS)?;
+    let sets = tables.hints(at, [hint::CTAS, hint::OCCUPANCY, hint::WORKER_WARPS])?;
+    let hints = sets.into_iter().map(|(arch, [ctas, occupancy, worker_warps])| EntryHints {
+        arch,
+        ctas,
+        occupancy,
+        worker_warps,
+    });
+    Ok(hints.collect())
+}
+
+/// Reads an array of dictionaries, each of which must be empty.
+fn skip_parameter_attributes(at: &mut Cursor) -> Result<()> {
+    at.expect("tag of an array", attr::ARRAY)?;
+    for _ in 0..at.count()? {
+        at.expect("tag of a dictionary", attr::DICTIONARY)?;
+        let start = *at;
+        if at.varint()? != 0 {
+            return start.fail("attributes of parameters are not supported");
+        }
+    }
+    Ok(())
+}
+
+/// One item of the section of globals.
 fn global(at: &mut Cursor, tables: &Tables) -> Result<Global> {
     tables.budget.spend(*at, size_of::<Global>())?;
     let name = tables.string(at)?.into();
-    let (start, ty) = (*at, tables.ty(at)?);
+    let start = *at;
+    let ty = tables.ty(at)?;
     let Some((elem, &[len])) = ty.as_tile().map(|tile| (tile.lane.elem(), &tile.shape[..])) else {
         return start.fail(format!("a global cannot be a {ty}"));
     };
-    let (lanes, alignment) = (tables.constant(at, &ty)?, at.varint()?);
-    let marked = tables.version >= Version::V13_3;
-    let (private, constant) = (marked && at.bool()?, marked && at.bool()?);
+    let lanes = tables.constant(at, &ty)?;
+    let alignment = at.varint()?;
+    let has_flags = tables.version >= Version::V13_3;
+    let private = has_flags && at.bool()?;
+    let constant = has_flags && at.bool()?;
     Ok(Global { name, elem, len, lanes, alignment, constant, private })
 }

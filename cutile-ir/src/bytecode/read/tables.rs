@@ -44,12 +44,14 @@ impl<'a> Tables<'a> {
         else {
             return start.fail(format!("a constant cannot be a {ty}"));
         };
+        // No type has more than eight lanes to a byte.
         let most_lanes = (elements as usize).min(8 * bytes.rest().len());
         self.budget.spend(start, most_lanes * size_of::<u64>())?;
         lanes::decode(elem, elements, bytes.rest())
             .ok_or_else(|| bytes.error(format!("these bytes are no constant of {ty}")))
     }
 
+    /// The bytes of a type.
     fn item(&self, at: &mut Cursor) -> Result<Cursor<'a>> {
         at.index("type number", &self.types).copied()
     }
@@ -75,12 +77,13 @@ impl<'a> Tables<'a> {
     }
 
     fn lane(&self, at: &mut Cursor) -> Result<Lane> {
-        let mut item = self.item(&mut at.clone())?;
+        let mut start = *at;
+        let mut item = self.item(at)?;
         if item.varint()? != ty::POINTER {
-            return self.elem(at).map(Lane::Num);
+            return self.elem(&mut start).map(Lane::Num);
         }
-        at.varint()?;
-        Ok(Lane::Ptr(self.addressed(item, |_| Ok(()))?.0))
+        let (pointee, ()) = self.addressed(item, |_| Ok(()))?;
+        Ok(Lane::Ptr(pointee))
     }
 
     pub fn ty(&self, at: &mut Cursor) -> Result<Type> {
@@ -105,15 +108,17 @@ impl<'a> Tables<'a> {
     fn tensor(&self, mut item: Cursor) -> Result<Arc<TensorType>> {
         self.budget.spend(item, size_of::<TensorType>() + 2 * item.rest().len())?;
         item.expect("tag of a tensor type", ty::TENSOR as u8)?;
-        let numbers =
-            |at: &mut Cursor| at.axes(8, |n| Some((n as i64 != DYNAMIC).then_some(n as i64)));
+        let known = |bits: u64| Some(bits as i64).filter(|&number| number != DYNAMIC);
+        let numbers = |at: &mut Cursor| at.axes(8, |bits| Some(known(bits)));
         let (elem, (shape, strides)) =
             self.addressed(item, |at| Ok((numbers(at)?, numbers(at)?)))?;
         Ok(Arc::new(TensorType { elem, shape, strides }))
     }
 
+    /// What follows the `tag` of a view.
     fn view(&self, tag: u64, mut item: Cursor) -> Result<Type> {
         self.budget.spend(item, size_of::<ViewType>())?;
+        // Whether it has padding is said first from 13.3, and before that just ahead of the value.
         let flags_first = self.version >= Version::V13_3;
         let mut padded = flags_first && item.bool()?;
         let tile = shape(&mut item)?;
@@ -180,7 +185,8 @@ impl<'a> Tables<'a> {
             at.expect("tag of a dictionary", attr::DICTIONARY)?;
             let mut values = [None; N];
             for _ in 0..at.count()? {
-                let (start, key) = (*at, self.string(at)?);
+                let start = *at;
+                let key = self.string(at)?;
                 let Some(slot) = keys.iter().position(|&known| known == key) else {
                     return start.fail(format!("expected one of the hints {keys:?}"));
                 };

@@ -19,7 +19,7 @@ pub trait Sink: Extend<u8> + Sized {
         self.byte(number as u8);
     }
 
-    /// A varint with the sign in its lowest bit.
+    /// A varint with the sign in its lowest bit: the zigzag encoding.
     fn signed(&mut self, number: i64) {
         self.varint(((number << 1) ^ (number >> 63)) as u64);
     }
@@ -28,11 +28,13 @@ pub trait Sink: Extend<u8> + Sized {
         self.varint(count as u64);
     }
 
+    /// A count, then four bytes for each number.
     fn list32(&mut self, numbers: &[u32]) {
         self.count(numbers.len());
         self.extend(numbers.iter().flat_map(|number| number.to_le_bytes()));
     }
 
+    /// A count, then eight bytes for each number.
     fn list64(&mut self, numbers: impl ExactSizeIterator<Item = i64>) {
         self.count(numbers.len());
         self.extend(numbers.flat_map(i64::to_le_bytes));
@@ -54,10 +56,12 @@ impl Sink for Item {
     }
 }
 
+/// Appends filler up to a multiple of `alignment`.
 pub fn align(out: &mut Vec<u8>, alignment: usize) {
     out.resize(out.len().next_multiple_of(alignment), FILLER);
 }
 
+/// Appends a section: its number, its length, its alignment if it has one, and its content.
 pub fn write_section(out: &mut Vec<u8>, id: u8, alignment: usize, content: &[u8]) {
     out.byte(if alignment > 1 { id | section::ALIGNED } else { id });
     out.count(content.len());
@@ -77,6 +81,7 @@ pub struct Table {
 }
 
 impl Table {
+    /// The number of `item`, which is added if it is new.
     pub fn intern(&mut self, item: &[u8]) -> u64 {
         if let Some(&number) = self.numbers.get(item) {
             return number;

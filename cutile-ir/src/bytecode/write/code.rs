@@ -12,14 +12,22 @@ use crate::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
+/// The code of `function`. It adds to the tables and the debug section as it goes.
 pub fn encode(function: &Function, tables: &mut Tables, debug: &mut DebugInfo) -> Vec<u8> {
     let mut used = FxHashSet::default();
     if tables.version < Version::V13_2 {
         function.body.walk(&mut |inst| used.extend(inst.uses()));
     }
-    let numbers = vec![0; function.types.len()];
-    let (out, known_types) = Default::default();
-    let mut code = Code { function, tables, debug, out, numbers, next: 0, known_types, used };
+    let mut code = Code {
+        function,
+        tables,
+        debug,
+        out: Vec::new(),
+        numbers: vec![0; function.types.len()],
+        next: 0,
+        known_types: FxHashMap::default(),
+        used,
+    };
     code.define(&function.body.args);
     function.body.insts.iter().for_each(|inst| code.inst(inst));
     code.out
@@ -30,7 +38,9 @@ struct Code<'a> {
     tables: &'a mut Tables,
     debug: &'a mut DebugInfo,
     out: Vec<u8>,
+    /// The number in bytecode of each value that has been defined.
     numbers: Vec<u32>,
+    /// The number of the next one.
     next: u32,
     /// Saves encoding a type again only to find it in the table.
     known_types: FxHashMap<&'a Type, u64>,
@@ -69,6 +79,7 @@ impl Code<'_> {
 
     fn region(&mut self, block: &Block) {
         let outer = self.next;
+        // A region has one block.
         self.out.count(1);
         self.type_list(&block.args);
         self.define(&block.args);
@@ -78,10 +89,12 @@ impl Code<'_> {
         self.next = outer;
     }
 
+    /// Whether `inst` is a `print`, in a version where that neither takes nor gives a token.
     fn lacks_token(&self, inst: &Inst) -> bool {
         inst.op == Opcode::Print && self.tables.version < Version::V13_2
     }
 
+    /// Whether a `make_token` must give the token that `inst` cannot.
     fn needs_fresh_token(&self, inst: &Inst) -> bool {
         self.lacks_token(inst) && inst.token.is_none() && self.used.contains(&inst.results[0])
     }
@@ -100,33 +113,23 @@ impl Code<'_> {
         }
     }
 
+    /// Writes the op's number, and then each field of its row.
     fn fields(&mut self, inst: &Inst) {
-        let (info, attrs, version) = (inst.op.info(), &inst.attrs, self.tables.version);
+        let info = inst.op.info();
+        let attrs = &inst.attrs;
         let hints = self.hints(inst);
+        // Each field of operands takes its share from the front of those that are left.
         let mut rest = &inst.operands[..];
         let mut take = |count| rest.split_off(..count).unwrap_or_default();
-        let fixed = || {
-            let count = |field: &Field| if let Field::Operands(n) = field { *n } else { 0 };
-            usize::from(info.fields.iter().map(count).sum::<u8>())
-        };
         self.debug.push(self.tables, self.function, inst.loc);
         self.out.varint(info.code.into());
         for &field in info.fields {
             match field {
-                Field::Flags(since, _)
-                | Field::Rounding { since, .. }
-                | Field::Overflow(since)
-                | Field::InBounds(since)
-                    if version < since => {}
+                _ if self.tables.version < field.since() => {}
                 Field::Results(_) => self.types(&inst.results),
                 Field::ResultList => self.type_list(&inst.results),
                 Field::Flags(_, flags) => {
-                    let is_set = |flag: Flag| match flag {
-                        Flag::Hints => !hints.is_empty(),
-                        _ => flag.is_set(inst),
-                    };
-                    let bits = flags.iter().rfold(0, |bits, &f| bits << 1 | u64::from(is_set(f)));
-                    self.out.varint(bits);
+                    self.out.varint(flag_bits(inst, flags, !hints.is_empty()))
                 }
                 Field::Rounding { default, .. } => {
                     self.out.byte(attrs.rounding.unwrap_or(default).code());
@@ -142,7 +145,7 @@ impl Code<'_> {
                 Field::Axis => self.out.varint(attrs.axis.into()),
                 Field::Reverse => self.out.byte(attrs.reverse.into()),
                 Field::InBounds(_) => {
-                    let rank = inst.operands.len() - fixed();
+                    let rank = listed_operands(inst);
                     self.out.count(rank);
                     self.out.extend((0..rank).map(|axis| (attrs.in_bounds >> axis & 1) as u8));
                 }
@@ -155,7 +158,7 @@ impl Code<'_> {
                 | Field::Assumption
                 | Field::Allocation => self.payload(inst),
                 Field::Operands(count) => self.operands(take(count.into())),
-                Field::OperandList(_) => self.operand_list(take(inst.operands.len() - fixed())),
+                Field::OperandList(_) => self.operand_list(take(listed_operands(inst))),
                 Field::ExtentsAndStrides => {
                     if let Type::Tensor(tensor) = self.function.ty(inst.results[0]) {
                         for numbers in [&tensor.shape, &tensor.strides] {
@@ -177,6 +180,7 @@ impl Code<'_> {
         self.define(&inst.results);
     }
 
+    /// The hints of an access that this version can express.
     fn hints(&self, inst: &Inst) -> Vec<HintSet<2>> {
         let Payload::Hints(hints) = &inst.attrs.payload else { return Vec::new() };
         self.tables.expressible(hints.iter().map(|hints| {
@@ -221,7 +225,28 @@ impl Code<'_> {
     }
 }
 
+/// How many operands of `inst` are in its counted list: all that no [`Field::Operands`] takes.
+fn listed_operands(inst: &Inst) -> usize {
+    let fixed = inst.op.info().fields.iter().map(|field| match *field {
+        Field::Operands(count) => usize::from(count),
+        _ => 0,
+    });
+    inst.operands.len() - fixed.sum::<usize>()
+}
+
+/// A bit for each of `flags`, lowest first. An op may have hints, and yet none that are written.
+fn flag_bits(inst: &Inst, flags: &[Flag], writes_hints: bool) -> u64 {
+    let mut bits = 0;
+    for (position, &flag) in flags.iter().enumerate() {
+        let is_set = if flag == Flag::Hints { writes_hints } else { flag.is_set(inst) };
+        bits |= u64::from(is_set) << position;
+    }
+    bits
+}
+
+/// A byte with a bit for each number that is there, and then those numbers.
 fn optional_pair(out: &mut Vec<u8>, pair: [Option<i64>; 2]) {
-    out.byte(u8::from(pair[0].is_some()) | u8::from(pair[1].is_some()) << 1);
+    let [first, second] = pair.map(|number| u8::from(number.is_some()));
+    out.byte(first | second << 1);
     pair.into_iter().flatten().for_each(|number| out.signed(number));
 }

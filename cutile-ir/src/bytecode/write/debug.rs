@@ -9,7 +9,9 @@ use super::buffer::{Item, Sink, Table, align, write_section};
 use super::tables::Tables;
 use crate::bytecode::format::{debug, section};
 use crate::{Function, Loc, Location, SubprogramId, Version};
+use smallvec::SmallVec;
 
+/// The debug section, as it grows with the code.
 #[derive(Default)]
 pub struct DebugInfo {
     records: Table,
@@ -36,9 +38,11 @@ impl DebugInfo {
     pub fn push(&mut self, tables: &mut Tables, function: &Function, loc: Loc) {
         if let Some(entry) = function.locations.get(function.loc) {
             // Callers come first, without recursion.
-            let mut pending = smallvec::SmallVec::<[_; 8]>::new();
+            let mut pending = SmallVec::<[_; 8]>::new();
             let mut next = loc;
-            while let (0, Some(at)) = (self.locations[next.index()], function.locations.get(next)) {
+            while self.locations[next.index()] == 0
+                && let Some(at) = function.locations.get(next)
+            {
                 pending.push((next, at));
                 next = at.caller;
             }
@@ -49,6 +53,7 @@ impl DebugInfo {
         self.uses.push(self.locations[loc.index()]);
     }
 
+    /// The number of the record with these fields. Records count from 1.
     fn record(&mut self, tag: u8, fields: &[u64]) -> u64 {
         let mut item = Item::new();
         item.byte(tag);
@@ -56,6 +61,7 @@ impl DebugInfo {
         self.records.intern(&item) + 1
     }
 
+    /// The record of `at`, whose caller has one. `entry` is the function's own location.
     fn location(
         &mut self,
         tables: &mut Tables,
@@ -77,6 +83,7 @@ impl DebugInfo {
         self.record(debug::CALL_SITE, &[position, self.locations[caller.index()]])
     }
 
+    /// The record of a subprogram, which is made on its first use.
     fn subprogram(
         &mut self,
         tables: &mut Tables,
@@ -92,7 +99,8 @@ impl DebugInfo {
             let unit = self.record(debug::COMPILE_UNIT, &[file]);
             let symbol =
                 if id == entry.subprogram { &function.name } else { &subprogram.linkage_name };
-            let (name, symbol) = (tables.string(&subprogram.name), tables.string(symbol));
+            let name = tables.string(&subprogram.name);
+            let symbol = tables.string(symbol);
             let line = subprogram.line.into();
             // The last two are the line where its scope starts, and from 13.5 its flags.
             let fields = [file, line, name, symbol, unit, line, 0];

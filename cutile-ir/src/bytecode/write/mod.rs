@@ -48,7 +48,8 @@ fn checked(
 }
 
 fn encode(functions: &[Function], globals: &[Global], version: Version) -> Vec<u8> {
-    let (mut tables, mut debug) = (Tables::new(version), DebugInfo::default());
+    let mut tables = Tables::new(version);
+    let mut debug = DebugInfo::default();
     let (major, minor) = version.numbers();
     let mut out = [&MAGIC[..], &[major, minor, 0, 0]].concat();
 
@@ -62,6 +63,8 @@ fn encode(functions: &[Function], globals: &[Global], version: Version) -> Vec<u
         globals.iter().for_each(|g| global(&mut content, g, &mut tables));
         write_section(&mut out, section::GLOBALS, 1, &content);
     }
+
+    // The tables come last, since it is the code that fills them.
     tables.constants.write_section(&mut out, section::CONSTANTS, 8);
     debug.write_section(&mut out);
     tables.types.write_section(&mut out, section::TYPES, 4);
@@ -70,6 +73,7 @@ fn encode(functions: &[Function], globals: &[Global], version: Version) -> Vec<u
     out
 }
 
+/// Appends one item of the section of functions.
 fn function(out: &mut Vec<u8>, function: &Function, tables: &mut Tables, debug: &mut DebugInfo) {
     let version = tables.version;
     let hints = tables.expressible(function.hints.iter().map(|hints| {
@@ -100,6 +104,7 @@ fn function(out: &mut Vec<u8>, function: &Function, tables: &mut Tables, debug: 
     out.extend_from_slice(&code);
 }
 
+/// Appends one item of the section of globals.
 fn global(out: &mut Vec<u8>, global: &Global, tables: &mut Tables) {
     out.varint(tables.string(&global.name));
     out.varint(tables.ty(&Type::tile(global.elem, &[global.len])));

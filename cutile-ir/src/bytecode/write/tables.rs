@@ -13,6 +13,7 @@ pub struct Tables {
     pub constants: Table,
 }
 
+/// The value of one hint.
 #[derive(Clone, Copy)]
 pub enum Hint {
     Bool(bool),
@@ -24,8 +25,12 @@ pub type HintSet<const N: usize> = (Option<Arch>, [(&'static str, Option<Hint>);
 
 impl Tables {
     pub fn new(version: Version) -> Self {
-        let (strings, types, constants) = Default::default();
-        Self { version, strings, types, constants }
+        Self {
+            version,
+            strings: Table::default(),
+            types: Table::default(),
+            constants: Table::default(),
+        }
     }
 
     pub fn string(&mut self, text: &str) -> u64 {
@@ -40,6 +45,7 @@ impl Tables {
         self.constants.intern(&item)
     }
 
+    /// The type that is `tag`, and then what `content` writes. Types that it refers to come earlier.
     fn tagged(&mut self, tag: u64, content: impl FnOnce(&mut Self, &mut Item)) -> u64 {
         let mut item = Item::new();
         item.varint(tag);
@@ -59,14 +65,18 @@ impl Tables {
         item.varint(self.elem(elem));
     }
 
+    fn lane(&mut self, lane: Lane) -> u64 {
+        match lane {
+            Lane::Num(elem) => self.elem(elem),
+            Lane::Ptr(elem) => self.tagged(ty::POINTER, |this, item| this.pointee(item, elem)),
+        }
+    }
+
     pub fn ty(&mut self, ty: &Type) -> u64 {
         match ty {
             Type::Token => self.tagged(ty::TOKEN, |_, _| {}),
             Type::Tile(tile) => self.tagged(ty::TILE, |this, item| {
-                item.varint(match tile.lane {
-                    Lane::Num(elem) => this.elem(elem),
-                    Lane::Ptr(elem) => this.tagged(ty::POINTER, |this, i| this.pointee(i, elem)),
-                });
+                item.varint(this.lane(tile.lane));
                 item.list64(tile.shape.iter().map(|&extent| extent.into()));
             }),
             Type::Tensor(tensor) => self.tensor(tensor),
@@ -90,6 +100,7 @@ impl Tables {
             ViewKind::GatherScatter(_) => ty::GATHER_SCATTER,
         };
         self.tagged(tag, |this, item| {
+            // Whether it has padding is said first from 13.3, and before that just ahead of the value.
             let flags_first = this.version >= Version::V13_3;
             if flags_first {
                 item.byte(view.padding.is_some().into());
@@ -115,6 +126,7 @@ impl Tables {
         self.tagged(ty::FUNCTION, |this, item| {
             item.count(parameters.len());
             parameters.for_each(|ty| item.varint(this.ty(ty)));
+            // An entry has no results.
             item.count(0);
         })
     }

@@ -22,6 +22,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 /// The deepest expression that is moved out of a loop with a check.
 const MAX_HOISTED_DEPTH: u32 = 8;
 
+/// Moves each check out of as many loops as it can leave.
 pub fn hoist(function: &mut Function) {
     if !function.body.any(|inst| inst.op == Opcode::Assert) {
         return;
@@ -36,9 +37,10 @@ pub fn hoist(function: &mut Function) {
     function.rewrite_op(Opcode::For, |b, mut inst| {
         if let Some(counted) = inst.as_for().filter(has_checks_and_no_print) {
             let moved = Hoister::new(counted, &mut nonzero).move_checks(b);
-            let mut positions = 0..;
-            let stays = |_: &Inst| positions.next().is_none_or(|at| !moved.contains(&at));
-            inst.regions[0].insts.retain(stays);
+            let body = &mut inst.regions[0].insts;
+            for &position in moved.iter().rev() {
+                body.remove(position);
+            }
         }
         b.push(inst);
     });
@@ -56,7 +58,7 @@ struct Hoister<'a> {
     inside: FxHashMap<Value, &'a Inst>,
     /// The copy in front of the loop of each invariant that has one.
     copies: FxHashMap<Value, Value>,
-    /// The function's constants that are not zero.
+    /// The function's constants that are not zero. A division by one of them is harmless.
     nonzero: &'a mut FxHashSet<Value>,
 }
 
@@ -69,9 +71,9 @@ impl<'a> Hoister<'a> {
         Self { counted, inside, copies: FxHashMap::default(), nonzero }
     }
 
-    /// Returns the positions in the body of the checks that it has copied.
-    fn move_checks(mut self, b: &mut Builder<'_>) -> FxHashSet<usize> {
-        let mut moved = FxHashSet::default();
+    /// Returns the positions in the body of the checks that it has copied, in order.
+    fn move_checks(mut self, b: &mut Builder<'_>) -> Vec<usize> {
+        let mut moved = Vec::new();
         let always_run = self.counted.body.insts.iter().take_while(|inst| !may_jump(inst));
         for (position, check) in always_run.enumerate() {
             if check.op == Opcode::Assert
@@ -83,7 +85,7 @@ impl<'a> Hoister<'a> {
                 let is_empty = b.compare(Predicate::Ge, start, end, self.counted.sign);
                 let passes = b.or(is_empty, holds);
                 b.push(Inst { operands: [passes][..].into(), ..check.clone() });
-                moved.insert(position);
+                moved.push(position);
             }
         }
         moved
@@ -94,7 +96,8 @@ impl<'a> Hoister<'a> {
         self.invariant(b, condition, 0).or_else(|| self.at_both_ends(b, condition))
     }
 
-    /// A copy may wrap where the loop would never have run the op, which is no overflow of the user's.
+    /// Builds `inst` again with other operands. The copy may wrap where the loop would never have run
+    /// the op, which is no overflow of the user's.
     fn copy(&mut self, b: &mut Builder<'_>, inst: &Inst, operands: &[Value]) -> Value {
         let attrs = Attrs { overflow: None, notes: Attrs::wrapping().notes, ..inst.attrs.clone() };
         let copy = b.op(inst.op, operands, attrs, b.ty(inst.result()).clone());
@@ -104,6 +107,7 @@ impl<'a> Hoister<'a> {
         copy
     }
 
+    /// Whether a copy of `inst` is harmless, and gives the same value.
     fn can_copy(&self, b: &Builder<'_>, inst: &Inst) -> bool {
         let &[result] = &inst.results[..] else { return false };
         match (inst.op, inst.binary()) {
@@ -120,7 +124,9 @@ impl<'a> Hoister<'a> {
     /// `value` as computed in front of the loop, if it is the same in every iteration.
     fn invariant(&mut self, b: &mut Builder<'_>, value: Value, depth: u32) -> Option<Value> {
         let Some(&inst) = self.inside.get(&value) else {
-            return (!self.counted.body.args.contains(&value)).then_some(value);
+            // It is the counter or a carried value, or else it comes from outside the loop.
+            let varies = self.counted.body.args.contains(&value);
+            return (!varies).then_some(value);
         };
         if let Some(&copy) = self.copies.get(&value) {
             return Some(copy);
@@ -183,6 +189,7 @@ impl<'a> Hoister<'a> {
 
 /// The counter in the last iteration of a loop that is not empty.
 fn last_count(b: &mut Builder<'_>, Bounds { start, end, step }: Bounds) -> Value {
+    // That is `(end - 1) - (end - 1 - start) % step`, which cannot overflow.
     let one = b.number_like(1, start);
     let before_end = b.sub(end, one);
     let span = b.sub(before_end, start);

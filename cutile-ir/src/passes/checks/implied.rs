@@ -15,6 +15,7 @@ use crate::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
+/// Walks the code in order, with the set of claims that are true at each place.
 pub fn remove_implied(function: &mut Function) {
     let mut implied = Implied {
         ranges: Ranges::of(function),
@@ -27,7 +28,9 @@ pub fn remove_implied(function: &mut Function) {
 /// What a condition says. Equal comparisons may be different values.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Claim {
+    /// This `i1` value is true.
     Holds(Value),
+    /// `left < right`.
     Less { left: Value, right: Value, sign: Signedness },
 }
 
@@ -49,17 +52,25 @@ impl Implied {
                 return false;
             }
             self.note_comparison(inst);
-            let mut inside = self.true_in_first_region(inst);
-            inst.regions.iter_mut().for_each(|region| self.block(region, inside.take()));
+            let mut given = self.true_in_first_region(inst);
+            for region in &mut inst.regions {
+                self.block(region, given.take());
+            }
             self.learn(self.true_after(inst), &mut learned);
             true
         });
-        learned.iter().for_each(|claim| _ = self.holding.remove(claim));
+        for claim in &learned {
+            self.holding.remove(claim);
+        }
     }
 
     /// Adds a claim that is new to `learned` too, so that it can be forgotten at its block's end.
     fn learn(&mut self, claim: Option<Claim>, learned: &mut Vec<Claim>) {
-        learned.extend(claim.filter(|&claim| self.holding.insert(claim)));
+        if let Some(claim) = claim
+            && self.holding.insert(claim)
+        {
+            learned.push(claim);
+        }
     }
 
     fn claim(&self, condition: Value) -> Claim {
@@ -77,11 +88,15 @@ impl Implied {
     }
 
     fn is_implied_check(&self, inst: &Inst) -> bool {
-        let (Opcode::Assert, Some(condition)) = (inst.op, inst.condition()) else { return false };
+        if inst.op != Opcode::Assert {
+            return false;
+        }
+        let Some(condition) = inst.condition() else { return false };
         self.ranges.get(condition).is_some_and(|range| range.min == 1)
             || self.holding.contains(&self.claim(condition))
     }
 
+    /// In a `for` the counter is below the end, and on the first side of an `if` the condition holds.
     fn true_in_first_region(&self, inst: &Inst) -> Option<Claim> {
         if let Some(counted) = inst.as_for() {
             let right = counted.bounds.end;

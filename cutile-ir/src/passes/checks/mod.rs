@@ -1,4 +1,7 @@
 //! Keeps checks out of hot loops, where they would defeat pipelining.
+//!
+//! A check goes if it holds in every launch ([`implied`]), or in this one ([`remove_proven`]). One
+//! that is left moves in front of its loop if it can ([`mod@hoist`]).
 
 mod hoist;
 mod implied;
@@ -13,7 +16,8 @@ use crate::{Function, Opcode};
 pub(super) fn remove_proven(function: &mut Function, launch: &Specialization<'_>) {
     let proven = launch.checks.numbers(launch.proven);
     function.rewrite_op(Opcode::Assert, |b, check| {
-        if !check.attrs.notes.check.is_some_and(|number| proven.contains(&number)) {
+        let is_proven = check.attrs.notes.check.is_some_and(|number| proven.contains(&number));
+        if !is_proven {
             b.push(check);
         }
     });

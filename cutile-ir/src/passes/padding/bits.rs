@@ -19,10 +19,12 @@ impl Bits {
         Self(lanes - 1)
     }
 
+    /// All the bits of a tile.
     pub(super) fn of_tile(shape: &[u32]) -> Self {
         Self::counting(shape.iter().product())
     }
 
+    /// The bits of one axis of a tile.
     pub(super) fn of_axis(shape: &[u32], axis: usize) -> Self {
         Self::of_tile(&shape[axis..]) & !Self::of_tile(&shape[axis + 1..])
     }
@@ -54,7 +56,7 @@ impl Bits {
         1 << self.0.count_ones()
     }
 
-    /// The same for each axis of `shape`.
+    /// How many lanes these bits tell apart along each axis of `shape`.
     pub(super) fn extents(self, shape: &[u32]) -> Shape {
         (0..shape.len()).map(|axis| (self & Self::of_axis(shape, axis)).lanes()).collect()
     }
@@ -65,27 +67,30 @@ impl Bits {
         axes.filter(|axis| axis.overlaps(self)).fold(Self::NONE, BitOr::bitor)
     }
 
-    /// Where these lie once all bits but those of `kept` are taken out.
+    /// Where these lie once all bits but those of `kept` are taken out, as x86's `pext` gives it:
+    /// `0b10001` among `0b11001` is `0b101`.
     pub(super) fn among(self, kept: Self) -> Self {
-        let mut left = (self & kept).0;
+        let mut remaining = (self & kept).0;
         let mut moved = 0;
-        while left != 0 {
-            let below = (left - 1) & !left;
-            moved |= 1 << (kept.0 & below).count_ones();
-            left &= left - 1;
+        while remaining != 0 {
+            let lowest = 1 << remaining.trailing_zeros();
+            let kept_below = (kept.0 & (lowest - 1)).count_ones();
+            moved |= 1 << kept_below;
+            remaining &= !lowest;
         }
         Self(moved)
     }
 
     /// The reverse of [`among`](Self::among): bit `i` goes to the `i`th bit of `places`.
     pub(super) fn spread_over(self, places: Self) -> Self {
-        let mut left = self.0;
+        let mut remaining = self.0;
         let mut free = places.0;
         let mut moved = 0;
-        while left != 0 && free != 0 {
-            moved |= (left & 1) << free.trailing_zeros();
-            left >>= 1;
-            free &= free - 1;
+        while remaining != 0 && free != 0 {
+            let place = free.trailing_zeros();
+            moved |= (remaining & 1) << place;
+            remaining >>= 1;
+            free &= !(1 << place);
         }
         Self(moved)
     }
@@ -99,11 +104,16 @@ impl Bits {
         moved.fold(Self::NONE, BitOr::bitor)
     }
 
-    /// The lowest run of neighbouring bits, and all the bits below it.
+    /// The lowest run of neighbouring bits, and all the bits below it: of `0b10110` those are
+    /// `0b00110` and `0b00001`.
     pub(super) fn lowest_run(self) -> Option<(Self, Self)> {
-        let below = self.0.checked_sub(1)? & !self.0;
-        let run = self.0 & !self.0.wrapping_add(below + 1);
-        Some((Self(run), Self(below)))
+        if self.is_empty() {
+            return None;
+        }
+        let lowest = 1 << self.0.trailing_zeros();
+        // Adding the lowest bit carries through the run, and clears it.
+        let run = self.0 & !self.0.wrapping_add(lowest);
+        Some((Self(run), Self(lowest - 1)))
     }
 }
 

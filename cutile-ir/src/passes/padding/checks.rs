@@ -13,10 +13,10 @@
 
 use super::{
     bits::Bits,
+    dataflow::{Dataflow, Purpose},
     edge::Lanes,
-    follow::{Follower, Purpose},
+    fixups::Fixup,
     masks::Mask,
-    mend::Mend,
 };
 use crate::{Inst, Opcode, Value};
 
@@ -24,7 +24,8 @@ const MADE_UP: &str = "a lane that is stored here has no value, since its diviso
     position lies past the edge of an input: pass an input that covers the output, or choose a \
     value for such lanes with `tiles.mask(index).select(..)`";
 
-impl Follower<'_> {
+impl Dataflow<'_> {
+    /// Makes a marked check pass in the lanes that are padding, or that no store keeps.
     pub(super) fn check(&mut self, check: &Inst) {
         let Purpose::Checks { proven, destinations } = &self.purpose else { return };
         let notes = check.attrs.notes;
@@ -41,7 +42,7 @@ impl Follower<'_> {
         let clean = masks.and(clean, stored);
         if clean != Mask::ALWAYS {
             self.spared.insert(self.before_broadcasts(condition));
-            self.mend(Mend::Replace { operand: 0, outside: clean, with: 1 });
+            self.request(Fixup::Replace { operand: 0, kept: clean, with: 1 });
         }
     }
 
@@ -52,10 +53,12 @@ impl Follower<'_> {
         for &store in stores {
             let Some(access) = store.view_access() else { return Mask::ALWAYS };
             let whole = self.shape(access.stored.unwrap_or(tile));
+            // The tile is broadcast on its way to the store. An edge along the added bits cuts none
+            // of its lanes off.
             let mut part = vec![1; whole.len() - shape.len()];
             part.extend(shape);
             let repeated = Bits::of_parts(whole, &part);
-            let mut edges = self.place(store, access).edges;
+            let mut edges = self.accessed_tile(store, access).edges;
             edges.retain(|edge| {
                 !edge.bits.overlaps(repeated) && self.masks.is_known_with(edge.inside, tile)
             });
@@ -66,6 +69,7 @@ impl Follower<'_> {
         stored
     }
 
+    /// A check and its `select` may have the one condition in different shapes.
     fn before_broadcasts(&self, mut value: Value) -> Value {
         while let Some(inst) = self.definitions.get(value)
             && matches!(inst.op, Opcode::Broadcast | Opcode::Reshape)
@@ -75,13 +79,13 @@ impl Follower<'_> {
         value
     }
 
-    /// The `select` that goes with a check.
+    /// The `select` that goes with a check. The padded lanes that fail the check are not sound.
     pub(super) fn stand_in(&mut self, select: &Inst) -> Lanes {
         let [condition, checked, stand_in] = [0, 1, 2].map(|at| select.operands[at]);
         let operands = [condition, checked].map(|value| self.lanes(value));
         let is_spared = self.spared.contains(&self.before_broadcasts(condition));
         if is_spared && checked != stand_in {
-            self.mend(Mend::Keep);
+            self.request(Fixup::Keep);
         }
         let shape = self.shape(condition);
         let mut masks = self.masks.of(shape);
@@ -96,9 +100,11 @@ impl Follower<'_> {
 
     /// Refuses to store a lane that failed a check. An atomic leaves out padded lanes instead.
     pub(super) fn store(&mut self, store: &Inst) {
+        if store.attrs.order.is_some() {
+            return;
+        }
         let (tile, target) = match (store.view_access(), store.pointer_access()) {
-            _ if store.attrs.order.is_some() => return,
-            (Some(access), _) => (access.stored, self.place(store, access)),
+            (Some(access), _) => (access.stored, self.accessed_tile(store, access)),
             (_, Some(access)) => (access.stored, self.accessed(store)),
             _ => return,
         };
@@ -119,7 +125,7 @@ impl Follower<'_> {
     /// Makes it a failed check if a lane is not in `holds`.
     pub(super) fn require(&mut self, holds: Mask, message: &'static str) {
         if holds != Mask::ALWAYS {
-            self.mend(Mend::Require { holds, message });
+            self.request(Fixup::Require { holds, message });
         }
     }
 }

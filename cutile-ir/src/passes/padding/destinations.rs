@@ -9,7 +9,6 @@
 //! store x to y[i]
 //! ```
 
-use super::shape_of;
 use crate::{Function, Inst, Opcode, Rule, Value};
 
 /// A tile that goes to more stores than this counts as going anywhere.
@@ -23,6 +22,7 @@ impl<'a> Destinations<'a> {
         let mut destinations = Self(vec![Some(Vec::new()); function.types.len()]);
         let mut insts = Vec::new();
         function.body.walk(&mut |inst| insts.push(inst));
+        // Uses follow definitions, so from the end each result is complete when its op is reached.
         for inst in insts.into_iter().rev().filter(|inst| inst.op != Opcode::Assert) {
             let onward = match inst.op {
                 Opcode::StoreView => Some(vec![inst]),
@@ -34,20 +34,26 @@ impl<'a> Destinations<'a> {
         destinations
     }
 
+    /// The stores that `value` goes to, if there are any and it goes nowhere else.
     pub(super) fn get(&self, value: Value) -> Option<&[&'a Inst]> {
         self.0[value.index()].as_deref().filter(|stores| !stores.is_empty())
     }
 
+    /// Notes one use of `value`, which leads to the stores `onward`, or anywhere if that is `None`.
     fn add(&mut self, value: Value, onward: Option<&[&'a Inst]>) {
         let known = &mut self.0[value.index()];
-        *known = known.take().zip(onward).and_then(|(mut stores, onward)| {
-            for &store in onward {
-                if !stores.iter().any(|&other| std::ptr::eq(other, store)) {
-                    stores.push(store);
-                }
+        let (Some(stores), Some(onward)) = (known.as_mut(), onward) else {
+            *known = None;
+            return;
+        };
+        for &store in onward {
+            if !stores.iter().any(|&other| std::ptr::eq(other, store)) {
+                stores.push(store);
             }
-            (stores.len() <= MAX_STORES).then_some(stores)
-        });
+        }
+        if stores.len() > MAX_STORES {
+            *known = None;
+        }
     }
 }
 
@@ -55,9 +61,7 @@ impl<'a> Destinations<'a> {
 fn keeps_places(function: &Function, inst: &Inst) -> bool {
     use Opcode::*;
     match inst.op {
-        Reshape => {
-            shape_of(function, inst.result()).ends_with(shape_of(function, inst.operands[0]))
-        }
+        Reshape => function.shape(inst.result()).ends_with(function.shape(inst.operands[0])),
         LoadPtr => inst.attrs.order.is_none(),
         Assume | Broadcast | CmpF | CmpI | Offset | PowI | Select => true,
         op => op.info().rule != Rule::Special,

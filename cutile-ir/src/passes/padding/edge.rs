@@ -37,7 +37,7 @@ pub(super) struct Edge {
 
 /// One of the masks of an [`Edge`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Role {
+pub(super) enum MaskKind {
     Data,
     Clean,
     Sound,
@@ -57,6 +57,7 @@ impl Edge {
         tensors: 0,
     };
 
+    /// Whether a lane may be padding, or mixed.
     pub(super) fn has_padding(&self) -> bool {
         self.clean != Mask::ALWAYS
     }
@@ -75,21 +76,27 @@ impl Edge {
         self.data == other.data && self.clean == other.clean
     }
 
-    pub(super) fn mask(&self, role: Role) -> Mask {
-        match role {
-            Role::Data => self.data,
-            Role::Clean => self.clean,
-            Role::Sound => self.sound,
-            Role::Inside => self.inside,
+    /// This edge, once the user has replaced all of its padding.
+    pub(super) fn without_padding(self) -> Self {
+        Self { clean: Mask::ALWAYS, sound: Mask::ALWAYS, may_mix: false, ..self }
+    }
+
+    pub(super) fn mask(&self, kind: MaskKind) -> Mask {
+        match kind {
+            MaskKind::Data => self.data,
+            MaskKind::Clean => self.clean,
+            MaskKind::Sound => self.sound,
+            MaskKind::Inside => self.inside,
         }
     }
 
-    pub(super) fn with_masks(self, mut mask: impl FnMut(Role) -> Mask) -> Self {
+    /// This edge, with what `mask` gives for each of its masks.
+    pub(super) fn with_masks(self, mut mask: impl FnMut(MaskKind) -> Mask) -> Self {
         Self {
-            data: mask(Role::Data),
-            clean: mask(Role::Clean),
-            sound: mask(Role::Sound),
-            inside: mask(Role::Inside),
+            data: mask(MaskKind::Data),
+            clean: mask(MaskKind::Clean),
+            sound: mask(MaskKind::Sound),
+            inside: mask(MaskKind::Inside),
             ..self
         }
     }
@@ -107,6 +114,7 @@ pub(super) struct Lanes {
 }
 
 impl Lanes {
+    /// Lanes with no padding, of which only `varies` is known.
     pub(super) fn varying(varies: Bits) -> Self {
         Self { varies, ..Self::default() }
     }
@@ -115,6 +123,7 @@ impl Lanes {
         self.edges.iter().filter(|edge| edge.has_padding())
     }
 
+    /// The same edges, with no number known.
     pub(super) fn without_fills(mut self) -> Self {
         self.constant = None;
         self.edges.iter_mut().for_each(|edge| edge.fill = None);
@@ -130,7 +139,7 @@ impl Lanes {
     ) -> Self {
         let kept = self.edges.iter().filter(|edge| !bits(edge.bits).is_empty());
         let edges = kept.map(|edge| {
-            Edge { bits: bits(edge.bits), ..*edge }.with_masks(|role| mask(edge.mask(role)))
+            Edge { bits: bits(edge.bits), ..*edge }.with_masks(|kind| mask(edge.mask(kind)))
         });
         Self { constant: self.constant, varies: bits(self.varies), edges: edges.collect() }
     }
@@ -147,7 +156,7 @@ impl Lanes {
     }
 }
 
-/// The smallest sets of bits that each hold whole ones of `axes`, in order.
+/// Merges those of `axes` that overlap, and sorts what is left.
 pub(super) fn groups(axes: impl Iterator<Item = Bits>) -> Vec<Bits> {
     let mut groups: Vec<Bits> = Vec::new();
     for axis in axes {
@@ -177,9 +186,10 @@ impl TileMasks<'_> {
                 tensors: a.tensors | b.tensors,
                 ..a
             };
-            merged.with_masks(|role| match role {
-                Role::Data if !a.has_data() || !b.has_data() => self.or(a.data, b.data),
-                _ => self.and(a.mask(role), b.mask(role)),
+            merged.with_masks(|kind| match kind {
+                // A lane exists if it does along both axes, but an edge without data has no say.
+                MaskKind::Data if !a.has_data() || !b.has_data() => self.or(a.data, b.data),
+                _ => self.and(a.mask(kind), b.mask(kind)),
             })
         })
     }

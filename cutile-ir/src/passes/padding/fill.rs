@@ -1,4 +1,11 @@
 //! Works out the number that padded lanes hold, so that zeros which are still zeros need no mask.
+//!
+//! ```text
+//!                     the padded lanes hold      a sum of it
+//! x = load view[i]    0                          needs no mask
+//! y = x * x           0                          needs no mask
+//! z = exp y           1                          needs one
+//! ```
 
 use crate::{Elem, Function, Inst, Opcode, Rounding, fold::Operation, numeric};
 
@@ -15,6 +22,7 @@ pub(super) enum Term {
     Other,
 }
 
+/// Whether a lane is zero, of either sign.
 pub(super) fn is_zero(elem: Elem, bits: u64) -> bool {
     if elem.is_int() { bits == 0 } else { numeric::float_value(elem, bits) == 0.0 }
 }
@@ -25,6 +33,7 @@ pub(super) fn is_identity(elem: Elem, fill: Option<u64>, identity: u64) -> bool 
 }
 
 impl<'a> Operation<'a> {
+    /// That of an instruction which has a result.
     pub(super) fn of(function: &Function, inst: &'a Inst) -> Self {
         let elem = |value| function.ty(value).elem().unwrap_or(Elem::I1);
         let to = elem(inst.result());
@@ -53,7 +62,7 @@ impl<'a> Operation<'a> {
         })
     }
 
-    /// The result for the operands that are known, if they decide it.
+    /// The result for the operands that are known, if they decide it, as a zero does in a product.
     pub(super) fn evaluate(&self, operands: &[Option<u64>]) -> Option<u64> {
         let has = |bits| operands.contains(&Some(bits));
         match (self.op, operands) {

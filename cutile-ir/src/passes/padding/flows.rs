@@ -3,9 +3,20 @@
 //! A fold may begin before its `reduce`. In a loop with `best = max best, x` and then a `reduce` by
 //! `max`, the lanes of `best` gather tiles with different edges. Such an op is an *accumulation*:
 //! padding must be kept out of it, as out of the `reduce` itself.
+//!
+//! ```text
+//! result = for .. carrying best = least {      best and result are phis of least and next
+//!     next = max best, (load view[i])          an accumulation, since next reaches the reduce
+//!     continue next
+//! }
+//! reduce max result
+//! ```
 
-use super::{bits::Bits, combine::Junction, shape_of};
-use crate::{Block, Function, Inst, Opcode, Value, analysis::Definitions};
+use super::bits::Bits;
+use crate::{
+    Block, Function, Inst, Opcode, Value,
+    analysis::{Definitions, for_each_transfer},
+};
 use rustc_hash::FxHashMap;
 
 /// The operator of a fold.
@@ -38,13 +49,25 @@ impl Operator {
     }
 }
 
+/// A value that a branch or a loop gives, or that a loop carries: where other IRs have a phi.
+#[derive(Clone, Copy)]
+pub(super) struct Phi {
+    pub(super) target: Value,
+    /// How many values are defined before the branch or the loop.
+    pub(super) defined_before: u32,
+    /// Whether its sources are the values that iterations begin with.
+    pub(super) is_carried: bool,
+}
+
+/// The phis and the accumulations of one function.
 #[derive(Default)]
 pub(super) struct Flows {
     /// For each value, how many are defined before it.
     pub(super) order: Vec<u32>,
+    /// How many values have a place in that order so far.
     defined: u32,
-    /// What is passed to each junction, in source order.
-    junctions: FxHashMap<Value, (Junction, Vec<Value>)>,
+    /// What is passed to each phi, in source order.
+    phis: FxHashMap<Value, (Phi, Vec<Value>)>,
     /// The bits along which a value will be folded by an operator.
     folded: FxHashMap<(Value, Operator), Bits>,
 }
@@ -52,12 +75,19 @@ pub(super) struct Flows {
 impl Flows {
     pub(super) fn of(function: &Function) -> Self {
         let mut flows = Self { order: vec![0; function.types.len()], ..Self::default() };
-        flows.block(&function.body, None, None);
+        flows.number_values(&function.body);
+        for_each_transfer(&function.body, |source, target| {
+            // The result of a reduction is a target too, but no phi.
+            if let Some((_, sources)) = flows.phis.get_mut(&target) {
+                sources.push(source);
+            }
+        });
         flows
     }
 
-    pub(super) fn junction(&self, target: Value) -> Option<(Junction, &[Value])> {
-        self.junctions.get(&target).map(|(junction, sources)| (*junction, &sources[..]))
+    /// The phi that defines `target`, if one does, and its sources.
+    pub(super) fn phi(&self, target: Value) -> Option<(Phi, &[Value])> {
+        self.phis.get(&target).map(|(phi, sources)| (*phi, &sources[..]))
     }
 
     /// The bits along which `value` will be folded by `operator`.
@@ -72,45 +102,24 @@ impl Flows {
         }
     }
 
-    fn open(&mut self, targets: &[Value], is_carried: bool) {
+    fn add_phis(&mut self, targets: &[Value], is_carried: bool) {
         for &target in targets {
-            let junction = Junction { target, defined_before: self.defined, is_carried };
-            self.junctions.insert(target, (junction, Vec::new()));
+            let phi = Phi { target, defined_before: self.defined, is_carried };
+            self.phis.insert(target, (phi, Vec::new()));
         }
     }
 
-    fn pass(&mut self, sources: &[Value], targets: &[Value]) {
-        for (&source, target) in sources.iter().zip(targets) {
-            self.junctions.entry(*target).and_modify(|(_, sources)| sources.push(source));
-        }
-    }
-
-    /// What an iteration of a `for` begins with is also what the loop gives, if there is no more.
-    fn carry(&mut self, sources: &[Value], repeat: &Inst) {
-        self.pass(sources, repeat.as_loop().map_or(&[], |parts| parts.carried));
-        if repeat.op == Opcode::For {
-            self.pass(sources, &repeat.results);
-        }
-    }
-
-    fn block(&mut self, block: &Block, parent: Option<&Inst>, innermost_loop: Option<&Inst>) {
+    /// Fills in [`order`](Self::order), and adds each phi without its sources.
+    fn number_values(&mut self, block: &Block) {
         self.define(&block.args);
         for inst in &block.insts {
-            match (inst.op, parent, innermost_loop) {
-                (Opcode::If, ..) => self.open(&inst.results, false),
-                (Opcode::Yield, Some(left), _) | (Opcode::Break, _, Some(left)) => {
-                    self.pass(&inst.operands, &left.results);
-                }
-                (Opcode::Continue, _, Some(repeat)) => self.carry(&inst.operands, repeat),
-                _ => {}
+            if inst.op == Opcode::If {
+                self.add_phis(&inst.results, false);
+            } else if let Some(parts) = inst.as_loop() {
+                self.add_phis(parts.carried, true);
+                self.add_phis(&inst.results, inst.op == Opcode::For);
             }
-            if let Some(parts) = inst.as_loop() {
-                self.open(parts.carried, true);
-                self.open(&inst.results, inst.op == Opcode::For);
-                self.carry(parts.initial, inst);
-            }
-            let inner_loop = inst.as_loop().map(|_| inst).or(innermost_loop);
-            inst.regions.iter().for_each(|region| self.block(region, Some(inst), inner_loop));
+            inst.regions.iter().for_each(|region| self.number_values(region));
             self.define(&inst.results);
         }
     }
@@ -121,47 +130,62 @@ impl Flows {
         function: &Function,
         definitions: &Definitions<'_>,
     ) {
-        let every_bit = |value| Bits::of_tile(shape_of(function, value));
-        let mut pending = Vec::new();
-        function.body.walk(&mut |inst| {
-            if let (Some(operator), Some(tile)) = (Operator::of_fold(inst), inst.unary()) {
-                let axis = Bits::of_axis(shape_of(function, tile), inst.attrs.axis as usize);
-                pending.push((tile, operator, axis));
-            } else if let Some(product) = inst.as_mma() {
-                let factors = [product.left, product.right];
-                pending.extend(factors.map(|tile| (tile, Operator::Sum, every_bit(tile))));
-            }
-        });
+        let mut pending = folded_operands(function);
         while let Some((value, operator, bits)) = pending.pop() {
             let known = self.folded.entry((value, operator)).or_default();
             if known.contains(bits) {
                 continue;
             }
             *known = *known | bits;
-            let mut visit = |sources: &[Value], bits| {
-                pending.extend(sources.iter().map(|&source| (source, operator, bits)));
+            let (sources, bits) = match (self.phis.get(&value), definitions.get(value)) {
+                (Some((_, sources)), _) => (&sources[..], bits),
+                (None, Some(inst)) => folded_through(function, inst, operator, bits),
+                (None, None) => continue,
             };
-            if let Some((_, sources)) = self.junctions.get(&value) {
-                visit(sources, bits);
-                continue;
-            }
-            let Some(inst) = definitions.get(value) else { continue };
-            let operands = &inst.operands[..];
-            let is_sum = operator == Operator::Sum;
-            use Opcode::*;
-            match inst.op {
-                _ if Operator::of_step(inst) == Some(operator) => visit(operands, bits),
-                Reshape | Assume | FToF | IToF | ExtI => visit(operands, bits),
-                Select => visit(&operands[1..], bits),
-                Permute | Broadcast => visit(operands, every_bit(operands[0])),
-                Reduce if Operator::of_fold(inst) == Some(operator) => {
-                    visit(operands, every_bit(operands[0]));
-                }
-                MulF | MulI | Fma | NegF if is_sum => visit(operands, bits),
-                DivF if is_sum => visit(&operands[..1], bits),
-                MmaF | MmaI | MmaScaled if is_sum => visit(&operands[2..3], bits),
-                _ => {}
+            pending.extend(sources.iter().map(|&source| (source, operator, bits)));
+        }
+    }
+}
+
+/// The tiles that go straight into a fold, each with its operator and the bits that it combines.
+fn folded_operands(function: &Function) -> Vec<(Value, Operator, Bits)> {
+    let mut found = Vec::new();
+    function.body.walk(&mut |inst| {
+        if let (Some(operator), Some(tile)) = (Operator::of_fold(inst), inst.unary()) {
+            let axis = Bits::of_axis(function.shape(tile), inst.attrs.axis as usize);
+            found.push((tile, operator, axis));
+        } else if let Some(product) = inst.as_mma() {
+            for factor in [product.left, product.right] {
+                found.push((factor, Operator::Sum, Bits::of_tile(function.shape(factor))));
             }
         }
+    });
+    found
+}
+
+/// The operands that are folded if the result of `inst` is folded along `bits`, and their own bits.
+/// Where lanes move, every bit is taken to be folded.
+fn folded_through<'a>(
+    function: &Function,
+    inst: &'a Inst,
+    operator: Operator,
+    bits: Bits,
+) -> (&'a [Value], Bits) {
+    use Opcode::*;
+    let operands = &inst.operands[..];
+    let every_bit = || Bits::of_tile(function.shape(operands[0]));
+    let is_sum = operator == Operator::Sum;
+    match inst.op {
+        _ if Operator::of_step(inst) == Some(operator) => (operands, bits),
+        Reshape | Assume | FToF | IToF | ExtI => (operands, bits),
+        // Its two sides, but not its condition.
+        Select => (&operands[1..], bits),
+        Permute | Broadcast => (operands, every_bit()),
+        Reduce if Operator::of_fold(inst) == Some(operator) => (operands, every_bit()),
+        // A sum distributes over a factor, a dividend and an accumulator.
+        MulF | MulI | Fma | NegF if is_sum => (operands, bits),
+        DivF if is_sum => (&operands[..1], bits),
+        MmaF | MmaI | MmaScaled if is_sum => (&operands[2..3], bits),
+        _ => (&[], bits),
     }
 }

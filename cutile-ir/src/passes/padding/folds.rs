@@ -1,18 +1,24 @@
 //! Keeps padding out of the ops that combine lanes, by putting the op's identity in its place.
 //!
-//! A mixed lane has no one meaning: to leave it out loses data, and to keep it counts padding. So
-//! it is a failed check, but for zeros in a sum.
+//! ```text
+//! x = load view[i]          x = load view[i]
+//! m = reduce max x    =>    m = reduce max (select inside, x, least)
+//! s = reduce + x            s = reduce + x                  the padding is the identity already
+//! ```
+//!
+//! A [mixed](super::edge) lane has no one meaning: to leave it out loses data, and to keep it counts
+//! padding. So it is a failed check, but for zeros in a sum.
 
 use super::{
     bits::Bits,
+    dataflow::Dataflow,
     edge::{Edge, Lanes},
     fill::{is_identity, is_zero},
+    fixups::Fixup,
     flows::Operator,
-    follow::Follower,
     masks::Mask,
-    mend::Mend,
 };
-use crate::{Elem, Inst, Mma, Opcode, Payload, Value, fold::Operation};
+use crate::{Elem, Inst, Mma, Opcode, Payload, Value, ViewAccess, fold::Operation};
 
 const MIXED: &str = "some lanes that are combined here hold both data and padding, since they come \
     from tiles of unlike lengths: pass tensors of one length, or say what the padding means with \
@@ -25,10 +31,22 @@ pub(super) fn combines_lanes(inst: &Inst) -> bool {
         || matches!(inst.op, Reduce | Scan | AtomicView | AtomicRmw | AtomicCas | StorePtr)
 }
 
-/// One of the two things that a step combines, with its position if it is an operand.
-type Input<'a> = (&'a Lanes, Option<usize>);
+/// One of the two things that a step combines.
+#[derive(Clone, Copy)]
+pub(super) struct Input<'a> {
+    lanes: &'a Lanes,
+    /// Its position among the operands. The product within an `fma` or an `mma` has none, and so
+    /// cannot be masked.
+    operand: Option<usize>,
+}
 
-impl Follower<'_> {
+impl<'a> Input<'a> {
+    pub(super) fn operand(position: usize, lanes: &'a Lanes) -> Self {
+        Self { lanes, operand: Some(position) }
+    }
+}
+
+impl Dataflow<'_> {
     fn elem(&self, value: Value) -> Elem {
         self.function.ty(value).elem().unwrap_or(Elem::I1)
     }
@@ -43,9 +61,9 @@ impl Follower<'_> {
             let unmixed = self.masks.of(shape).unmixed(edge);
             self.require(unmixed, MIXED);
         }
-        let outside = self.masks.of(shape).and_all(edges.iter().map(|edge| edge.clean));
+        let kept = self.masks.of(shape).and_all(edges.iter().map(|edge| edge.clean));
         for &(operand, with) in operands {
-            self.mend(Mend::Replace { operand, outside, with });
+            self.request(Fixup::Replace { operand, kept, with });
         }
     }
 
@@ -63,11 +81,13 @@ impl Follower<'_> {
         let is_harmless = |edge: &Edge| is_identity(elem, edge.fill, identity);
         let combined = if fold.attrs.notes.moves_lanes { Bits::NONE } else { axis };
 
+        // Mask the padding that would change the result.
         let harmful = lanes.padded_edges().filter(|edge| edge.bits.overlaps(combined));
         let harmful: Vec<Edge> = harmful.filter(|edge| !is_harmless(edge)).copied().collect();
         let replacements: Vec<_> = identities.iter().map(|&(_, bits)| bits).enumerate().collect();
         self.mask_out(fold, &harmful, &replacements);
 
+        // Identities combine to the identity, but a scan carries data on into the padding.
         let mut result = lanes.clone();
         result.constant = None;
         for edge in &mut result.edges {
@@ -110,28 +130,36 @@ impl Follower<'_> {
     /// A product of matrices, which is a sum along the inner axis.
     pub(super) fn product(&mut self, inst: &Inst, product: Mma) -> Lanes {
         let shape = self.shape(inst.result());
-        let [rows, columns] = [shape.len() - 2, shape.len() - 1];
+        let rows = shape.len() - 2;
+        let columns = shape.len() - 1;
         // Each factor has the inner axis where the result has the other factor's outer one.
-        let factors = [(0, columns), (1, rows)].map(|(operand, axis)| {
-            let factor = inst.operands[operand];
-            let own_shape = self.shape(factor);
-            let inner = Bits::of_axis(own_shape, axis);
-            let elem = self.elem(factor);
-            let mut lanes = self.lanes(factor);
-            for edge in &mut lanes.edges {
-                edge.fill = edge.fill.filter(|&fill| is_zero(elem, fill)).map(|_| 0);
-            }
-            let is_harmful = |edge: &&Edge| edge.bits.overlaps(inner) && edge.fill.is_none();
-            let harmful: Vec<Edge> = lanes.padded_edges().filter(is_harmful).copied().collect();
-            self.mask_out(inst, &harmful, &[(operand, 0)]);
-            let lanes = Lanes { constant: None, ..self.reduced(&lanes, own_shape, inner, inner) };
-            lanes.broadcast(Bits::of_axis(shape, axis))
-        });
+        let left = self.factor(inst, 0, columns);
+        let right = self.factor(inst, 1, rows);
         // A row of zeros gives a row of zeros, as zeros do in a product of integers.
         let multiply =
             Operation { op: Opcode::MulI, attrs: &inst.attrs, from: Elem::I32, to: Elem::I32 };
-        let terms = self.masks.of(shape).meet(&[&factors[0], &factors[1]], Some(multiply));
+        let terms = self.masks.of(shape).meet(&[&left, &right], Some(multiply));
         self.add_to(inst, &terms, &self.lanes(product.accumulator))
+    }
+
+    /// Zeroes one factor's padding along `inner_axis`, and gives the edges that reach the product.
+    fn factor(&mut self, inst: &Inst, operand: usize, inner_axis: usize) -> Lanes {
+        let factor = inst.operands[operand];
+        let shape = self.shape(factor);
+        let inner = Bits::of_axis(shape, inner_axis);
+        let elem = self.elem(factor);
+
+        // Only a zero is still known after the multiplication.
+        let mut lanes = self.lanes(factor);
+        for edge in &mut lanes.edges {
+            edge.fill = edge.fill.filter(|&fill| is_zero(elem, fill)).map(|_| 0);
+        }
+        let is_harmful = |edge: &&Edge| edge.bits.overlaps(inner) && edge.fill.is_none();
+        let harmful: Vec<Edge> = lanes.padded_edges().filter(is_harmful).copied().collect();
+        self.mask_out(inst, &harmful, &[(operand, 0)]);
+
+        let summed = Lanes { constant: None, ..self.reduced(&lanes, shape, inner, inner) };
+        summed.broadcast(Bits::of_axis(self.shape(inst.result()), inner_axis))
     }
 
     /// The result of an op that adds `terms` to its third operand.
@@ -139,14 +167,14 @@ impl Follower<'_> {
         let elem = self.elem(inst.result());
         let op = if elem.is_int() { Opcode::AddI } else { Opcode::AddF };
         let add = Operation { op, attrs: &inst.attrs, from: elem, to: elem };
-        self.step(inst, add, [(terms, None), (addend, Some(2))])
+        self.step(inst, add, [Input { lanes: terms, operand: None }, Input::operand(2, addend)])
     }
 
     /// The result of an op on two tiles, which may be an [accumulation](super::flows).
     pub(super) fn step(&mut self, inst: &Inst, op: Operation<'_>, inputs: [Input<'_>; 2]) -> Lanes {
         let shape = self.shape(inst.result());
-        let mut lanes = self.masks.of(shape).meet(&inputs.map(|(lanes, _)| lanes), Some(op));
-        let adds_terms = inputs[0].1.is_none();
+        let mut lanes = self.masks.of(shape).meet(&inputs.map(|input| input.lanes), Some(op));
+        let adds_terms = inputs[0].operand.is_none();
         let operator = if adds_terms { Some(Operator::Sum) } else { Operator::of_step(inst) };
         let Some(operator) = operator else { return lanes };
         let folded = self.flows.folded(inst.result(), operator);
@@ -156,6 +184,7 @@ impl Follower<'_> {
                 && edge.bits.overlaps(folded)
                 && let Some((accumulated, has_masked)) = self.accumulate(inst, op, inputs, edge)
             {
+                // The mask has changed lanes along the other edges too.
                 if has_masked {
                     lanes.edges.iter_mut().for_each(|other| other.fill = None);
                 }
@@ -176,17 +205,19 @@ impl Follower<'_> {
     ) -> Option<(Edge, bool)> {
         let shape = self.shape(inst.result());
         let identity = op.identity()?;
-        let [left, right] = inputs.map(|(lanes, _)| self.masks.of(shape).edge_in(lanes, edge.bits));
-        let sides = [(left?, inputs[0].1), (right?, inputs[1].1)];
+        let edges = inputs.map(|input| self.masks.of(shape).edge_in(input.lanes, edge.bits));
+        let [Some(left), Some(right)] = edges else { return None };
+        let sides = [(left, inputs[0].operand), (right, inputs[1].operand)];
         let is_harmless = |side: &Edge| is_identity(op.to, side.fill, identity);
         let needs_mask = |side: &Edge| side.has_padding() && !is_harmless(side);
-        if left?.tensors & right?.tensors == 0
-            || left?.is_like(&right?)
-            || sides.iter().any(|(side, operand)| needs_mask(side) && operand.is_none())
-        {
+        let share_a_tensor = left.tensors & right.tensors != 0;
+        let can_be_masked =
+            sides.iter().all(|(side, operand)| !needs_mask(side) || operand.is_some());
+        if !share_a_tensor || left.is_like(&right) || !can_be_masked {
             return None;
         }
 
+        // A lane with data counts as clean, unless it was mixed already in one of the sides.
         let mut counted = edge.data;
         let mut may_mix = false;
         for (side, operand) in sides {
@@ -209,20 +240,29 @@ impl Follower<'_> {
 
     /// Keeps padded lanes from updating an element that exists.
     pub(super) fn update(&mut self, inst: &Inst) {
-        if let Some(access) = inst.view_access() {
-            let Some(tile) = access.stored.filter(|_| inst.op == Opcode::AtomicView) else {
-                return;
-            };
-            let target = self.place(inst, access);
-            let elem = self.elem(tile);
-            let is_harmful = |edge: &&Edge| {
-                let is_dropped = target.edges.iter().any(|other| other.inside == edge.clean);
-                !is_dropped && !is_identity(elem, edge.fill, 0)
-            };
-            let harmful =
-                Vec::from_iter(self.lanes(tile).padded_edges().filter(is_harmful).copied());
-            return self.mask_out(inst, &harmful, &[(inst.operands.len() - 1, 0)]);
+        match inst.view_access() {
+            Some(access) if inst.op == Opcode::AtomicView => self.add_through_view(inst, access),
+            Some(_) => {}
+            None => self.update_through_pointers(inst),
         }
+    }
+
+    /// An atomic through a view has no mask. The front end only adds with it, so padding becomes zero.
+    fn add_through_view(&mut self, inst: &Inst, access: ViewAccess<'_>) {
+        let Some(tile) = access.stored else { return };
+        let target = self.accessed_tile(inst, access);
+        let elem = self.elem(tile);
+        let is_harmful = |edge: &&Edge| {
+            let is_dropped = target.edges.iter().any(|other| other.inside == edge.clean);
+            !is_dropped && !is_identity(elem, edge.fill, 0)
+        };
+        let harmful = Vec::from_iter(self.lanes(tile).padded_edges().filter(is_harmful).copied());
+        let tile_operand = inst.operands.len() - 1;
+        self.mask_out(inst, &harmful, &[(tile_operand, 0)]);
+    }
+
+    /// The access leaves out its padded lanes, and a mixed lane that takes part is a failed check.
+    fn update_through_pointers(&mut self, inst: &Inst) {
         let lanes = self.accessed(inst);
         let shape = self.shape(inst.operands[0]);
         let mut masks = self.masks.of(shape);
@@ -233,7 +273,7 @@ impl Follower<'_> {
         let holds = masks.implies(chosen, unmixed);
         self.require(holds, MIXED);
         if clean != Mask::ALWAYS {
-            self.mend(Mend::Restrict { to: clean });
+            self.request(Fixup::Restrict { to: clean });
         }
     }
 }

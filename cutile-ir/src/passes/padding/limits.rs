@@ -7,7 +7,7 @@
 //! iota + i * 64 < extent             iota < min(extent - i * 64, 64)
 //! ```
 
-use super::{bits::Bits, shape_of};
+use super::bits::Bits;
 use crate::{
     Assumption, Elem, Function, Inst, Opcode, Payload, Predicate, Value,
     analysis::{Definitions, Extent},
@@ -24,6 +24,7 @@ const MAX_CONJUNCTS: usize = 16;
 /// A constant plus multiples of integer scalars, which are in order.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Sum {
+    /// Each scalar, with its coefficient.
     pub(super) terms: SmallVec<[(Value, i64); MAX_TERMS]>,
     pub(super) constant: i64,
 }
@@ -54,7 +55,7 @@ impl Sum {
 
 /// An integer tile whose lanes are `min(sum + slope * lane, cap)`.
 #[derive(Clone, Default)]
-struct Line {
+struct Affine {
     sum: Sum,
     slope: i64,
     /// The bits of a lane's number that make up `lane`.
@@ -62,7 +63,7 @@ struct Line {
     cap: Option<i64>,
 }
 
-impl Line {
+impl Affine {
     fn as_constant(&self) -> Option<i64> {
         let is_constant = self.sum.terms.is_empty() && self.slope == 0 && self.cap.is_none();
         is_constant.then_some(self.sum.constant)
@@ -83,15 +84,19 @@ impl Line {
 
 /// A comparison that has one outcome in all lanes from `limit` on.
 pub(super) struct Cutoff {
+    /// The bits that number the lanes.
     pub(super) bits: Bits,
     pub(super) limit: Sum,
+    /// That outcome.
     pub(super) beyond: bool,
 }
 
+/// The integers of one function, as affine expressions.
 pub(super) struct Limits<'a> {
     function: &'a Function,
     definitions: &'a Definitions<'a>,
-    lines: FxHashMap<Value, Line>,
+    expressions: FxHashMap<Value, Affine>,
+    /// The values that tensors take their extents and strides from.
     extents: FxHashSet<Value>,
     /// The extents that the checks so far show to equal something else.
     pub(super) equalities: Vec<(Value, Sum)>,
@@ -102,42 +107,48 @@ impl<'a> Limits<'a> {
         let mut limits = Self {
             function,
             definitions,
-            lines: FxHashMap::default(),
+            expressions: FxHashMap::default(),
             extents: FxHashSet::default(),
             equalities: Vec::new(),
         };
         function.body.walk(&mut |inst| {
             if let Some(tensor) = inst.tensor_parts() {
                 limits.extents.extend(tensor.unknowns);
-            } else if let Some(line) = limits.derive(inst) {
-                limits.lines.insert(inst.result(), line);
+            } else if let Some(affine) = limits.derive(inst) {
+                limits.expressions.insert(inst.result(), affine);
             }
         });
         limits
     }
 
-    fn line(&self, value: Value) -> Option<Line> {
-        let by_itself = || Line { sum: Sum::of_value(value), ..Line::default() };
+    /// The expression of `value`. A scalar that has no other is a term by itself.
+    fn affine(&self, value: Value) -> Option<Affine> {
+        let by_itself = || Affine { sum: Sum::of_value(value), ..Affine::default() };
         let is_scalar = self.function.ty(value).as_int_scalar().is_some();
-        self.lines.get(&value).cloned().or_else(|| is_scalar.then(by_itself))
+        self.expressions.get(&value).cloned().or_else(|| is_scalar.then(by_itself))
     }
 
-    /// As [`line`](Self::line), but a scalar with a cap is one term.
-    fn uncapped(&self, value: Value) -> Option<Line> {
-        let line = self.line(value)?;
-        if line.cap.is_some() && shape_of(self.function, value).is_empty() {
-            return Some(Line { sum: Sum::of_value(value), ..Line::default() });
+    /// As [`affine`](Self::affine), but a scalar with a cap is one term.
+    fn uncapped(&self, value: Value) -> Option<Affine> {
+        let affine = self.affine(value)?;
+        if affine.cap.is_some() && self.function.shape(value).is_empty() {
+            return Some(Affine { sum: Sum::of_value(value), ..Affine::default() });
         }
-        Some(line)
+        Some(affine)
     }
 
-    fn derive(&self, inst: &Inst) -> Option<Line> {
+    /// The expression of the result of `inst`, from those of its operands.
+    fn derive(&self, inst: &Inst) -> Option<Affine> {
         let tile = self.function.ty(*inst.results.first()?).as_tile()?;
         let elem = tile.lane.elem();
         if !matches!(elem, Elem::I32 | Elem::I64) {
             return None;
         }
-        let both = || Some((self.uncapped(inst.binary()?[0])?, self.uncapped(inst.binary()?[1])?));
+        let both = || {
+            let [left, right] = inst.binary()?;
+            self.uncapped(left).zip(self.uncapped(right))
+        };
+        // One operand, and the constant that the other is.
         let with_constant = || {
             let (left, right) = both()?;
             match right.as_constant() {
@@ -148,25 +159,29 @@ impl<'a> Limits<'a> {
         match inst.op {
             Opcode::Constant => {
                 let sum = Sum::of_constant(numeric::sign_extend(elem, inst.splat()?));
-                Some(Line { sum, ..Line::default() })
+                Some(Affine { sum, ..Affine::default() })
             }
             Opcode::Iota => {
-                Some(Line { slope: 1, bits: Bits::of_tile(&tile.shape), ..Line::default() })
+                Some(Affine { slope: 1, bits: Bits::of_tile(&tile.shape), ..Affine::default() })
             }
             Opcode::AddI => both().and_then(|(left, right)| left.plus(1, &right)),
             Opcode::SubI => both().and_then(|(left, right)| left.plus(-1, &right)),
-            Opcode::MulI => with_constant().and_then(|(line, by)| Line::default().plus(by, &line)),
+            Opcode::MulI => {
+                with_constant().and_then(|(affine, by)| Affine::default().plus(by, &affine))
+            }
             Opcode::MinI => with_constant()
-                .filter(|(line, _)| line.slope == 0 && line.cap.is_none())
-                .map(|(line, cap)| Line { cap: Some(cap), ..line }),
+                .filter(|(affine, _)| affine.slope == 0 && affine.cap.is_none())
+                .map(|(affine, cap)| Affine { cap: Some(cap), ..affine }),
             // No load's index goes through a `trunci`, since `exti` ends a sum. A mask that does is
             // taken at its word.
-            Opcode::Reshape | Opcode::TruncI => self.line(inst.unary()?),
-            Opcode::ExtI => self.line(inst.unary()?).filter(|line| line.sum == Sum::default()),
+            Opcode::Reshape | Opcode::TruncI => self.affine(inst.unary()?),
+            Opcode::ExtI => {
+                self.affine(inst.unary()?).filter(|affine| affine.sum == Sum::default())
+            }
             Opcode::Broadcast => {
-                let added = Bits::of_parts(&tile.shape, shape_of(self.function, inst.unary()?));
-                let line = self.line(inst.unary()?)?;
-                Some(Line { bits: line.bits.spread_over(!added), ..line })
+                let added = Bits::of_parts(&tile.shape, self.function.shape(inst.unary()?));
+                let affine = self.affine(inst.unary()?)?;
+                Some(Affine { bits: affine.bits.spread_over(!added), ..affine })
             }
             _ => None,
         }
@@ -185,8 +200,9 @@ impl<'a> Limits<'a> {
         })
     }
 
+    /// An integer scalar as a resolved sum.
     fn sum(&self, scalar: Value) -> Sum {
-        self.resolve(self.uncapped(scalar).map_or(Sum::of_value(scalar), |line| line.sum))
+        self.resolve(self.uncapped(scalar).map_or(Sum::of_value(scalar), |affine| affine.sum))
     }
 
     /// Notes the extents that are equal after an `assert` of `condition`.
@@ -205,6 +221,7 @@ impl<'a> Limits<'a> {
         }
     }
 
+    /// Notes that two sums are equal, if one is a bare extent that the other does not contain.
     fn equate(&mut self, left: Sum, right: Sum) {
         for (one, other) in [(&left, &right), (&right, &left)] {
             if let (&[(extent, 1)], 0) = (&one.terms[..], one.constant)
@@ -229,7 +246,10 @@ impl<'a> Limits<'a> {
     /// A tensor that fits one tile has only tile 0, so the tile's number is left out.
     fn simplify(&self, limit: Sum, lanes: u32) -> Sum {
         let lanes = i64::from(lanes);
-        let fits = |promise: &Assumption| matches!(promise, Assumption::Bounded { max: Some(max), .. } if *max <= lanes);
+        let fits = |promise: &Assumption| match *promise {
+            Assumption::Bounded { max: Some(max), .. } => max <= lanes,
+            _ => false,
+        };
         let small_extent = limit.terms.iter().find(|&&(value, times)| {
             times == 1 && self.extents.contains(&value) && self.promises(value).any(fits)
         });
@@ -246,7 +266,8 @@ impl<'a> Limits<'a> {
         &self,
         view: Value,
         axis: usize,
-        (index, pitch): (Value, u32),
+        index: Value,
+        pitch: u32,
         lanes: u32,
     ) -> Option<Sum> {
         let extent = match self.definitions.extent(view, axis)? {
@@ -254,13 +275,22 @@ impl<'a> Limits<'a> {
             Extent::Given(extent) => self.sum(extent),
         };
         let limit = extent.plus(-i64::from(pitch), &self.sum(index));
-        let is_multiple = |number: i64| number % i64::from(lanes) == 0;
-        let divides = |promise: &Assumption| matches!(promise, Assumption::DivBy { divisor, .. } if *divisor >= lanes.into());
-        let is_whole = is_multiple(limit.constant)
-            && (limit.terms.iter())
-                .all(|&(value, times)| is_multiple(times) || self.promises(value).any(divides));
         let is_far_enough = limit.terms.is_empty() && limit.constant >= lanes.into();
-        (!is_whole && !is_far_enough).then(|| self.simplify(limit, lanes))
+        let is_whole = is_far_enough || self.is_multiple(&limit, lanes);
+        (!is_whole).then(|| self.simplify(limit, lanes))
+    }
+
+    /// Whether `sum` is sure to be a multiple of `lanes`, which is a power of two.
+    fn is_multiple(&self, sum: &Sum, lanes: u32) -> bool {
+        let is_multiple = |number: i64| number % i64::from(lanes) == 0;
+        let promises_multiple = |promise: &Assumption| match *promise {
+            Assumption::DivBy { divisor, .. } => divisor >= lanes.into(),
+            _ => false,
+        };
+        let term_is_multiple = |&(value, times): &(Value, i64)| {
+            is_multiple(times) || self.promises(value).any(promises_multiple)
+        };
+        is_multiple(sum.constant) && sum.terms.iter().all(term_is_multiple)
     }
 
     /// Recognizes a comparison of the lanes' numbers with a tensor's extent.
@@ -274,13 +304,13 @@ impl<'a> Limits<'a> {
             Predicate::Le => (right, left, true),
             Predicate::Eq | Predicate::Ne => return None,
         };
-        let low = self.line(low)?;
-        let mut high = self.line(high)?;
+        let low = self.affine(low)?;
+        let mut high = self.affine(high)?;
         // No lane's number reaches a cap of the whole tile.
         let is_lane = low.slope == 1 && low.sum == Sum::default();
         high.cap.take_if(|cap| is_lane && *cap >= low.bits.lanes().into());
 
-        let Line { sum, slope, bits, .. } = high.plus(-1, &low)?;
+        let Affine { sum, slope, bits, .. } = high.plus(-1, &low)?;
         let (limit, beyond) = match slope {
             -1 => (sum, is_opposite),
             // `0 < sum + lane` is the opposite of `lane < 1 - sum`.

@@ -3,8 +3,15 @@
 //! A mask depends on only some [bits](Bits) of a lane's number, its *span*, and its node is a tile
 //! with one lane for each value of those. So the mask of a ragged axis stays one short vector,
 //! whatever reshapes and broadcasts its tile goes through.
+//!
+//! ```text
+//! in a tile of [4, 8]        node                        span       the node's shape
+//! the first n columns        Below(n)                    0b00111    [8]
+//! the first m rows           Below(m)                    0b11000    [4]
+//! both                       Choose(those two, never)    0b11111    [4, 8]
+//! ```
 
-use super::{bits::Bits, edge::Role, limits::Sum};
+use super::{bits::Bits, edge::MaskKind, limits::Sum};
 use crate::{Shape, Value};
 use rustc_hash::FxHashMap;
 
@@ -28,8 +35,10 @@ impl Mask {
     }
 }
 
+/// How a mask is computed. A lane's number here is made of the bits of the mask's span alone.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Formula {
+    /// Every lane, or none.
     Constant(bool),
     /// The lanes whose number is below this.
     Below(Sum),
@@ -40,32 +49,21 @@ pub(super) enum Formula {
     /// The second mask where the first holds, and the third elsewhere.
     Choose([Mask; 3]),
     /// Whether `mask` holds for `any`, or else for all, values of the bits `over`.
-    Reduce {
-        mask: NodeId,
-        over: Bits,
-        any: bool,
-    },
+    Reduce { mask: NodeId, over: Bits, any: bool },
     /// `mask` in the shape `from`, with its axes reordered.
-    Permute {
-        mask: NodeId,
-        from: Shape,
-        order: Shape,
-    },
+    Permute { mask: NodeId, from: Shape, order: Shape },
     /// The mask of whichever value a branch or a loop passed to `target`.
-    Join {
-        target: Value,
-        edge: Bits,
-        role: Role,
-        span: Bits,
-    },
+    Join { target: Value, edge: Bits, kind: MaskKind, span: Bits },
 }
 
+/// A formula, and the shape of the tile of `i1` that it gives.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Node {
     pub(super) formula: Formula,
     pub(super) shape: Shape,
 }
 
+/// All the nodes of one function, each stored once.
 pub(super) struct Masks {
     nodes: Vec<Node>,
     /// For each node, the last value that it depends on. It can be computed from there on.
@@ -119,6 +117,7 @@ impl Masks {
         Mask { node: id, span }
     }
 
+    /// The anchor of a new node.
     fn last_input(&self, formula: &Formula) -> Option<Value> {
         let position = |value: &Value| self.order[value.index()];
         match formula {
@@ -170,6 +169,7 @@ impl TileMasks<'_> {
         lanes
     }
 
+    /// `then` where `condition` holds, and `otherwise` elsewhere. All other logic is built on this.
     pub(super) fn choose(&mut self, condition: Mask, then: Mask, otherwise: Mask) -> Mask {
         match (condition, then, otherwise) {
             (Mask::ALWAYS, ..) => then,
@@ -186,6 +186,7 @@ impl TileMasks<'_> {
         }
     }
 
+    /// The operands are sorted, so that `a & b` and `b & a` are one node.
     pub(super) fn and(&mut self, a: Mask, b: Mask) -> Mask {
         self.choose(a.min(b), a.max(b), Mask::NEVER)
     }
@@ -221,6 +222,7 @@ impl TileMasks<'_> {
     pub(super) fn permute(&mut self, mask: Mask, order: &[u32]) -> Mask {
         let span = mask.span.permuted(self.shape, order);
         let from = mask.span.extents(self.shape);
+        // If the axes that it depends on keep their order, its lanes stay as they are.
         if order.iter().filter(|&&axis| from[axis as usize] > 1).is_sorted() {
             return Mask { span, ..mask };
         }

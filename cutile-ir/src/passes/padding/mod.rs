@@ -1,14 +1,14 @@
 //! Keeps the lanes that a load padded out of results and checks.
 //!
-//! A tile that hangs over its tensor's edge has lanes that hold no data. One analysis
-//! ([`follow`]) finds them in every value, through arithmetic, changes of shape, branches and loops.
-//! It describes them by [`masks`], which are only formulas until something needs one. Two
+//! A tile that hangs over its tensor's edge has lanes that hold no data. One forward analysis
+//! ([`dataflow`]) finds them in every value, through arithmetic, changes of shape, branches and
+//! loops. It describes them by [`masks`], which are only formulas until something needs one. Two
 //! passes use it:
 //!
 //! - [`spare_checks`] lets padded lanes through the checks of a division or a position, and makes
 //!   it an error to store what was made up for them.
-//! - [`mask_folds`] keeps padding that the user did not ask for out of reductions, scans, products
-//!   of matrices and atomics.
+//! - [`mask_folds`] keeps padding that the user did not ask for out of the ops that combine
+//!   lanes, which are called *folds* here: reductions, scans, products of matrices and atomics.
 //!
 //! ```text
 //! x = load view[i]                x = load view[i]
@@ -19,26 +19,37 @@
 //!
 //! Nothing is added where it would change nothing: for whole tiles, for padding that is known to
 //! hold the fold's identity, and behind a mask that the user wrote from the tensor's extent.
+//!
+//! Read the files in this order:
+//!
+//! | Files | What they hold |
+//! |---|---|
+//! | [`bits`], [`masks`], [`edge`] | what is known of one value |
+//! | [`limits`], [`flows`], [`destinations`] | facts that are gathered before the analysis |
+//! | [`dataflow`] | the walk, with the rule for each op in [`combine`], [`rearrange`] or [`fill`] |
+//! | [`checks`], [`folds`] | the rules that ask for a change to the code |
+//! | [`fixups`] | the rewrite that makes those changes |
 
 mod bits;
 mod checks;
 mod combine;
+mod dataflow;
 mod destinations;
 mod edge;
 mod fill;
+mod fixups;
 mod flows;
 mod folds;
-mod follow;
 mod limits;
 mod masks;
-mod mend;
 mod rearrange;
 
 use super::Specialization;
 use crate::{Function, Inst, Opcode};
+use dataflow::Purpose;
 use destinations::Destinations;
-use follow::Purpose;
 
+/// The pass `padding-in-checks`: see [`checks`].
 pub(super) fn spare_checks(function: &mut Function, launch: &Specialization<'_>) {
     if !function.body.any(|inst| inst.attrs.notes.spares_padding) {
         return;
@@ -46,7 +57,7 @@ pub(super) fn spare_checks(function: &mut Function, launch: &Specialization<'_>)
     if function.body.any(may_pad) {
         let proven = launch.checks.numbers(launch.proven);
         let destinations = Destinations::of(function);
-        follow::follow(function, Purpose::Checks { proven, destinations }).apply(function);
+        dataflow::analyze(function, Purpose::Checks { proven, destinations }).apply(function);
     }
     // A `select` that still has the note stands in for no lane in this launch.
     function.rewrite_op(Opcode::Select, |b, inst| match inst.operands[..] {
@@ -55,10 +66,11 @@ pub(super) fn spare_checks(function: &mut Function, launch: &Specialization<'_>)
     });
 }
 
+/// The pass `padding-in-folds`: see [`folds`].
 pub(super) fn mask_folds(function: &mut Function) {
     let pads_unasked = |inst: &Inst| inst.attrs.notes.unasked_padding && may_pad(inst);
     if function.body.any(pads_unasked) && function.body.any(folds::combines_lanes) {
-        follow::follow(function, Purpose::Folds).apply(function);
+        dataflow::analyze(function, Purpose::Folds).apply(function);
     }
 }
 
@@ -66,9 +78,4 @@ pub(super) fn mask_folds(function: &mut Function) {
 fn may_pad(inst: &Inst) -> bool {
     let whole_axes = inst.attrs.in_bounds.count_ones() as usize;
     inst.view_access().is_some_and(|access| whole_axes < access.index.len())
-}
-
-/// The extents of a tile. A value of another kind has none.
-fn shape_of(function: &Function, value: crate::Value) -> &[u32] {
-    function.ty(value).as_tile().map_or(&[], |tile| &tile.shape)
 }

@@ -16,27 +16,18 @@ impl<'a> Scanner<'a> {
         for &field in fields {
             self.attribute(field, &mut attrs)?;
         }
+        // The payload comes after all the short attributes, wherever its field is.
         for &field in fields {
-            attrs.payload = match field {
-                Field::Constant => {
-                    literals = self.literals()?;
-                    continue;
-                }
+            match field {
+                Field::Constant => literals = self.literals()?,
                 Field::Identities => {
                     self.expect_key("identities")?;
                     literals = self.list(["[", "]"], Self::literal)?;
-                    continue;
                 }
-                Field::Text => Payload::Text(self.string()?.into()),
-                Field::Permutation => Payload::Permutation(self.numbers()?),
-                Field::Assumption => Payload::Assumption(self.assumption()?),
-                Field::Hints if self.eat("hints") => {
-                    Payload::Hints(self.list(["<", ">"], Self::access_hints)?)
-                }
-                Field::Allocation => self.allocation()?,
-                _ => continue,
-            };
+                _ => self.payload(field, &mut attrs.payload)?,
+            }
         }
+        // Last comes what only `{:#}` prints.
         if !fields.contains(&Field::Signed) {
             attrs.signed = self.eat("signed");
         }
@@ -46,12 +37,30 @@ impl<'a> Scanner<'a> {
         Ok((attrs, literals))
     }
 
+    /// The payload in `field`, if that is one which needs no type.
+    fn payload(&mut self, field: Field, payload: &mut Payload) -> Parsed {
+        *payload = match field {
+            Field::Text => Payload::Text(self.string()?.into()),
+            Field::Permutation => Payload::Permutation(self.numbers()?),
+            Field::Assumption => Payload::Assumption(self.assumption()?),
+            Field::Hints if self.eat("hints") => {
+                Payload::Hints(self.list(["<", ">"], Self::access_hints)?)
+            }
+            Field::Allocation => self.allocation()?,
+            _ => return Ok(()),
+        };
+        Ok(())
+    }
+
     /// The attribute in `field`, unless it is a payload.
     fn attribute(&mut self, field: Field, attrs: &mut Attrs) -> Parsed {
         match field {
             Field::Flags(_, flags) => {
-                let set = flags.iter().filter(|flag| !flag.announces() && self.eat(flag.name()));
-                set.for_each(|flag| flag.set(attrs));
+                for flag in flags.iter().filter(|flag| !flag.announces()) {
+                    if self.eat(flag.name()) {
+                        flag.set(attrs);
+                    }
+                }
             }
             Field::Rounding { .. } if self.eat("rounding") => {
                 self.expect("<")?;
@@ -130,6 +139,7 @@ impl<'a> Scanner<'a> {
         Ok(Payload::Allocation { elements, alignment: self.integer()? })
     }
 
+    /// One item of `notes<..>`.
     fn note(&mut self, notes: &mut Notes) -> Parsed {
         let names = [
             "space",

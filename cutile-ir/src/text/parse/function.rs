@@ -60,6 +60,7 @@ impl<'a> Scanner<'a> {
 }
 
 impl<'a> Parser<'a> {
+    /// Makes a value for each name.
     fn declare(&mut self, typed: impl IntoIterator<Item = (Name<'a>, Type)>) -> Vec<Declared<'a>> {
         typed.into_iter().map(|(name, ty)| (name, self.function.new_value(ty))).collect()
     }

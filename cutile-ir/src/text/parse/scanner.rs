@@ -63,9 +63,12 @@ impl<'a> Scanner<'a> {
 
     /// Reads the `x` that follows an extent, and runs on into the next word.
     pub fn eat_times(&mut self) -> bool {
-        self.rest.strip_prefix('x').map(|after| self.rest = after).is_some()
+        let Some(after) = self.rest.strip_prefix('x') else { return false };
+        self.rest = after;
+        true
     }
 
+    /// Reads `expected`, which must come next.
     pub fn expect(&mut self, expected: &str) -> Parsed {
         if self.eat(expected) { Ok(()) } else { Err(self.expected(&format!("`{expected}`"))) }
     }
@@ -75,6 +78,7 @@ impl<'a> Scanner<'a> {
         if self.eat(key) { self.expect("=").map(|()| true) } else { Ok(false) }
     }
 
+    /// Reads `key =`, which must come next.
     pub fn expect_key(&mut self, key: &str) -> Parsed {
         self.expect(key)?;
         self.expect("=")

@@ -5,34 +5,38 @@ use crate::{Elem, Inst, Lane, TileType, Type, Value};
 
 /// Every value of `inst` has a row in `types`, and `inst` has the counts that its fields fix.
 #[derive(Clone, Copy)]
-pub(super) struct Site<'a> {
+pub(super) struct TypedInst<'a> {
     pub inst: &'a Inst,
     pub types: &'a [Type],
 }
 
-impl<'a> Site<'a> {
+impl<'a> TypedInst<'a> {
     pub fn ty(self, value: Value) -> &'a Type {
         &self.types[value.index()]
     }
 
+    /// The type of an operand that must be there.
     pub fn operand(self, index: usize) -> Check<&'a Type> {
         let value = self.inst.operands.get(index);
         value.map(|&value| self.ty(value)).ok_or_else(|| "has too few operands".into())
     }
 
+    /// The types of the results, of which there must be `N`.
     pub fn results<const N: usize>(self) -> Check<[&'a Type; N]> {
-        let values = <[Value; N]>::try_from(&self.inst.results[..]);
-        Ok(values.map_err(|_| format!("needs {N} result(s)"))?.map(|value| self.ty(value)))
+        match <[Value; N]>::try_from(&self.inst.results[..]) {
+            Ok(values) => Ok(values.map(|value| self.ty(value))),
+            Err(_) => Err(format!("needs {N} result(s)")),
+        }
     }
 
     /// The type of an operand that must be a tile.
-    pub fn tile(self, index: usize) -> Check<&'a TileType> {
+    pub fn operand_tile(self, index: usize) -> Check<&'a TileType> {
         let tile = self.operand(index)?.as_tile();
         tile.ok_or_else(|| format!("needs a tile as operand {index}"))
     }
 
     /// The type of the only result, which must be a tile.
-    pub fn out(self) -> Check<&'a TileType> {
+    pub fn result_tile(self) -> Check<&'a TileType> {
         self.results::<1>()?[0].as_tile().ok_or_else(|| "needs a tile as its result".into())
     }
 
@@ -49,18 +53,20 @@ impl<'a> Site<'a> {
         })
     }
 
+    /// The types of `values`, for a message.
     pub fn list(self, values: impl IntoIterator<Item = Value>) -> String {
         let types: Vec<_> = values.into_iter().map(|value| self.ty(value).to_string()).collect();
         format!("({})", types.join(", "))
     }
 
+    /// The types of all that the op reads and gives, for a message.
     pub fn signature(self) -> String {
         let results = self.inst.results.iter().copied();
         format!("{} -> {}", self.list(self.inst.uses()), self.list(results))
     }
 }
 
-/// `i4` only converts and packs.
+/// Whether `elem` is an integer type with arithmetic. `i4` only converts and packs.
 pub(super) fn is_arithmetic_int(elem: Elem) -> bool {
     elem.is_int() && elem != Elem::I4
 }

@@ -1,7 +1,16 @@
 //! Makes the changes that the analysis asked for, and computes the masks that they need.
 //!
 //! Each mask is computed once, right after the last value that it depends on. One that differs
-//! between the paths into a branch's result, or between iterations, goes along with its tile.
+//! between the paths into a branch's result, or between iterations, goes along with its tile:
+//!
+//! ```text
+//! x = if .. {                  x, inside = if .. {
+//!     yield load a[i]              yield load a[i], (iota < a's limit)
+//! } else {               =>    } else {
+//!     yield load b[i]              yield load b[i], (iota < b's limit)
+//! }                            }
+//! reduce max x                 reduce max (select inside, x, least)
+//! ```
 
 use super::{
     bits::Bits,
@@ -18,9 +27,9 @@ use std::collections::VecDeque;
 
 /// A change to one instruction.
 #[derive(Clone, Copy)]
-pub(super) enum Mend {
-    /// An operand gets the number with the bits `with` in the lanes `outside` a mask.
-    Replace { operand: usize, outside: Mask, with: u64 },
+pub(super) enum Fixup {
+    /// An operand gets the number with the bits `with`, in the lanes outside the mask `kept`.
+    Replace { operand: usize, kept: Mask, with: u64 },
     /// An access through pointers leaves out the other lanes.
     Restrict { to: Mask },
     /// A check in front of it fails unless every lane `holds`.
@@ -29,10 +38,11 @@ pub(super) enum Mend {
     Keep,
 }
 
-impl Mend {
+impl Fixup {
+    /// The mask that must be computed for it.
     pub(super) fn mask(&self) -> Option<Mask> {
         match *self {
-            Self::Replace { outside: mask, .. }
+            Self::Replace { kept: mask, .. }
             | Self::Restrict { to: mask }
             | Self::Require { holds: mask, .. } => Some(mask),
             Self::Keep => None,
@@ -40,15 +50,18 @@ impl Mend {
     }
 }
 
-pub(super) struct Mends {
+/// The changes to one function, and the state of the rewrite that makes them.
+pub(super) struct Fixups {
     masks: Masks,
     /// Each with the position of its instruction, in source order.
-    mends: VecDeque<(usize, Mend)>,
+    fixups: VecDeque<(usize, Fixup)>,
     /// The nodes to compute after each value, or at the start, in order.
     anchored: FxHashMap<Option<Value>, Vec<NodeId>>,
     /// For each join, the masks that are yet to be passed to it, in source order.
     passed: FxHashMap<NodeId, VecDeque<Mask>>,
+    /// The tile of each node that has been computed.
     computed: FxHashMap<NodeId, Value>,
+    /// How many of the original instructions the rewrite has come to.
     visited: usize,
 }
 
@@ -60,10 +73,10 @@ struct Exits<'a> {
     by_break: &'a [NodeId],
 }
 
-impl Mends {
+impl Fixups {
     pub(super) fn new(
         masks: Masks,
-        mends: Vec<(usize, Mend)>,
+        fixups: Vec<(usize, Fixup)>,
         needed: FxHashSet<NodeId>,
         passed: FxHashMap<NodeId, VecDeque<Mask>>,
     ) -> Self {
@@ -74,11 +87,12 @@ impl Mends {
             anchored.entry(masks.anchor(node)).or_default().push(node);
         }
         let computed = FxHashMap::default();
-        Self { masks, mends: mends.into(), anchored, passed, computed, visited: 0 }
+        Self { masks, fixups: fixups.into(), anchored, passed, computed, visited: 0 }
     }
 
+    /// `function` must be as the analysis saw it, since instructions are known by their positions.
     pub(super) fn apply(mut self, function: &mut Function) {
-        if self.mends.is_empty() {
+        if self.fixups.is_empty() {
             return;
         }
         let mut body = std::mem::take(&mut function.body);
@@ -99,8 +113,8 @@ impl Mends {
     fn inst(&mut self, b: &mut Builder<'_>, mut inst: Inst, exits: Exits<'_>) {
         let results = inst.results.clone();
         let mut afterwards = None;
-        while let Some((_, mend)) = self.mends.pop_front_if(|(at, _)| *at == self.visited) {
-            afterwards = self.mend(b, &mut inst, mend).or(afterwards);
+        while let Some((_, fixup)) = self.fixups.pop_front_if(|(at, _)| *at == self.visited) {
+            afterwards = self.apply_one(b, &mut inst, fixup).or(afterwards);
         }
         self.visited += 1;
 
@@ -134,7 +148,12 @@ impl Mends {
             inst.push_carried(initial, argument);
             let result = (inst.op == Opcode::For).then(|| self.fresh(b, join));
             inst.results.extend(result);
-            self.computed.insert(join, result.filter(|_| position >= for_body).unwrap_or(argument));
+            // The body reads the join of a carried value, and later code that of a result.
+            let value = match result {
+                Some(result) if position >= for_body => result,
+                _ => argument,
+            };
+            self.computed.insert(join, value);
         }
         for &join in &given {
             let result = self.fresh(b, join);
@@ -148,11 +167,13 @@ impl Mends {
         inst.regions.iter_mut().for_each(|region| self.block(b, region, exits));
     }
 
+    /// The joins that are needed of the values `targets`.
     fn joins_at(&self, targets: &[Value]) -> Vec<NodeId> {
         let nodes = targets.iter().filter_map(|&target| self.anchored.get(&Some(target))).flatten();
         nodes.copied().filter(|node| self.passed.contains_key(node)).collect()
     }
 
+    /// A new value of the type of `join`.
     fn fresh(&self, b: &mut Builder<'_>, join: NodeId) -> Value {
         b.function_mut().new_value(Type::tile(Elem::I1, &self.masks.node(join).shape))
     }
@@ -164,36 +185,31 @@ impl Mends {
         self.spread(b, mask, &self.masks.node(join).shape)
     }
 
-    /// Returns what must follow `inst`.
-    fn mend(&self, b: &mut Builder<'_>, inst: &mut Inst, mend: Mend) -> Option<Inst> {
-        match mend {
-            Mend::Replace { operand, outside, with } => {
+    /// Makes one change to `inst`, and returns what must follow it.
+    fn apply_one(&self, b: &mut Builder<'_>, inst: &mut Inst, fixup: Fixup) -> Option<Inst> {
+        match fixup {
+            Fixup::Replace { operand, kept, with } => {
                 let tile = inst.operands[operand];
-                let kept = self.spread(b, outside, &b.shape(tile));
+                let kept = self.spread(b, kept, &b.shape(tile));
                 inst.operands[operand] = replace(b, kept, tile, with);
             }
-            Mend::Restrict { to } => {
+            Fixup::Restrict { to } => {
                 let kept = self.spread(b, to, &b.shape(inst.operands[0]));
                 inst.mask = Some(inst.mask.map_or(kept, |mask| b.and(mask, kept)));
                 if inst.op != Opcode::StorePtr {
-                    // What an atomic gives for a lane that it leaves out is undefined.
-                    let ty = b.ty(inst.result()).clone();
-                    let zero = b.splat(0, ty.clone());
-                    let found = b.function_mut().new_value(ty);
-                    let mut select = b.inst(Opcode::Select, &[kept, found, zero]);
-                    select.results.push(std::mem::replace(&mut inst.results[0], found));
-                    return Some(select);
+                    return Some(zero_other_lanes(b, inst, kept));
                 }
             }
-            Mend::Require { holds, message } => {
+            Fixup::Require { holds, message } => {
                 let check = b.inst(Opcode::Assert, &[self.computed[&holds.node]]);
                 b.push(Inst { attrs: Payload::Text(message.into()).into(), ..check });
             }
-            Mend::Keep => inst.attrs.notes.spares_padding = false,
+            Fixup::Keep => inst.attrs.notes.spares_padding = false,
         }
         None
     }
 
+    /// Computes the masks that were waiting for the value `anchor`, or for nothing.
     fn compute_after(&mut self, b: &mut Builder<'_>, anchor: Option<Value>) {
         for node in self.anchored.remove(&anchor).unwrap_or_default() {
             let value = self.compute(b, node);
@@ -252,6 +268,18 @@ impl Mends {
     }
 }
 
+/// What an atomic gives for a lane that it leaves out is undefined. This gives `atomic` a new result,
+/// and returns a `select` that defines the old one, with zeros in the lanes that are not `kept`.
+fn zero_other_lanes(b: &mut Builder<'_>, atomic: &mut Inst, kept: Value) -> Inst {
+    let ty = b.ty(atomic.result()).clone();
+    let zero = b.splat(0, ty.clone());
+    let found = b.function_mut().new_value(ty);
+    let mut select = b.inst(Opcode::Select, &[kept, found, zero]);
+    select.results.push(std::mem::replace(&mut atomic.results[0], found));
+    select
+}
+
+/// As [`Builder::reshape`], but it builds no op that would change nothing.
 fn reshape(b: &mut Builder<'_>, tile: Value, shape: &[u32]) -> Value {
     if b.shape(tile)[..] == *shape { tile } else { b.reshape(tile, shape) }
 }
