@@ -8,6 +8,7 @@ mod cases;
 mod files;
 mod kernels;
 mod legalize;
+mod padding;
 mod parse;
 mod random;
 mod read;

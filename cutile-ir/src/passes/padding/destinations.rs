@@ -30,6 +30,10 @@ impl<'a> Destinations<'a> {
                 _ => None,
             };
             inst.uses().for_each(|value| destinations.add(value, onward.as_deref()));
+            // The positions of a scatter are no lanes of the stored tile: each decides a whole slice.
+            for &index in inst.view_access().map_or(&[][..], |access| access.index) {
+                destinations.add(index, None);
+            }
         }
         destinations
     }

@@ -306,6 +306,11 @@ impl<'a> Limits<'a> {
         };
         let low = self.affine(low)?;
         let mut high = self.affine(high)?;
+        // A side that falls with the lane, as `extent - position` does, passes zero beyond the edge.
+        // Read as unsigned, it is then very large.
+        if !comparison.attrs.signed && (low.slope < 0 || high.slope < 0) {
+            return None;
+        }
         // No lane's number reaches a cap of the whole tile.
         let is_lane = low.slope == 1 && low.sum == Sum::default();
         high.cap.take_if(|cap| is_lane && *cap >= low.bits.lanes().into());
