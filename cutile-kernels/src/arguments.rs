@@ -6,7 +6,8 @@ use cutile_runtime::{View, prelude::*};
 ///
 /// ```compile_fail,E0277
 /// # let device = cutile_runtime::Device::cpu();
-/// let (x, mut y) = (device.zeros::<f64, 2>([1, 1])?, device.zeros([1])?);
+/// let x = device.zeros::<f64, 2>([1, 1])?;
+/// let mut y = device.zeros([1])?;
 /// cutile_kernels::max(&device, &mut y, &x)?;
 /// # Ok::<(), cutile_runtime::Error>(())
 /// ```
@@ -38,14 +39,15 @@ pub(crate) fn unread<T>(x: &Tensor<T, 2>) -> Result<View<'_, T, 1>, Error> {
 /// kernel would not do: with an empty output, no block runs it.
 macro_rules! require {
     ($function:expr, [$($tensor:ident),+], $($holds:expr => $rule:expr),+ $(,)?) => {
-        if let Some(rule) = [$(($holds, $rule)),+].into_iter().find(|(holds, _)| !holds) {
+        if let Some((_, rule)) = [$(($holds, $rule)),+].into_iter().find(|(holds, _)| !holds) {
             let shapes = [$((stringify!($tensor), $tensor.shape().to_vec())),+];
-            return Err($crate::arguments::refusal($function, rule.1, &shapes));
+            return Err($crate::arguments::refusal($function, rule, &shapes));
         }
     };
 }
 pub(crate) use require;
 
+/// The error for a `rule` that is broken, with the shape of each tensor that it is about.
 #[cold]
 pub(crate) fn refusal(function: &'static str, rule: &str, shapes: &[(&str, Vec<usize>)]) -> Error {
     let shapes =

@@ -1,4 +1,9 @@
 //! Flash attention: the softmax is kept up to date as tiles of keys go by, so no scores are stored.
+//!
+//! A block takes `M` queries of one head, and loops over that head's keys, `N` at a time. For each
+//! query it keeps the greatest score so far, the sum of the weights, and the weighted sum of the
+//! values. When a tile raises the greatest score, both sums are scaled down to match. At the end, one
+//! sum is divided by the other.
 
 use crate::{Attention, Real, score_scale::Scale};
 use cutile_runtime::{AsTensor, AsTensorMut, prelude::*};
@@ -22,7 +27,7 @@ impl<const M: usize, const D: usize> Partial<M, D> {
         Self { peak: Tile::splat(scale.lowest), total: Tile::zeros(), sum: Tile::zeros() }
     }
 
-    /// Takes in `N` more keys.
+    /// Takes in `N` more keys. `values` loads their values, at the point where they are needed.
     pub(crate) fn add<T: Float + Mma, const N: usize>(
         &mut self,
         scores: Tile<f32, S![M, N]>,
@@ -50,6 +55,7 @@ impl<const M: usize, const D: usize> Partial<M, D> {
 pub(crate) struct Keys<T: Float + Mma, const N: usize, const D: usize> {
     keys: Tiles<T, S![1, 1, D, N]>,
     values: Tiles<T, S![1, 1, N, D]>,
+    /// The number of the sequence, and of the head within it.
     head: [usize; 2],
     len: usize,
 }
@@ -63,26 +69,28 @@ impl<T: Float + Mma, const N: usize, const D: usize> Keys<T, N, D> {
         Self { keys, values, head, len }
     }
 
+    /// The dot product of each query with each key of tile `j`.
     pub(crate) fn scores<const M: usize>(
         self,
         query: Tile<T, S![M, D]>,
         j: usize,
     ) -> Tile<f32, S![M, N]> {
-        query.mma(
-            self.keys.load([self.head[0], self.head[1], 0, j]).reshape::<S![D, N]>(),
-            Tile::zeros(),
-        )
+        let [batch, head] = self.head;
+        let keys = self.keys.load([batch, head, 0, j]).reshape::<S![D, N]>();
+        query.mma(keys, Tile::zeros())
     }
 
+    /// The values of tile `j`.
     pub(crate) fn values(self, j: usize) -> Tile<T, S![N, D]> {
-        self.values.load([self.head[0], self.head[1], j, 0]).reshape()
+        let [batch, head] = self.head;
+        self.values.load([batch, head, j, 0]).reshape()
     }
 
     /// As [`values`](Self::values), with zeros past `len`: a weight of zero would not hide a NaN there.
     /// They then pass through registers, which is too slow for any tile but the last.
     pub(crate) fn counted_values(self, j: usize) -> Tile<T, S![N, D]> {
-        (Tile::<i32, S![N, 1]>::iota() < (self.len - j * N).min(N) as i32)
-            .select(self.values(j), T::ZERO)
+        let counts = Tile::<i32, S![N, 1]>::iota() < (self.len - j * N).min(N) as i32;
+        counts.select(self.values(j), T::ZERO)
     }
 }
 
@@ -106,6 +114,7 @@ const CAUSAL: u8 = 2;
 /// It lies past its sequence's length, and may hold anything.
 const RAGGED: u8 = 4;
 
+/// Attends from one tile of queries to the first `len` keys. `MASKS` is a set of the bits above.
 #[tile_fn]
 fn attend<T: Float + Mma, const M: usize, const N: usize, const D: usize, const MASKS: u8>(
     out: Out<T, S![1, 1, M, D]>,
@@ -114,34 +123,38 @@ fn attend<T: Float + Mma, const M: usize, const N: usize, const D: usize, const 
     len: usize,
     scale: f32,
 ) {
-    let ([_, heads, queries, _], key_heads) = (out.shape(), k.shape()[1]);
-    let (causal, ragged) = (MASKS & CAUSAL != 0, MASKS & RAGGED != 0);
+    let [_, heads, queries, _] = out.shape();
+    let key_heads = k.shape()[1];
+    let causal = MASKS & CAUSAL != 0;
+    let ragged = MASKS & RAGGED != 0;
     let [batch, head, i, _] = out.index();
-    let group = (heads / key_heads.max(1)).max(1);
-    let source = Keys::<T, N, D>::new(k, v, [batch, head / group], len);
+    let heads_per_key_head = (heads / key_heads.max(1)).max(1);
+    let source = Keys::<T, N, D>::new(k, v, [batch, head / heads_per_key_head], len);
     let query = q.load_like(&out).reshape::<S![M, D]>();
 
-    // The last query sees the last key, unless there are more queries than keys.
-    let first_seen = i * M + (len.max(queries) - queries) + 1;
-    let (open, any) =
-        if causal { (len.min(first_seen), len.min(first_seen + M - 1)) } else { (len, len) };
+    // How many keys a causal mask shows to this tile's first query. The last query of a sequence sees
+    // its last key, unless there are more queries than keys.
+    let seen_by_first = i * M + (len.max(queries) - queries) + 1;
+    let seen_by_all = if causal { len.min(seen_by_first) } else { len };
+    let seen_by_any = if causal { len.min(seen_by_first + M - 1) } else { len };
     let scale =
         if MASKS == BARE { Scale::small(const { usual_scale(D) }) } else { Scale::new(scale) };
     // In tile `j`, the last key that each query may see, and the last key that counts.
     let diagonal =
-        |j: usize| Tile::<i32, S![M, 1]>::iota() + (first_seen as i32 - 1 - (j * N) as i32);
+        |j: usize| Tile::<i32, S![M, 1]>::iota() + (seen_by_first as i32 - 1 - (j * N) as i32);
     let end = |j: usize| Tile::<i32, S![M, 1]>::splat(len as i32 - 1 - (j * N) as i32);
     // With `<` and a count of keys, `tileiras` 13.5.37 schedules the causal loop 2% slower.
     let up_to = |last: Tile<i32, S![M, 1]>, scores: Tile<f32, S![M, N]>| {
         (Tile::<i32, S![1, N]>::iota() <= last).select(scores, f32::NEG_INFINITY)
     };
 
-    let tiles = (any + N - 1) / N;
+    let tiles = (seen_by_any + N - 1) / N;
+    // A last tile that `len` cuts short may hold anything past it, so it is taken after the loop.
     let looped = if ragged { tiles.min(len / N) } else { tiles };
     let mut partial = Partial::new(scale);
     for j in 0..looped {
         let mut scores = source.scores(query, j);
-        if MASKS & (PADDED | CAUSAL) != 0 && j >= open / N {
+        if MASKS & (PADDED | CAUSAL) != 0 && j >= seen_by_all / N {
             // The last query's keys end with the tensor, so the diagonal masks the padding too.
             scores = up_to(if causal { diagonal(j) } else { end(j) }, scores);
         }
@@ -149,9 +162,8 @@ fn attend<T: Float + Mma, const M: usize, const N: usize, const D: usize, const 
     }
     if ragged && looped < tiles {
         let last = if causal { diagonal(looped).minimum(end(looped)) } else { end(looped) };
-        partial.add(up_to(last, source.scores(query, looped)), scale, || {
-            source.counted_values(looped)
-        });
+        let scores = up_to(last, source.scores(query, looped));
+        partial.add(scores, scale, || source.counted_values(looped));
     }
     out.store(partial.mean().reshape().cast());
 }
@@ -188,13 +200,8 @@ fn ragged_attention_kernel<
     scale: f32,
     lengths: &Tensor<i32, 1>,
 ) {
-    attend::<T, M, N, D, MASKS>(
-        out,
-        q,
-        [k, v],
-        length_of(lengths, k.shape()[2], out.index()[0]),
-        scale,
-    );
+    let len = length_of(lengths, k.shape()[2], out.index()[0]);
+    attend::<T, M, N, D, MASKS>(out, q, [k, v], len, scale);
 }
 
 /// What [`Attention::check`] gives with no scale set, for a `size` that is a power of two.
@@ -215,10 +222,14 @@ pub fn attention<T: Real + Mma>(
     v: &impl AsTensor<T, 4>,
     options: Attention<'_>,
 ) -> Result<(), Error> {
-    let (out, q, k, v) = (out.as_tensor_mut(), q.as_tensor(), k.as_tensor(), v.as_tensor());
+    let out = out.as_tensor_mut();
+    let q = q.as_tensor();
+    let k = k.as_tensor();
+    let v = v.as_tensor();
     let size = q.shape()[3];
     let scale = options.check("attention", out, q, k, v)?;
     let is_usual = |size| (scale / usual_scale(size) - 1.0).abs() <= 2.0 * f32::EPSILON;
+    // The launch for tiles of `$m` queries, `$n` keys and `$d` elements of a head.
     macro_rules! tiled {
         ($m:literal, $n:literal, $d:literal, $hints:expr) => {
             match (options.lengths, options.causal) {
@@ -239,7 +250,8 @@ pub fn attention<T: Real + Mma>(
         };
     }
     // Tensor cores do not multiply `f32`, and large tiles of it only take long to compile.
-    match (size_of::<T>() > 2, size) {
+    let is_f32 = size_of::<T>() > 2;
+    match (is_f32, size) {
         (true, ..=64) => tiled!(16, 16, 64, Hints::new()),
         (true, _) => tiled!(16, 16, 256, Hints::new()),
         (false, ..=64) => tiled!(64, 128, 64, Hints::new().occupancy(2)),

@@ -49,7 +49,8 @@ impl<'a> Attention<'a> {
         k: &Tensor<T, 4>,
         v: &Tensor<T, 4>,
     ) -> Result<f32, Error> {
-        let (shape, [batches, key_heads, keys, size]) = (q.shape(), k.shape());
+        let shape = q.shape();
+        let [batches, key_heads, keys, size] = k.shape();
         let queries = if R == 4 { shape[2] } else { 0 };
         require!(
             function,

@@ -25,23 +25,29 @@ fn attend_piece<T: Float + Mma, const N: usize, const D: usize>(
     len: usize,
     scale: f32,
 ) {
-    let (splits, [batch, head, split, i, _]) = (means.shape()[2], means.index());
+    let splits = means.shape()[2];
+    let [batch, head, split, i, _] = means.index();
     let source = Keys::<T, N, D>::new(k, v, [batch, head], len);
     let query = q.tiles::<S![1, 1, GROUP, D]>().load([batch, head, i, 0]).reshape::<S![GROUP, D]>();
 
+    // This block takes the tiles from `start` to `end`.
     let tiles = (len + N - 1) / N;
-    let each = tiles.div_ceil(splits);
-    let (start, end, whole) = (split * each, ((split + 1) * each).min(tiles), len / N);
+    let tiles_per_split = tiles.div_ceil(splits);
+    let start = split * tiles_per_split;
+    let end = ((split + 1) * tiles_per_split).min(tiles);
+    let whole_tiles = len / N;
+
     let scale = Scale::new(scale);
     let mut partial = Partial::new(scale);
-    for j in start..end.min(whole) {
+    for j in start..end.min(whole_tiles) {
         partial.add(source.scores(query, j), scale, || source.values(j));
     }
-    if start <= whole && whole < end {
-        let counted = Tile::<i32, S![1, N]>::iota() < (len % N) as i32;
-        partial.add(counted.select(source.scores(query, whole), f32::NEG_INFINITY), scale, || {
-            source.counted_values(whole)
-        });
+    // After the whole tiles may come one that `len` cuts short. Only one block has it.
+    let last = whole_tiles;
+    if start <= last && last < end {
+        let counts = Tile::<i32, S![1, N]>::iota() < (len % N) as i32;
+        let scores = counts.select(source.scores(query, last), f32::NEG_INFINITY);
+        partial.add(scores, scale, || source.counted_values(last));
     }
     means.tma(false).store(partial.mean().reshape());
     peaks_and_totals.tile(0).tma(false).store(partial.peak.reshape());
@@ -74,6 +80,7 @@ fn ragged_split_kernel<T: Float + Mma, const N: usize, const D: usize>(
     attend_piece::<T, N, D>(means, peaks_and_totals, [q, k, v], len, scale);
 }
 
+/// The mean of the pieces' means, each weighted by its total under the greatest of their peaks.
 #[tile_kernel]
 fn merge_kernel<T: Float, const D: usize>(
     out: Out<T, S![1, 1, 1, D]>,
@@ -94,11 +101,8 @@ fn merge_kernel<T: Float, const D: usize>(
         .reshape::<S![MAX_SPLITS, D]>();
     let weights =
         totals * Scale::new(scale).decay::<MAX_SPLITS>(peaks, peaks.max::<0>().broadcast());
-    out.store(
-        ((means * weights).sum::<0>() / weights.sum::<0>().maximum(f32::MIN_POSITIVE))
-            .reshape()
-            .cast(),
-    );
+    let mean = (means * weights).sum::<0>() / weights.sum::<0>().maximum(f32::MIN_POSITIVE);
+    out.store(mean.reshape().cast());
 }
 
 /// [`attention`](crate::attention) for one query of each sequence, over a cache of keys.
@@ -115,33 +119,42 @@ pub fn decode_attention<T: Real + Mma>(
     v: &impl AsTensor<T, 4>,
     options: Attention<'_>,
 ) -> Result<(), Error> {
-    let (out, q, k, v) = (out.as_tensor_mut(), q.as_tensor(), k.as_tensor(), v.as_tensor());
+    let out = out.as_tensor_mut();
+    let q = q.as_tensor();
+    let k = k.as_tensor();
+    let v = v.as_tensor();
     let scale = options.check("decode_attention", out, q, k, v)?;
     let [batches, key_heads, capacity, size] = k.shape();
     let group = q.shape()[1] / key_heads.max(1);
     let grouped = [batches, key_heads, group, size];
-    let (mut out, q) = (out.reshape_mut(grouped)?, q.reshape(grouped)?);
+    let mut out = out.reshape_mut(grouped)?;
+    let q = q.reshape(grouped)?;
     if out.is_empty() {
         return Ok(());
     }
+    // Enough pieces to give each multiprocessor two blocks, of at least 64 keys each.
     let splits = (2 * device.multiprocessors())
         .div_ceil(batches * key_heads)
         .min(capacity.div_ceil(64))
         .clamp(1, MAX_SPLITS);
     let mut means = device.zeros([batches, key_heads, splits, group, size])?;
     let mut peaks_and_totals = device.zeros([batches, key_heads, splits, group, 2])?;
-    let (m, p) = (&mut means, &mut peaks_and_totals);
+    // Both launches, for tiles of `$n` keys and `$d` elements of a head.
     macro_rules! tiled {
         ($n:literal, $d:literal) => {{
+            let pairs = &mut peaks_and_totals;
             match options.lengths {
-                Some(lengths) => ragged_split_kernel::<T, $n, $d>(m, p, &q, k, v, lengths, scale),
-                None => split_kernel::<T, $n, $d>(m, p, &q, k, v, scale),
+                Some(lengths) => {
+                    ragged_split_kernel::<T, $n, $d>(&mut means, pairs, &q, k, v, lengths, scale)
+                }
+                None => split_kernel::<T, $n, $d>(&mut means, pairs, &q, k, v, scale),
             }
             .launch(device)?;
             merge_kernel::<T, $d>(&mut out, &means, &peaks_and_totals, scale).launch(device)
         }};
     }
-    match (size_of::<T>() > 2, size) {
+    let is_f32 = size_of::<T>() > 2;
+    match (is_f32, size) {
         (true, ..=64) => tiled!(16, 64),
         (true, _) => tiled!(16, 256),
         (false, ..=64) => tiled!(64, 64),

@@ -36,7 +36,8 @@ pub fn map<T: Element, U: Element>(
     x: &impl AsTensor<T, 1>,
     f: impl Fn(Tile<T, Line>) -> Tile<U, Line> + Copy + 'static,
 ) -> Result<(), Error> {
-    let (y, x) = (y.as_tensor_mut(), x.as_tensor());
+    let y = y.as_tensor_mut();
+    let x = x.as_tensor();
     require!(
         "map",
         [y, x],
@@ -109,7 +110,9 @@ fn silu_mul_kernel<T: Float, const R: usize, const N: usize>(
     gate: &Tensor<T, 2>,
     up: &Tensor<T, 2>,
 ) {
-    y.store((Silu::apply(gate.load_like(&y).cast()) * up.load_like(&y).cast::<f32>()).cast());
+    let gate = Silu::apply(gate.load_like(&y).cast());
+    let up = up.load_like(&y).cast::<f32>();
+    y.store((gate * up).cast());
 }
 
 /// `y = silu(gate) * up`, the gate of a Llama feed-forward layer. The two may be halves of one tensor.
@@ -119,18 +122,19 @@ pub fn silu_mul<T: Real>(
     gate: &impl AsTensor<T, 2>,
     up: &impl AsTensor<T, 2>,
 ) -> Result<(), Error> {
-    let (y, gate, up) = (y.as_tensor_mut(), gate.as_tensor(), up.as_tensor());
+    let y = y.as_tensor_mut();
+    let gate = gate.as_tensor();
+    let up = up.as_tensor();
     require!(
         "silu_mul",
         [y, gate, up],
         [gate.shape(), up.shape()] == [y.shape(); 2] => "`gate`, `up` and `y` must have the same shape",
     );
     // With two inputs, half the rows keep as many bytes in flight.
-    with_row_tile!(y.shape()[1].min(1024), |R, N| silu_mul_kernel::<T, { R.div_ceil(2) }, N>(
-        y, gate, up
-    )
-    .hints(light_hints(N)))
-    .launch(device)
+    let kernel = with_row_tile!(y.shape()[1].min(1024), |R, N| {
+        silu_mul_kernel::<T, { R.div_ceil(2) }, N>(y, gate, up).hints(light_hints(N))
+    });
+    kernel.launch(device)
 }
 
 #[tile_kernel]
@@ -148,7 +152,8 @@ pub fn transpose<T: Element>(
     y: &mut impl AsTensorMut<T, 2>,
     x: &impl AsTensor<T, 2>,
 ) -> Result<(), Error> {
-    let (y, x) = (y.as_tensor_mut(), x.as_tensor());
+    let y = y.as_tensor_mut();
+    let x = x.as_tensor();
     require!(
         "transpose",
         [y, x],

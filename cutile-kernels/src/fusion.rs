@@ -10,7 +10,8 @@ use cutile_runtime::{AsTensor, prelude::*};
 /// use cutile_kernels::{Fusion, Relu, matmul_fused};
 ///
 /// # let device = Device::auto()?;
-/// let (a, bias) = (device.full([2, 2], bf16::ONE)?, device.tensor([2], &[-5.0f32, 1.0])?);
+/// let a = device.full([2, 2], bf16::ONE)?;
+/// let bias = device.tensor([2], &[-5.0f32, 1.0])?;
 /// let mut c = device.zeros::<f32, 2>([2, 2])?;
 /// matmul_fused(&device, &mut c, &a, &a, Fusion::new().scale(2.0).bias(&bias).epilogue(Relu))?;
 /// assert_eq!(c.to_vec()?, [0.0, 5.0, 0.0, 5.0]);

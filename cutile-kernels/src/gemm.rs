@@ -22,13 +22,15 @@ fn product<T: Mma, const M: usize, const N: usize, const K: usize>(
     }
 }
 
+/// Tile `[i, j]` of `a × b`, summed along the inner axis `K` terms at a time.
 #[tile_fn]
 fn sum_along<T: Mma, const M: usize, const N: usize, const K: usize>(
     a: &Tensor<T, 2>,
     b: &Tensor<T, 2>,
     [i, j]: [usize; 2],
 ) -> Tile<f32, S![M, N]> {
-    let (a, b) = (a.tiles::<S![M, K]>(), b.tiles::<S![K, N]>());
+    let a = a.tiles::<S![M, K]>();
+    let b = b.tiles::<S![K, N]>();
     let mut acc = Tile::zeros();
     for k in 0..a.count(1) {
         acc = a.load([i, k]).mma(b.load([k, j]), acc);
@@ -105,8 +107,10 @@ fn uneven_gemm_kernel<T: Mma, U: AnyFloat, B: Element, E: Epilogue, const BIAS: 
     bias: &Tensor<B, 1>,
     bias_rest: &Tensor<B, 1>,
 ) {
-    let (a, [i, j]) = (a.tiles::<S![128, 64]>(), c.index());
-    let (mut sums, mut sums_rest) = (Tile::zeros(), Tile::zeros());
+    let a = a.tiles::<S![128, 64]>();
+    let [i, j] = c.index();
+    let mut sums = Tile::zeros();
+    let mut sums_rest = Tile::zeros();
     for k in 0..a.count(1) {
         let rows = a.load([i, k]);
         sums = rows.mma(b.tiles::<S![64, 128]>().load([k, j]), sums);
@@ -122,15 +126,15 @@ fn batched_gemm_kernel<T: Mma, U: AnyFloat, const M: usize, const N: usize, cons
     a: &Tensor<T, 3>,
     b: &Tensor<T, 3>,
 ) {
-    let (a, b) = (a.tiles::<S![1, M, K]>(), b.tiles::<S![1, K, N]>());
+    let a = a.tiles::<S![1, M, K]>();
+    let b = b.tiles::<S![1, K, N]>();
     for out in c {
         let [batch, i, j] = out.index();
         let mut acc = Tile::<f32, S![M, N]>::zeros();
         for k in 0..a.count(2) {
-            acc = a
-                .load([batch, i, k])
-                .reshape::<S![M, K]>()
-                .mma(b.load([batch, k, j]).reshape::<S![K, N]>(), acc);
+            let rows = a.load([batch, i, k]).reshape::<S![M, K]>();
+            let columns = b.load([batch, k, j]).reshape::<S![K, N]>();
+            acc = rows.mma(columns, acc);
         }
         out.store(acc.reshape().cast());
     }
@@ -142,7 +146,8 @@ fn check_shapes<T, U>(
     a: &Tensor<T, 2>,
     b: &Tensor<T, 2>,
 ) -> Result<(), Error> {
-    let ([m, k], [_, n]) = (a.shape(), b.shape());
+    let [m, k] = a.shape();
+    let [_, n] = b.shape();
     require!(
         function,
         [c, a, b],
@@ -158,17 +163,17 @@ pub fn matmul<T: Mma, U: AnyFloat>(
     a: &impl AsTensor<T, 2>,
     b: &impl AsTensor<T, 2>,
 ) -> Result<(), Error> {
-    let (c, a, b) = (c.as_tensor_mut(), a.as_tensor(), b.as_tensor());
+    let c = c.as_tensor_mut();
+    let a = a.as_tensor();
+    let b = b.as_tensor();
     check_shapes("matmul", c, a, b)?;
     let [m, n] = c.shape();
     if let Some(at) = uneven_split::<T>(device, [m, n]) {
         let no_bias = unread(a)?;
         return launch_uneven::<T, U, T, Identity, false>(device, c, [a, b], 1.0, &no_bias, at);
     }
-    with_tiling!(T, Tiling::of::<T>(device, [1, m, n]), |M, N, K| gemm_kernel::<T, U, M, N, K>(
-        c, a, b
-    ))
-    .launch(device)
+    let tiling = Tiling::of::<T>(device, [1, m, n]);
+    with_tiling!(T, tiling, |M, N, K| gemm_kernel::<T, U, M, N, K>(c, a, b)).launch(device)
 }
 
 /// `c = epilogue(scale · (a × b) + bias)`, as [`matmul`] with the parts that `fusion` has.
@@ -182,7 +187,9 @@ pub fn matmul_fused<T: Mma, U: AnyFloat, B: AnyFloat, E: Epilogue>(
     b: &impl AsTensor<T, 2>,
     fusion: Fusion<'_, B, E>,
 ) -> Result<(), Error> {
-    let (c, a, b) = (c.as_tensor_mut(), a.as_tensor(), b.as_tensor());
+    let c = c.as_tensor_mut();
+    let a = a.as_tensor();
+    let b = b.as_tensor();
     check_shapes("matmul_fused", c, a, b)?;
     let Some(bias) = fusion.bias else {
         return launch_fused::<T, U, T, E, false>(device, c, a, b, fusion.scale, &*unread(a)?);
@@ -210,14 +217,13 @@ fn launch_fused<T: Mma, U: AnyFloat, B: Element, E: Epilogue, const BIAS: bool>(
     let tiling = Tiling::of::<T>(device, [1, m, n]);
     // With four warps, this accumulator leaves no registers for an epilogue.
     let warps = if tiling == Tiling::Medium { Hints::new().worker_warps(8) } else { Hints::new() };
-    with_tiling!(T, tiling, |M, N, K| fused_gemm_kernel::<T, U, B, E, M, N, K, BIAS>(
-        c, a, b, scale, bias
-    ))
-    .hints(warps)
-    .launch(device)
+    let kernel = with_tiling!(T, tiling, |M, N, K| {
+        fused_gemm_kernel::<T, U, B, E, M, N, K, BIAS>(c, a, b, scale, bias)
+    });
+    kernel.hints(warps).launch(device)
 }
 
-/// Launches [`uneven_gemm_kernel`], with the columns parted `at`.
+/// Launches [`uneven_gemm_kernel`], with the columns from `at` on as the second part.
 fn launch_uneven<T: Mma, U: AnyFloat, B: Element, E: Epilogue, const BIAS: bool>(
     device: &Device,
     c: &mut TensorMut<U, 2>,
@@ -226,7 +232,8 @@ fn launch_uneven<T: Mma, U: AnyFloat, B: Element, E: Epilogue, const BIAS: bool>
     bias: &Tensor<B, 1>,
     at: usize,
 ) -> Result<(), Error> {
-    let ((mut c, mut c_rest), (b, b_rest)) = (c.split_mut(1, at)?, b.split(1, at)?);
+    let (mut c, mut c_rest) = c.split_mut(1, at)?;
+    let (b, b_rest) = b.split(1, at)?;
     let (bias, bias_rest) = bias.split(0, if BIAS { at } else { 0 })?;
     uneven_gemm_kernel::<T, U, B, E, BIAS>(
         &mut c,
@@ -248,21 +255,18 @@ pub fn batched_matmul<T: Mma, U: AnyFloat>(
     a: &impl AsTensor<T, 3>,
     b: &impl AsTensor<T, 3>,
 ) -> Result<(), Error> {
-    let (c, a, b) = (c.as_tensor_mut(), a.as_tensor(), b.as_tensor());
-    let ([batches, m, n], [a_batches, a_m, a_k], [b_batches, b_k, b_n]) =
-        (c.shape(), a.shape(), b.shape());
+    let c = c.as_tensor_mut();
+    let a = a.as_tensor();
+    let b = b.as_tensor();
+    let [batches, m, n] = c.shape();
+    let [a_batches, a_m, a_k] = a.shape();
+    let [b_batches, b_k, b_n] = b.shape();
     require!(
         "batched_matmul",
         [c, a, b],
         [a_batches, b_batches] == [batches; 2] => "`c`, `a` and `b` must have the same number of matrices",
         [m, n, a_k] == [a_m, b_n, b_k] => "their matrices must be [m, n], [m, k] and [k, n]",
     );
-    with_tiling!(T, Tiling::of::<T>(device, c.shape()), |M, N, K| batched_gemm_kernel::<
-        T,
-        U,
-        M,
-        N,
-        K,
-    >(c, a, b))
-    .launch(device)
+    let tiling = Tiling::of::<T>(device, c.shape());
+    with_tiling!(T, tiling, |M, N, K| batched_gemm_kernel::<T, U, M, N, K>(c, a, b)).launch(device)
 }

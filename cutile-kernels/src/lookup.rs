@@ -20,7 +20,9 @@ pub fn embedding<T: Element>(
     table: &impl AsTensor<T, 2>,
     ids: &impl AsTensor<i32, 1>,
 ) -> Result<(), Error> {
-    let (y, table, ids) = (y.as_tensor_mut(), table.as_tensor(), ids.as_tensor());
+    let y = y.as_tensor_mut();
+    let table = table.as_tensor();
+    let ids = ids.as_tensor();
     require!(
         "embedding",
         [y, table, ids],
@@ -33,6 +35,8 @@ pub fn embedding<T: Element>(
 /// Heads that one block turns.
 const HEADS: usize = 8;
 
+/// `low` and `high` are the two halves of each head. An element of one and its partner in the other
+/// are turned as a point in the plane.
 #[tile_kernel]
 fn rotary_kernel<T: Float, const N: usize>(
     low: Out<T, S![1, HEADS, N]>,
@@ -44,7 +48,8 @@ fn rotary_kernel<T: Float, const N: usize>(
     let [token, _, j] = low.index();
     let position = positions.at([token]) as usize;
     let [cos, sin] = [cos, sin].map(|table| table.tiles::<S![1, N]>().load([position, j]));
-    let (a, b) = (low.load().cast::<f32>(), high.load().cast::<f32>());
+    let a = low.load().cast::<f32>();
+    let b = high.load().cast::<f32>();
     low.store((a * cos - b * sin).cast());
     high.store((b * cos + a * sin).cast());
 }
@@ -59,8 +64,10 @@ pub fn rotary<T: Real>(
     sin: &impl AsTensor<f32, 2>,
     positions: &impl AsTensor<i32, 1>,
 ) -> Result<(), Error> {
-    let (x, cos, sin, positions) =
-        (x.as_tensor_mut(), cos.as_tensor(), sin.as_tensor(), positions.as_tensor());
+    let x = x.as_tensor_mut();
+    let cos = cos.as_tensor();
+    let sin = sin.as_tensor();
+    let positions = positions.as_tensor();
     let half = x.shape()[2] / 2;
     require!(
         "rotary",

@@ -63,18 +63,19 @@ pub fn rms_norm<T: Real>(
     weight: &impl AsTensor<T, 1>,
     epsilon: f32,
 ) -> Result<(), Error> {
-    let (y, x, weight) = (y.as_tensor_mut(), x.as_tensor(), weight.as_tensor());
+    let y = y.as_tensor_mut();
+    let x = x.as_tensor();
+    let weight = weight.as_tensor();
     require!(
         "rms_norm",
         [y, x, weight],
         x.shape() == y.shape() => "`x` and `y` must have the same shape",
         weight.len() == x.shape()[1] => "`weight` must have one element for each column",
     );
-    with_row_tile!(whole_tile_width(x.shape()[1], 1024), |R, N| rms_norm_kernel::<T, R, N>(
-        y, x, weight, epsilon
-    )
-    .hints(light_hints(N)))
-    .launch(device)
+    let kernel = with_row_tile!(whole_tile_width(x.shape()[1], 1024), |R, N| {
+        rms_norm_kernel::<T, R, N>(y, x, weight, epsilon).hints(light_hints(N))
+    });
+    kernel.launch(device)
 }
 
 #[tile_kernel]
@@ -102,19 +103,20 @@ pub fn add_rms_norm<T: Real>(
     weight: &impl AsTensor<T, 1>,
     epsilon: f32,
 ) -> Result<(), Error> {
-    let (y, residual, x, weight) =
-        (y.as_tensor_mut(), residual.as_tensor_mut(), x.as_tensor(), weight.as_tensor());
+    let y = y.as_tensor_mut();
+    let residual = residual.as_tensor_mut();
+    let x = x.as_tensor();
+    let weight = weight.as_tensor();
     require!(
         "add_rms_norm",
         [y, residual, x, weight],
         [x.shape(), residual.shape()] == [y.shape(); 2] => "`x`, `residual` and `y` must have the same shape",
         weight.len() == x.shape()[1] => "`weight` must have one element for each column",
     );
-    with_row_tile!(x.shape()[1], |R, N| add_rms_norm_kernel::<T, R, N>(
-        y, residual, x, weight, epsilon
-    )
-    .hints(heavy_hints(N)))
-    .launch(device)
+    let kernel = with_row_tile!(x.shape()[1], |R, N| {
+        add_rms_norm_kernel::<T, R, N>(y, residual, x, weight, epsilon).hints(heavy_hints(N))
+    });
+    kernel.launch(device)
 }
 
 #[tile_kernel]
@@ -135,12 +137,17 @@ fn layer_norm_kernel<T: Float, const R: usize, const N: usize>(
         let origin = load_f32(x.tiles::<S![R, 1]>(), i, 0);
         let inside = |k, x: Tile<f32, S![R, N]>| weight.tiles::<S![N]>().mask([k]).select(x, 0.0);
         let read = |k| load_f32(rows, i, k) - origin;
-        let (first, share) = (read(0), (columns as f32).recip());
+
+        // The mean.
+        let first = read(0);
+        let share = (columns as f32).recip();
         let mut sums = inside(0, first);
         for k in 1..y.count() {
             sums += inside(k, read(k));
         }
         let mean = sums.sum::<1>() * share;
+
+        // The variance.
         let first = inside(0, first - mean);
         let mut squares = first * first;
         for k in 1..y.count() {
@@ -148,11 +155,11 @@ fn layer_norm_kernel<T: Float, const R: usize, const N: usize>(
             squares += x * x;
         }
         let scale = (squares.sum::<1>() * share + epsilon).rsqrt();
+
         let store = |k, x: Tile<f32, S![R, N]>| {
-            y.tile(k).store(
-                (x * scale * column_values::<T, N>(weight, k) + column_values::<T, N>(bias, k))
-                    .cast(),
-            );
+            let out = y.tile(k);
+            let weighted = x * scale * column_values::<T, N>(weight, k);
+            out.store((weighted + column_values::<T, N>(bias, k)).cast());
         };
         store(0, first);
         for k in 1..y.count() {
@@ -170,8 +177,10 @@ pub fn layer_norm<T: Real>(
     bias: &impl AsTensor<T, 1>,
     epsilon: f32,
 ) -> Result<(), Error> {
-    let (y, x, weight, bias) =
-        (y.as_tensor_mut(), x.as_tensor(), weight.as_tensor(), bias.as_tensor());
+    let y = y.as_tensor_mut();
+    let x = x.as_tensor();
+    let weight = weight.as_tensor();
+    let bias = bias.as_tensor();
     require!(
         "layer_norm",
         [y, x, weight, bias],
@@ -179,9 +188,8 @@ pub fn layer_norm<T: Real>(
         weight.len() == x.shape()[1] => "`weight` must have one element for each column",
         bias.len() == x.shape()[1] => "`bias` must have one element for each column",
     );
-    with_row_tile!(whole_tile_width(x.shape()[1], 256), |R, N| layer_norm_kernel::<T, R, N>(
-        y, x, weight, bias, epsilon
-    )
-    .hints(heavy_hints(N)))
-    .launch(device)
+    let kernel = with_row_tile!(whole_tile_width(x.shape()[1], 256), |R, N| {
+        layer_norm_kernel::<T, R, N>(y, x, weight, bias, epsilon).hints(heavy_hints(N))
+    });
+    kernel.launch(device)
 }

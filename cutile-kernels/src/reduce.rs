@@ -12,18 +12,23 @@ const ONE_FOR_EACH_ROW: &str = "`y` must have one element for each row of `x`";
 /// Whether `x` has long rows that lie side by side in memory, as the columns of a matrix do. A tile
 /// must then hold [`SIDE_BY_SIDE`] of them, or most of what it fetches goes unused.
 fn lies_by_columns<T>(x: &Tensor<T, 2>) -> bool {
-    let ([rows, columns], [down, across]) = (x.shape(), x.strides());
+    let [rows, columns] = x.shape();
+    let [down, across] = x.strides();
     down < across && rows > 1 && columns > 128
 }
 
 /// This many 16-bit elements fill the 32 bytes that a GPU fetches at once.
 const SIDE_BY_SIDE: usize = 16;
 
+/// Defines a reduction and its kernel. Each lane of a tile combines the elements that pass through it,
+/// and the lanes are reduced once, at the end. `$padding` and `$identity` change no result under
+/// `$combine`, and `$of_nothing` is the result for an empty row.
 macro_rules! reductions {
     ($($(#[$doc:meta])* $name:ident $kernel:ident: $padding:ident, $identity:expr, $of_nothing:expr, |$a:ident, $b:ident| $combine:expr;)*) => {$(
         #[tile_kernel]
         fn $kernel<T: Float, const R: usize, const N: usize>(y: Out<T, S![R]>, x: &Tensor<T, 2>) {
-            let (rows, [i]) = (x.tiles::<S![R, N]>().pad(Padding::$padding), y.index());
+            let rows = x.tiles::<S![R, N]>().pad(Padding::$padding);
+            let [i] = y.index();
             let start: f32 = if x.shape()[1] == 0 { $of_nothing } else { $identity };
             let mut $a: Tile<f32, S![R, N]> = Tile::splat(start);
             for k in 0..rows.count(1) {
@@ -35,7 +40,8 @@ macro_rules! reductions {
 
         $(#[$doc])*
         pub fn $name<T: Real>(device: &Device, y: &mut impl AsTensorMut<T, 1>, x: &impl AsTensor<T, 2>) -> Result<(), Error> {
-            let (y, x) = (y.as_tensor_mut(), x.as_tensor());
+            let y = y.as_tensor_mut();
+            let x = x.as_tensor();
             require!(stringify!($name), [y, x], y.len() == x.shape()[0] => ONE_FOR_EACH_ROW);
             if lies_by_columns(x) {
                 return $kernel::<T, SIDE_BY_SIDE, 512>(y, x).launch(device);
@@ -58,19 +64,20 @@ reductions! {
 
 #[tile_kernel]
 fn argmax_kernel<T: Float, const R: usize, const N: usize>(y: Out<i32, S![R]>, x: &Tensor<T, 2>) {
-    let (rows, [i]) = (x.tiles::<S![R, N]>().pad(Padding::Nan), y.index());
+    let rows = x.tiles::<S![R, N]>().pad(Padding::Nan);
+    let [i] = y.index();
     // Each lane keeps its own best, so that the lanes are compared only once.
-    let (mut best, mut at) =
-        (Tile::<f32, S![R, N]>::splat(f32::NAN), Tile::<i32, S![R, N]>::zeros());
+    let mut best = Tile::<f32, S![R, N]>::splat(f32::NAN);
+    let mut position = Tile::<i32, S![R, N]>::zeros();
     for k in 0..rows.count(1) {
         let x = load_f32(rows, i, k);
+        // A comparison with NaN is false, so any number is better than the NaN that `best` starts as.
         let better = !(x.is_nan() | (x <= best));
-        (best, at) = (
-            better.select(x, best),
-            better.select(Tile::<i32, S![1, N]>::iota() + (k * N) as i32, at),
-        );
+        best = better.select(x, best);
+        position = better.select(Tile::<i32, S![1, N]>::iota() + (k * N) as i32, position);
     }
-    let first = (best == best.max::<1>()).select(at, i32::MAX).min::<1>();
+    // The least position among the lanes that have the row's best. A row of NaN has no such lane.
+    let first = (best == best.max::<1>()).select(position, i32::MAX).min::<1>();
     y.store((first == i32::MAX).select(0, first).reshape());
 }
 
@@ -81,7 +88,8 @@ pub fn argmax<T: Real>(
     y: &mut impl AsTensorMut<i32, 1>,
     x: &impl AsTensor<T, 2>,
 ) -> Result<(), Error> {
-    let (y, x) = (y.as_tensor_mut(), x.as_tensor());
+    let y = y.as_tensor_mut();
+    let x = x.as_tensor();
     require!(
         "argmax",
         [y, x],
@@ -99,6 +107,7 @@ fn cumsum_kernel<T: Float, const R: usize, const N: usize>(
     y: Band<T, S![R, N], 1>,
     x: &Tensor<T, 2>,
 ) {
+    // The sum of the tiles before this one.
     let mut before = Tile::<f32, S![R, 1]>::zeros();
     for k in 0..y.count() {
         let x = load_f32(x.tiles::<S![R, N]>(), y.index()[0], k);
@@ -113,7 +122,8 @@ pub fn cumsum<T: Real>(
     y: &mut impl AsTensorMut<T, 2>,
     x: &impl AsTensor<T, 2>,
 ) -> Result<(), Error> {
-    let (y, x) = (y.as_tensor_mut(), x.as_tensor());
+    let y = y.as_tensor_mut();
+    let x = x.as_tensor();
     require!(
         "cumsum",
         [y, x],

@@ -6,8 +6,15 @@ use cutile_runtime::{prelude::*, shape::Dim};
 macro_rules! with_row_tile {
     ($columns:expr, |$R:ident, $N:ident| $launch:expr) => {
         $crate::rows::with_row_tile!(@ $columns, $R, $N, $launch;
-            0..=64 => 32, 64; 65..=128 => 16, 128; 129..=256 => 8, 256; 257..=512 => 4, 512; 513..=1024 => 2, 1024;
-            1025..=2048 => 1, 2048; 2049..=4096 => 1, 4096; _ => 1, 8192)
+            // columns => rows of the tile, columns of the tile
+            0..=64 => 32, 64;
+            65..=128 => 16, 128;
+            129..=256 => 8, 256;
+            257..=512 => 4, 512;
+            513..=1024 => 2, 1024;
+            1025..=2048 => 1, 2048;
+            2049..=4096 => 1, 4096;
+            _ => 1, 8192)
     };
     (@ $columns:expr, $R:ident, $N:ident, $launch:expr; $($widths:pat => $rows:literal, $width:literal);*) => {
         match $columns {
@@ -24,6 +31,7 @@ pub(crate) use with_row_tile;
 /// The width to tile rows of `columns` by, for a kernel that can loop over tiles. Several whole tiles are
 /// faster than a partial one, if they have at least `least` columns.
 pub(crate) fn whole_tile_width(columns: usize, least: usize) -> usize {
+    // The greatest power of two that divides `columns`, up to 1,024.
     let width = 1 << columns.trailing_zeros().min(10);
     if columns.is_power_of_two() || width < least { columns } else { width }
 }

@@ -15,9 +15,11 @@ use std::f32::consts::LN_2;
 const GREATEST_EXPONENT: f32 = (1 << 27) as f32;
 const EXPONENT_BITS: u32 = 0x7f80_0000;
 
+/// The factor that scores are multiplied by.
 #[tile_struct]
 #[derive(Clone, Copy)]
 pub(crate) struct Scale {
+    /// The factor of nearly every row.
     usual: f32,
     /// The factor of rows whose peak is `limit` or more in size.
     exact: f32,

@@ -11,8 +11,11 @@ use cutile_runtime::{AsTensor, AsTensorMut, View, prelude::*};
 const NARROW: usize = 8192;
 /// Wider rows go by in tiles of this many elements.
 const WIDE_TILE: usize = THREADS * LOADS * VECTOR;
+/// The threads of a block that works on wide rows.
 const THREADS: usize = 256;
+/// The loads that each of them makes for one tile.
 const LOADS: usize = 2;
+/// The elements of each load.
 const VECTOR: usize = 8;
 const WIDE_HINTS: Hints = Hints::new().worker_warps(THREADS / 32).occupancy(6);
 
@@ -28,7 +31,7 @@ fn softmax_kernel<T: Float, const R: usize, const N: usize>(y: Out<T, S![R, N]>,
     y.store((terms * terms.sum::<1>().recip()).cast());
 }
 
-/// The greatest element of some tiles, and the sum of `e` to each element less that.
+/// The greatest element of some tiles, and the sum of `exp(element - greatest)`.
 ///
 /// Both are kept for each of `C` columns, so the threads meet only once, at the end. The peaks start
 /// finite, so that `-inf` adds nothing.
@@ -37,12 +40,13 @@ fn peak_and_total<const R: usize, const C: usize>(
     [first, end]: [usize; 2],
     tile: impl Fn(usize) -> Tile<f32, S![R, C]>,
 ) -> [Tile<f32, S![1, 1]>; 2] {
-    let (mut peaks, mut totals) =
-        (Tile::<f32, S![1, C]>::splat(f32::MIN), Tile::<f32, S![1, C]>::zeros());
+    let mut peaks = Tile::<f32, S![1, C]>::splat(f32::MIN);
+    let mut totals = Tile::<f32, S![1, C]>::zeros();
     for k in first..end {
         let x = tile(k);
         let raised = peaks.maximum(x.max::<0>());
-        (peaks, totals) = (raised, totals * exp(peaks - raised) + exp(x - raised).sum::<0>());
+        totals = totals * exp(peaks - raised) + exp(x - raised).sum::<0>();
+        peaks = raised;
     }
     let peak = peaks.max::<1>();
     [peak, (totals * exp(peaks - peak)).sum::<1>()]
@@ -63,11 +67,11 @@ fn of_row<T: Float, const FLAT: bool>(
         let start = i * width;
         let tiles = [start / WIDE_TILE, (start + width).div_ceil(WIDE_TILE).min(line.count(0))];
         peak_and_total::<LOADS, { VECTOR * THREADS }>(tiles, |k| {
+            // A lane before the row's start wraps round to a great column, so one test masks both ends.
             let column = Tile::<u32, S![WIDE_TILE]>::iota()
                 .wrapping_add((k * WIDE_TILE).wrapping_sub(start) as u32);
-            (column < width as u32)
-                .select(line.load([k]).cast::<f32>(), f32::NEG_INFINITY)
-                .reshape()
+            let in_row = column < width as u32;
+            in_row.select(line.load([k]).cast::<f32>(), f32::NEG_INFINITY).reshape()
         })
     } else {
         let rows = x.tiles::<S![1, WIDE_TILE]>().pad(Padding::NegInf);
@@ -79,7 +83,8 @@ fn of_row<T: Float, const FLAT: bool>(
 
 /// All of `x` as one line for [`of_row`], if it can be seen so.
 fn flat<T: Float>(x: &Tensor<T, 2>) -> Option<View<'_, T, 1>> {
-    (x.is_contiguous() && x.shape()[1] < 1 << 30).then(|| x.reshape([x.len()]).ok())?
+    // `of_row` counts columns in 32 bits.
+    if x.is_contiguous() && x.shape()[1] < 1 << 30 { x.reshape([x.len()]).ok() } else { None }
 }
 
 #[tile_kernel]
@@ -88,7 +93,8 @@ fn wide_softmax_kernel<T: Float, const FLAT: bool>(
     x: &Tensor<T, 2>,
     elements: &Tensor<T, 1>,
 ) {
-    let (rows, [i, _]) = (x.tiles::<S![1, WIDE_TILE]>(), y.index());
+    let rows = x.tiles::<S![1, WIDE_TILE]>();
+    let [i, _] = y.index();
     let [peak, total] = of_row::<T, FLAT>(x, elements, i);
     let share = total.recip();
     // Backwards, since the tiles that were read last are the likeliest to be in the cache.
@@ -103,16 +109,18 @@ pub fn softmax<T: Real>(
     y: &mut impl AsTensorMut<T, 2>,
     x: &impl AsTensor<T, 2>,
 ) -> Result<(), Error> {
-    let (y, x) = (y.as_tensor_mut(), x.as_tensor());
+    let y = y.as_tensor_mut();
+    let x = x.as_tensor();
     require!(
         "softmax",
         [y, x],
         x.shape() == y.shape() => "`x` and `y` must have the same shape",
     );
     if x.shape()[1] <= NARROW {
-        return with_row_tile!(x.shape()[1], |R, N| softmax_kernel::<T, R, N>(y, x)
-            .hints(light_hints(N)))
-        .launch(device);
+        let kernel = with_row_tile!(x.shape()[1], |R, N| {
+            softmax_kernel::<T, R, N>(y, x).hints(light_hints(N))
+        });
+        return kernel.launch(device);
     }
     let launch = |kernel: Launch<'_>| kernel.hints(WIDE_HINTS).launch(device);
     match flat(x) {
@@ -145,7 +153,9 @@ pub fn cross_entropy<T: Real>(
     logits: &impl AsTensor<T, 2>,
     targets: &impl AsTensor<i32, 1>,
 ) -> Result<(), Error> {
-    let (loss, logits, targets) = (loss.as_tensor_mut(), logits.as_tensor(), targets.as_tensor());
+    let loss = loss.as_tensor_mut();
+    let logits = logits.as_tensor();
+    let targets = targets.as_tensor();
     require!(
         "cross_entropy",
         [loss, logits, targets],

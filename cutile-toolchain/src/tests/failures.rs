@@ -2,7 +2,7 @@
 
 use super::{rig::*, sample::Sample};
 use crate::{Error, Triage};
-use cutile_ir::Opcode;
+use cutile_ir::{Arch, Opcode};
 use std::{fs, os::unix::fs::PermissionsExt, thread, time::Duration};
 
 fn failure(rig: &Rig) -> Error {
@@ -147,11 +147,11 @@ fn what_the_compiler_would_refuse_never_reaches_it() {
     let mut function = Sample::default().build();
     let at = function.body.insts.iter().position(|inst| inst.op == Opcode::MulF).unwrap();
     function.body.insts[at].op = Opcode::AbsF;
-    let error = rig.compiler().compile(&function, SM_90, None).unwrap_err();
+    let error = rig.compiler().compile(&function, Arch(100), None).unwrap_err();
     assert!(matches!(error, Error::Invalid { .. }), "{error}");
 
     function.body.insts[at].op = Opcode::Atan2;
-    let error = rig.compiler().compile(&function, SM_90, None).unwrap_err();
+    let error = rig.compiler().compile(&function, Arch(100), None).unwrap_err();
     assert!(matches!(error, Error::Unsupported { .. }), "{error}");
     assert_says(error, &["atan2", "13.2", "src/kernels.rs:7:5"]);
     assert_eq!(rig.compilations(), 0);
