@@ -21,7 +21,8 @@ pub fn rows<T: Element + Into<f64>>(
     let last = found.shape()[0] - 1;
     let tolerance = if size_of::<T>() == 2 { 1e-2 } else { 1e-4 };
     for i in [0, last / 3, last * 5 / 7, last] {
-        let (found, expected) = (row(found, i)?, expected(i)?);
+        let found = row(found, i)?;
+        let expected = expected(i)?;
         let squares = found
             .iter()
             .zip(&expected)

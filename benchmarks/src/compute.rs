@@ -64,7 +64,9 @@ fn product<T: Float + Into<f64>>(
     mut run: impl FnMut(&Device, &mut Tensor<T, 2>) -> Result<(), Error>,
     finish: impl Fn(usize, f64) -> f64,
 ) -> Outcome {
-    let ([m, k], n, columns) = (a.shape(), b.shape()[1], all(&b.transpose())?);
+    let [m, k] = a.shape();
+    let n = b.shape()[1];
+    let columns = all(&b.transpose())?;
     let expected = |i| {
         row(a, i).map(|row| {
             columns.chunks(k).enumerate().map(|(j, column)| finish(j, dot(&row, column))).collect()
@@ -76,7 +78,8 @@ fn product<T: Float + Into<f64>>(
 }
 
 fn gemm(bench: &mut Bench, name: &str, n: usize) -> Outcome {
-    let (a, b) = (bench.random([n, n])?, bench.random([n, n])?);
+    let a = bench.random([n, n])?;
+    let b = bench.random([n, n])?;
     product::<bf16>(
         bench,
         name,
@@ -98,19 +101,22 @@ fn converted_gemm<T: Mma + AnyFloat, U: Float + Into<f64>>(
 ) -> Outcome {
     // An operand, and the same values in `bf16` for the reference.
     let mut operand = || {
-        let (mut wide, mut narrow) = (bench.random([4096; 2])?, bench.device.zeros([4096; 2])?);
+        let mut wide = bench.random([4096; 2])?;
+        let mut narrow = bench.device.zeros([4096; 2])?;
         convert::<bf16, T>(&mut narrow, &wide).launch(&bench.device)?;
         convert::<T, bf16>(&mut wide, &narrow).launch(&bench.device)?;
         Ok::<_, Error>((narrow, wide))
     };
-    let ((a, left), (b, right)) = (operand()?, operand()?);
+    let (a, left) = operand()?;
+    let (b, right) = operand()?;
     let run =
         |device: &Device, c: &mut Tensor<U, 2>| kernels::matmul(device, c, &a, &b.transpose());
     product(bench, name, [&left, &right.transpose()], run, |_, sum| sum)
 }
 
 fn plain_gemm<const CHECKED: bool>(bench: &mut Bench, name: &str) -> Outcome {
-    let (a, b) = (bench.random([4096; 2])?, bench.random([4096; 2])?);
+    let a = bench.random([4096; 2])?;
+    let b = bench.random([4096; 2])?;
     product(
         bench,
         name,
@@ -121,7 +127,8 @@ fn plain_gemm<const CHECKED: bool>(bench: &mut Bench, name: &str) -> Outcome {
 }
 
 fn linear(bench: &mut Bench, name: &str, [m, n, k]: [usize; 3]) -> Outcome {
-    let (x, weights) = (bench.random([m, k])?, bench.random([n, k])?);
+    let x = bench.random([m, k])?;
+    let weights = bench.random([n, k])?;
     let weights = weights.transpose();
     product::<bf16>(
         bench,
@@ -133,12 +140,11 @@ fn linear(bench: &mut Bench, name: &str, [m, n, k]: [usize; 3]) -> Outcome {
 }
 
 fn gemm_bias_gelu(bench: &mut Bench, name: &str) -> Outcome {
-    let (x, weights, bias) = (
-        bench.random([4096; 2])?,
-        bench.scaled([4096; 2], 1.0 / 64.0)?,
-        bench.random::<bf16, 1>([4096])?,
-    );
-    let (weights, offsets) = (weights.transpose(), all(&bias)?);
+    let x = bench.random([4096; 2])?;
+    let weights = bench.scaled([4096; 2], 1.0 / 64.0)?;
+    let bias = bench.random::<bf16, 1>([4096])?;
+    let weights = weights.transpose();
+    let offsets = all(&bias)?;
     let gelu = |j: usize, sum: f64| {
         let x = sum + offsets[j];
         0.5 * x * (1.0 + ((2.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x.powi(3))).tanh())
@@ -162,15 +168,15 @@ fn attention(
 ) -> Outcome {
     let [sequences, heads, tokens, size] = HEADS;
     let shape = [sequences * heads * tokens, size];
-    let (q, k, v) = (bench.random(shape)?, bench.random(shape)?, bench.random(shape)?);
+    let q = bench.random(shape)?;
+    let k = bench.random(shape)?;
+    let v = bench.random(shape)?;
     let expected = |i: usize| {
         let first = i - i % tokens;
         let seen = first..if causal { i + 1 } else { first + tokens };
-        let (query, keys, values) = (
-            row(&q, i)?,
-            all(&*k.narrow(0, seen.clone())?)?,
-            all(&v.narrow(0, seen)?.transpose())?,
-        );
+        let query = row(&q, i)?;
+        let keys = all(&*k.narrow(0, seen.clone())?)?;
+        let values = all(&v.narrow(0, seen)?.transpose())?;
         let scores: Vec<f64> =
             keys.chunks(size).map(|key| dot(&query, key) / (size as f64).sqrt()).collect();
         let weights = check::softmax(&scores);
@@ -199,7 +205,9 @@ fn library_attention(
     let options = Attention::new().causal(causal);
     let options = lengths.map_or(options, |lengths| options.lengths(lengths));
     attention(bench, name, causal, |device, out, [q, k, v]| {
-        let (q, k, v) = (q.reshape(HEADS)?, k.reshape(HEADS)?, v.reshape(HEADS)?);
+        let q = q.reshape(HEADS)?;
+        let k = k.reshape(HEADS)?;
+        let v = v.reshape(HEADS)?;
         kernels::attention(device, &mut out.reshape_mut(HEADS)?, &q, &k, &v, options)
     })
 }

@@ -33,16 +33,20 @@ fn batch(device: &Device, mut launch: impl FnMut() -> Outcome) -> Outcome<f64> {
 
 /// Our launch against the driver's own call, for the same cubin, arguments and stream.
 fn warm_launch(bench: &mut Bench, name: &str) -> Outcome {
-    let (x, y, mut out) = (bench.random([1024])?, bench.random([1024])?, bench.random([1024])?);
+    let x = bench.random([1024])?;
+    let y = bench.random([1024])?;
+    let mut out = bench.random([1024])?;
     let device = &bench.device;
     let compiled =
         add(&mut out, &x, &y).compile_for(&device.arch().ok_or("no GPU")?.to_string())?;
-    let (symbol, image) = (CString::new(compiled.symbol())?, compiled.cubin().to_vec());
+    let symbol = CString::new(compiled.symbol())?;
+    let image = compiled.cubin().to_vec();
     let mut words = [&out, &x, &y].map(|tensor| [tensor.address(), 1024, 1]);
     let mut arguments: Vec<*mut std::ffi::c_void> =
         words.as_flattened_mut().iter_mut().map(|word| ptr::from_mut(word).cast()).collect();
-    let (stream, mut module, mut function) =
-        (device.cuda_stream()?.cu_stream(), ptr::null_mut(), ptr::null_mut());
+    let stream = device.cuda_stream()?.cu_stream();
+    let mut module = ptr::null_mut();
+    let mut function = ptr::null_mut();
     // SAFETY: the launches above made the context current, and the image is a whole cubin.
     unsafe {
         sys::cuModuleLoadData(&mut module, image.as_ptr().cast()).result()?;
@@ -76,7 +80,8 @@ fn warm_launch(bench: &mut Bench, name: &str) -> Outcome {
     if from_bare != expected || out.to_vec()? != expected {
         return Err("the sum is wrong".into());
     }
-    let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+    let mut ours = Vec::new();
+    let mut theirs = Vec::new();
     for _ in 0..501 {
         ours.push(batch(device, || Ok(add(&mut out, &x, &y).launch(device)?))?);
         theirs.push(batch(device, &mut bare)?);
@@ -122,8 +127,8 @@ fn cold_and_warm(_: &mut Bench, name: &str) -> Outcome {
 
 /// From the Rust function to bytecode, and from there to a cubin. It must run before any other use of the kernel.
 fn lowering(bench: &mut Bench, name: &str) -> Outcome {
-    let ([mut out, x], arch) =
-        (attention_tensors(&bench.device)?, bench.device.arch().ok_or("no GPU")?.to_string());
+    let [mut out, x] = attention_tensors(&bench.device)?;
+    let arch = bench.device.arch().ok_or("no GPU")?.to_string();
     let settings = Settings::from_env()?;
     let mut uncached = settings.clone();
     uncached.cache_size = 0;

@@ -44,7 +44,8 @@ pub struct Bench {
 
 impl Bench {
     pub fn new(device: Device) -> Outcome<Self> {
-        let (flush, pool) = (device.zeros([64 << 20])?, Pool::of(&device)?);
+        let flush = device.zeros([64 << 20])?;
+        let pool = Pool::of(&device)?;
         Ok(Self { device, flush, seed: 0, pool, extra_memory: 0 })
     }
 

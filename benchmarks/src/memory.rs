@@ -57,9 +57,12 @@ fn normalized(row: &[f64], weight: &[f64]) -> Vec<f64> {
 }
 
 fn add(bench: &mut Bench, name: &str) -> Outcome {
-    let (shape, line) = ([1 << 14; 2], [1 << 28]);
-    let (a, b) = (bench.random::<f32, 2>(shape)?, bench.random::<f32, 2>(shape)?);
-    let (flat_a, flat_b) = (a.reshape(line)?, b.reshape(line)?);
+    let shape = [1 << 14; 2];
+    let line = [1 << 28];
+    let a = bench.random::<f32, 2>(shape)?;
+    let b = bench.random::<f32, 2>(shape)?;
+    let flat_a = a.reshape(line)?;
+    let flat_b = b.reshape(line)?;
     let run = |device: &Device, y: &mut Tensor<f32, 2>| {
         kernels::add(device, &mut y.reshape_mut(line)?, &flat_a, &flat_b)
     };
@@ -112,7 +115,8 @@ fn gather<const CHECKED: bool>(bench: &mut Bench, name: &str) -> Outcome {
 }
 
 fn rms_norm(bench: &mut Bench, name: &str) -> Outcome {
-    let (x, weight) = (bench.random::<bf16, 2>(ROWS)?, bench.random([ROWS[1]])?);
+    let x = bench.random::<bf16, 2>(ROWS)?;
+    let weight = bench.random([ROWS[1]])?;
     let expected = |i| Ok(normalized(&row(&x, i)?, &all(&weight)?));
     measure(
         bench,
@@ -124,8 +128,9 @@ fn rms_norm(bench: &mut Bench, name: &str) -> Outcome {
 }
 
 fn layer_norm(bench: &mut Bench, name: &str) -> Outcome {
-    let (x, weight, bias) =
-        (bench.random::<bf16, 2>(ROWS)?, bench.random([ROWS[1]])?, bench.random([ROWS[1]])?);
+    let x = bench.random::<bf16, 2>(ROWS)?;
+    let weight = bench.random([ROWS[1]])?;
+    let bias = bench.random([ROWS[1]])?;
     let expected = |i| {
         let row = row(&x, i)?;
         let mean = row.iter().sum::<f64>() / row.len() as f64;
@@ -142,8 +147,9 @@ fn layer_norm(bench: &mut Bench, name: &str) -> Outcome {
 }
 
 fn add_rms_norm(bench: &mut Bench, name: &str) -> Outcome {
-    let (x, before, weight) =
-        (bench.random::<bf16, 2>(ROWS)?, bench.random::<bf16, 2>(ROWS)?, bench.random([ROWS[1]])?);
+    let x = bench.random::<bf16, 2>(ROWS)?;
+    let before = bench.random::<bf16, 2>(ROWS)?;
+    let weight = bench.random([ROWS[1]])?;
     let mut residual = before.contiguous()?;
     let expected =
         |i| Ok(normalized(&zip(&row(&x, i)?, &row(&before, i)?, |a, b| a + b), &all(&weight)?));
@@ -157,7 +163,8 @@ fn add_rms_norm(bench: &mut Bench, name: &str) -> Outcome {
 }
 
 fn silu_mul(bench: &mut Bench, name: &str) -> Outcome {
-    let (gate, up) = (bench.random::<bf16, 2>(ROWS)?, bench.random::<bf16, 2>(ROWS)?);
+    let gate = bench.random::<bf16, 2>(ROWS)?;
+    let up = bench.random::<bf16, 2>(ROWS)?;
     let expected =
         |i| Ok(zip(&row(&gate, i)?, &row(&up, i)?, |gate, up| gate / (1.0 + (-gate).exp()) * up));
     measure(bench, name, (ROWS, 3), |device, y| kernels::silu_mul(device, y, &gate, &up), expected)

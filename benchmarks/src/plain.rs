@@ -35,7 +35,8 @@ pub fn gemm<const M: usize, const N: usize, const K: usize, const CHECKED: bool>
     a: &Tensor<bf16, 2>,
     b: &Tensor<bf16, 2>,
 ) {
-    let (a, b) = (a.tiles::<S![M, K]>(), b.tiles::<S![K, N]>());
+    let a = a.tiles::<S![M, K]>();
+    let b = b.tiles::<S![K, N]>();
     let [i, j] = c.index();
     let mut acc = Tile::zeros();
     for k in 0..a.count(1) {
@@ -52,21 +53,20 @@ pub fn attention<const CHECKED: bool>(
     k: &Tensor<bf16, 3>,
     v: &Tensor<bf16, 3>,
 ) {
-    let (head, scale) = (out.index()[0], std::f32::consts::LOG2_E / 128f32.sqrt());
+    let head = out.index()[0];
+    let scale = std::f32::consts::LOG2_E / 128f32.sqrt();
     let tile = |tensor: &Tensor<bf16, 3>, index| {
         load::<S![1, 128, 128], CHECKED>(tensor.tiles(), index).reshape::<S![128, 128]>()
     };
     let query = tile(q, out.index());
     let mut peak = Tile::<f32, S![128, 1]>::splat(f32::NEG_INFINITY);
-    let (mut total, mut sum) =
-        (Tile::<f32, S![128, 1]>::zeros(), Tile::<f32, S![128, 128]>::zeros());
+    let mut total = Tile::<f32, S![128, 1]>::zeros();
+    let mut sum = Tile::<f32, S![128, 128]>::zeros();
     for j in 0..k.shape()[1] / 128 {
         let scores = query.mma(tile(k.transpose(), [head, 0, j]), Tile::<f32, _>::zeros());
         let raised = peak.maximum(scores.max::<1>() * scale);
-        let (weights, decay) = (
-            (scores * scale - raised).exp2_with(Mode::FLUSH),
-            (peak - raised).exp2_with(Mode::FLUSH),
-        );
+        let weights = (scores * scale - raised).exp2_with(Mode::FLUSH);
+        let decay = (peak - raised).exp2_with(Mode::FLUSH);
         (peak, total) = (raised, total * decay + weights.sum::<1>());
         sum = weights.cast::<bf16>().mma(tile(v, [head, j, 0]), sum * decay);
     }

@@ -37,7 +37,8 @@ impl Pool {
     /// The most bytes in use during `work`, beyond those in use before it.
     pub fn peak(&self, work: impl FnOnce() -> Result<(), Error>) -> Outcome<u64> {
         self.device.synchronize()?;
-        let (before, mut zero) = (self.bytes(CU_MEMPOOL_ATTR_USED_MEM_CURRENT)?, 0u64);
+        let before = self.bytes(CU_MEMPOOL_ATTR_USED_MEM_CURRENT)?;
+        let mut zero = 0u64;
         let zero = (&raw mut zero).cast();
         // SAFETY: the device keeps its pool alive, and this attribute is one `u64`.
         unsafe { sys::cuMemPoolSetAttribute(self.handle, CU_MEMPOOL_ATTR_USED_MEM_HIGH, zero) }

@@ -40,6 +40,7 @@ pub fn unpack(zip: &[u8], pick: Option<&str>) -> Result<CrashDump> {
     search.choose(pick)
 }
 
+/// A walk through folders and zips that collects every dump in them.
 #[derive(Default)]
 struct Search {
     /// Each dump or unreadable zip, by its path within what was given.
@@ -95,6 +96,7 @@ impl Search {
         self.found.push((place.into(), Err(DumpError::Archive(error.to_string()))));
     }
 
+    /// Unpacks one member, within the limits. What is unpacked counts even if it then proves damaged.
     fn read(&mut self, member: impl Read) -> io::Result<Vec<u8>> {
         if self.unpacked_bytes > MAX_TOTAL_BYTES {
             let limit = MAX_TOTAL_BYTES >> 20;
@@ -103,12 +105,13 @@ impl Search {
         let mut bytes = Vec::new();
         let result = member.take(MAX_MEMBER_BYTES + 1).read_to_end(&mut bytes);
         self.unpacked_bytes += bytes.len() as u64;
-        match result? as u64 > MAX_MEMBER_BYTES {
-            true => Err(io::Error::other(format!("it is over {} MiB", MAX_MEMBER_BYTES >> 20))),
-            false => Ok(bytes),
+        if result? as u64 > MAX_MEMBER_BYTES {
+            return Err(io::Error::other(format!("it is over {} MiB", MAX_MEMBER_BYTES >> 20)));
         }
+        Ok(bytes)
     }
 
+    /// The one dump that was found, or the one whose name has the text `pick`.
     fn choose(self, pick: Option<&str>) -> Result<CrashDump> {
         let mut found = self.found;
         if found.is_empty() {

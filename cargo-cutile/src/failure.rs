@@ -7,10 +7,18 @@ pub fn is_that_of(dump: &CrashDump, ending: Ending, output: &str) -> bool {
     if let (Ending::TimedOut(_), Ending::TimedOut(_)) = (ending, dump.ending) {
         return true;
     }
+    // The output of an unconfirmed dump has lost most of its words, and cannot be compared.
+    if dump.confirmed != Some(true) {
+        return ending == dump.ending;
+    }
     // Most errors have one exit status. The dump's words may be fewer: its machine hid other names.
-    let mut now = gist(output).into_iter();
-    let says_the_same = gist(&dump.output).into_iter().all(|word| now.any(|other| other == word));
-    ending == dump.ending && (says_the_same || dump.confirmed != Some(true))
+    ending == dump.ending && is_subsequence(&gist(&dump.output), &gist(output))
+}
+
+/// Whether `whole` has the words of `part`, in their order.
+fn is_subsequence(part: &[&str], whole: &[&str]) -> bool {
+    let mut rest = whole.iter();
+    part.iter().all(|word| rest.any(|other| other == word))
 }
 
 /// The words of the first error, or else of the first line. Its location and any word that has a
@@ -23,8 +31,8 @@ pub fn gist(output: &str) -> Vec<&str> {
     };
     let mut lines = output.lines().filter(|line| !line.trim().is_empty());
     let line = lines.clone().find(is_error).or(lines.next()).unwrap_or_default();
-    let words =
-        line.split('"').step_by(2).flat_map(|text| text.split(|c: char| !c.is_alphanumeric()));
+    let outside_quotes = line.split('"').step_by(2);
+    let words = outside_quotes.flat_map(|text| text.split(|c: char| !c.is_alphanumeric()));
     let is_stable = |word: &&str| {
         !["", "loc", "callsite", "at", "unknown", "hidden"].contains(word)
             && word.chars().all(char::is_alphabetic)

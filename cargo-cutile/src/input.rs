@@ -7,11 +7,14 @@ use std::{fs::File, io::Read, path::Path, time::Duration};
 /// No input file is read beyond this.
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
+/// The contents of a file, unless they are over the limit.
 pub fn read(path: &Path) -> Result<Vec<u8>> {
     let read = || {
-        let (file, mut bytes) = (File::open(path)?, Vec::new());
+        let file = File::open(path)?;
+        let mut bytes = Vec::new();
         let limit = format!("it is over the limit of {} MiB", MAX_FILE_BYTES >> 20);
         ensure!(file.metadata()?.len() <= MAX_FILE_BYTES, limit);
+        // A FIFO or a device has no length to go by.
         file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
         ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, limit);
         Ok(bytes)
@@ -19,6 +22,7 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
     read().with_context(|| format!("cannot read {}", path.display()))
 }
 
+/// The compiler that the environment's settings choose.
 pub fn compiler() -> Result<Compiler> {
     Ok(Compiler::new(Settings::from_env()?))
 }
@@ -41,6 +45,7 @@ pub fn check_compiler_takes(compiler: &Compiler, bytecode: &[u8], flags: &[Strin
     Ok(())
 }
 
+/// Parses the value of an option.
 pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     parse_seconds(text).ok_or("expected a positive number of seconds")
 }

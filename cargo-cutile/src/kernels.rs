@@ -6,7 +6,7 @@ use cutile_ir::{Arch, Function};
 use cutile_toolchain::{
     cache::{Entry, Key},
     debug_info::{Cubin, KernelInfo},
-    symbol::demangle,
+    symbol::{demangle, unescape},
 };
 use serde_json::json;
 use std::path::{Path, PathBuf};
@@ -46,6 +46,7 @@ impl Selection {
     }
 }
 
+/// One build of one kernel.
 pub struct Kernel {
     pub info: KernelInfo,
     pub file: PathBuf,
@@ -139,24 +140,32 @@ pub fn full_name(symbol: &str) -> String {
 
 /// Whether the pattern occurs in the Rust name, or is the start of the symbol. `*` is any text.
 pub fn matches_pattern(symbol: &str, pattern: &str) -> bool {
-    let (name, pattern) = (normalize(&full_name(symbol)), normalize(pattern));
-    let occurs = pattern.split('*').try_fold(&*name, |rest, part| Some(rest.split_once(part)?.1));
-    occurs.is_some() || symbol.starts_with(&pattern)
+    let name = normalize(&full_name(symbol));
+    let pattern = normalize(pattern);
+    // Each part between stars must occur after the one before it.
+    let after_last_part = pattern.split('*').try_fold(&*name, |rest, part| {
+        let (_, after) = rest.split_once(part)?;
+        Some(after)
+    });
+    after_last_part.is_some() || symbol.starts_with(&pattern)
 }
 
 /// Whether `name` is the symbol, or what Rust or a C++ demangler calls it. Leading modules, the
 /// generic arguments and the variant may be left out, as Nsight does.
 pub fn has_name(symbol: &str, name: &str) -> bool {
-    let Some(known) = demangle(symbol).filter(|_| symbol != name) else { return symbol == name };
+    if symbol == name {
+        return true;
+    }
+    let Some(known) = demangle(symbol) else { return false };
     let name = normalize(name);
-    [known.path.clone(), known.to_string(), format!("{known}({})", known.variant)].iter().any(
-        |form| {
-            let modules = normalize(form).strip_suffix(&name).map(str::to_owned);
-            modules.is_some_and(|modules| {
-                modules.is_empty() || modules.ends_with("::") && !modules.contains('<')
-            })
-        },
-    )
+    let spellings = [known.path.clone(), known.to_string(), format!("{known}({})", known.variant)];
+    spellings.iter().any(|spelling| match normalize(spelling).strip_suffix(&name) {
+        // What was left out must be whole modules of the kernel, not of one of its arguments.
+        Some(left_out) => {
+            left_out.is_empty() || (left_out.ends_with("::") && !left_out.contains('<'))
+        }
+        None => false,
+    })
 }
 
 /// Removes the differences between Rust's spelling of a name and those of C++ demanglers.
@@ -173,9 +182,9 @@ fn normalize(name: &str) -> String {
         ("r#", ""),
     ];
     let name = spellings.iter().fold(name.to_owned(), |name, (from, to)| name.replace(from, to));
-    // A demangler leaves our escapes as they are. As one segment of a symbol, they are undone.
-    let unescaped = demangle(&format!("_Z{}:{name}v", name.len() + 1));
-    unescaped.map_or(name, |segment| segment.path[1..].to_owned()).replace(' ', "")
+    // A C++ demangler leaves our escapes, such as `$uf6$`, as they are.
+    let name = unescape(&name).unwrap_or(name);
+    name.replace(' ', "")
 }
 
 #[cfg(test)]

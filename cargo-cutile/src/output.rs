@@ -14,6 +14,7 @@ fn printable(text: impl Display) -> String {
     text.to_string().replace(|c: char| c.is_control() && !"\n\t".contains(c), "\u{fffd}")
 }
 
+/// Prints a result, which ends with one newline.
 pub fn line(text: impl Display) -> io::Result<()> {
     writeln!(io::stdout(), "{}", printable(text).trim_end_matches('\n'))
 }
@@ -22,6 +23,7 @@ pub fn json(value: impl Into<serde_json::Value>) -> io::Result<()> {
     writeln!(io::stdout(), "{:#}", value.into())
 }
 
+/// Prints something that is no result. A closed standard error is ignored.
 pub fn note(text: impl Display) {
     let _ = writeln!(io::stderr(), "{}", printable(text));
 }
@@ -38,6 +40,7 @@ pub fn table<const N: usize>(heading: [&str; N], rows: &[[String; N]]) -> io::Re
     })
 }
 
+/// `format!` would panic on a width over 65,535, and a cell may be anyone's text.
 fn pad(text: &str, width: usize) -> String {
     format!("{text}{}", " ".repeat(width.saturating_sub(text.chars().count())))
 }

@@ -19,7 +19,8 @@ fn main() -> Result<(), Error> {
     assert_eq!(z.to_vec()?, [2, 6, 10, 6, 10, 14, 10, 14, 18]);
 
     // Extents need not be multiples of the tile's.
-    let (x, row) = (device.full([100, 1000], 0.5)?, device.full([1000], 2.0)?);
+    let x = device.full([100, 1000], 0.5)?;
+    let row = device.full([1000], 2.0)?;
     let mut z = device.zeros([100, 1000])?;
     add::<f32>(&mut z, &x, &row.broadcast([100, 1000])?).launch(&device)?;
     assert!(z.to_vec()?.iter().all(|&sum| sum == 2.5));

@@ -17,7 +17,8 @@ pub(crate) fn attention<const B: usize>(
 ) {
     let [i, _] = out.index();
     let queries = q.load_like(&out);
-    let (keys, values) = (k.transpose().tiles::<S![D, B]>(), v.tiles::<S![B, D]>());
+    let keys = k.transpose().tiles::<S![D, B]>();
+    let values = v.tiles::<S![B, D]>();
     let positions = Tile::<usize, S![B, 1]>::iota() + i * B;
 
     // For each query: the greatest score so far, and the sums of its weights and weighted values.
@@ -31,7 +32,8 @@ pub(crate) fn attention<const B: usize>(
 
         // A new peak scales down all that was summed under the old one.
         let new_peak = peak.maximum(scores.max::<1>());
-        let (weights, decay) = ((scores - new_peak).exp(), (peak - new_peak).exp());
+        let weights = (scores - new_peak).exp();
+        let decay = (peak - new_peak).exp();
         total = total * decay + weights.sum::<1>();
         sum = weights.cast::<f16>().mma(values.load([j, 0]), sum * decay);
         peak = new_peak;
@@ -40,7 +42,9 @@ pub(crate) fn attention<const B: usize>(
 }
 
 fn main() -> Result<(), Error> {
-    let (device, len, scale) = (Device::auto()?, 150, (D as f32).sqrt().recip());
+    let device = Device::auto()?;
+    let len = 150;
+    let scale = (D as f32).sqrt().recip();
     let data = [0.37, 0.71, 1.3].map(|step: f32| {
         Vec::from_iter((0..len * D).map(|at| f16::from_f32((at as f32 * step).sin())))
     });

@@ -9,7 +9,8 @@ pub(crate) fn gemm<const M: usize, const N: usize, const K: usize>(
     a: &Tensor<bf16, 2>,
     b: &Tensor<bf16, 2>,
 ) {
-    let (a, b) = (a.tiles::<S![M, K]>(), b.tiles::<S![K, N]>());
+    let a = a.tiles::<S![M, K]>();
+    let b = b.tiles::<S![K, N]>();
     let [i, j] = c.index();
     let mut sum = Tile::zeros();
     for k in 0..a.count(1) {

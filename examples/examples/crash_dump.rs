@@ -16,7 +16,8 @@ fn main() -> Result<(), Error> {
     settings.make_current();
 
     let device = Device::cpu();
-    let (a, mut c) = (device.zeros([512, 512])?, device.zeros([512, 512])?);
+    let a = device.zeros([512, 512])?;
+    let mut c = device.zeros([512, 512])?;
     let error = secret_model(&mut c, &a).compile_for("sm_90").expect_err("it should time out");
     let Error::Compile(cause) = &error else { return Err(error) };
     let Some(dump) = cause.failure().and_then(|failure| failure.dump_path()) else {

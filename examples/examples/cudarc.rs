@@ -35,7 +35,9 @@ fn main() -> Result<(), Box<dyn error::Error>> {
 
     // cuBLAS reads that and writes a tensor of ours, and our kernel follows it on the stream.
     let mut square = device.zeros::<f32, 2>([N, N])?;
-    let (n, transa, transb) = (N as i32, CUBLAS_OP_N, CUBLAS_OP_N);
+    let n = N as i32;
+    let transa = CUBLAS_OP_N;
+    let transb = CUBLAS_OP_N;
     let config =
         GemmConfig { transa, transb, m: n, n, k: n, alpha: 1.0, lda: n, ldb: n, beta: 0.0, ldc: n };
     let blas = CudaBlas::new(stream.clone())?;

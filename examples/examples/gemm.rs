@@ -10,7 +10,8 @@ pub(crate) fn gemm<const M: usize, const N: usize, const K: usize>(
     b: &Tensor<bf16, 2>,
 ) {
     // Tiles at the edges are padded with zeros, which add nothing to a product.
-    let (a, b) = (a.tiles::<S![M, K]>(), b.tiles::<S![K, N]>());
+    let a = a.tiles::<S![M, K]>();
+    let b = b.tiles::<S![K, N]>();
     for out in c {
         let [i, j] = out.index();
         let mut sum = Tile::zeros();
@@ -27,7 +28,8 @@ fn main() -> Result<(), Error> {
     // Small integers, so that every sum is exact.
     let value = |at: usize| (at % 11) as f32 - 5.0;
     let matrix = |len| Vec::from_iter((0..len).map(|at| bf16::from_f32(value(at))));
-    let (a, b) = (device.tensor([m, k], &matrix(m * k))?, device.tensor([k, n], &matrix(k * n))?);
+    let a = device.tensor([m, k], &matrix(m * k))?;
+    let b = device.tensor([k, n], &matrix(k * n))?;
     let mut c = device.zeros([m, n])?;
 
     gemm::<128, 256, 64>(&mut c, &a, &b).launch(&device)?; // the first launch compiles

@@ -19,8 +19,11 @@ fn pixels([i, j]: [usize; 2]) -> [Plane<i32>; 2] {
 #[tile_kernel]
 pub(crate) fn mandelbrot(image: Out<u8, S![SIDE, SIDE]>, zoom: f32) {
     let [rows, columns] = pixels(image.index());
-    let (re, im) = (columns.cast::<f32>() * zoom - 2.2, rows.cast::<f32>() * zoom - 1.2);
-    let (mut x, mut y, mut steps) = (re, im, Plane::<u8>::zeros());
+    let re = columns.cast::<f32>() * zoom - 2.2;
+    let im = rows.cast::<f32>() * zoom - 1.2;
+    let mut x = re;
+    let mut y = im;
+    let mut steps = Plane::<u8>::zeros();
     for _ in 0..50 {
         steps += (x * x + y * y < 4.0).cast::<u8>();
         (x, y) = (x * x - y * y + re, 2.0 * x * y + im);
@@ -42,12 +45,15 @@ pub(crate) fn sobel(edges: Out<u8, S![SIDE, SIDE]>, image: &Tensor<u8, 2>) {
 
 fn main() -> Result<(), Box<dyn error::Error>> {
     let path = env::args_os().nth(1).unwrap_or("edges.png".into());
-    let (device, [height, width]) = (Device::auto()?, [600, 800]);
-    let (mut image, mut edges) = (device.zeros([height, width])?, device.zeros([height, width])?);
+    let device = Device::auto()?;
+    let [height, width] = [600, 800];
+    let mut image = device.zeros([height, width])?;
+    let mut edges = device.zeros([height, width])?;
     mandelbrot(&mut image, 2.4 / height as f32).launch(&device)?;
     sobel(&mut edges, &image).launch(&device)?;
 
-    let (image, edges) = (image.to_vec()?, edges.to_vec()?);
+    let image = image.to_vec()?;
+    let edges = edges.to_vec()?;
     for at in (width..image.len() - width).filter(|at| (1..width - 1).contains(&(at % width))) {
         let line = |middle: usize, step: usize| {
             [middle - step, middle, middle, middle + step].map(|at| i32::from(image[at]))

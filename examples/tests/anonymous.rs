@@ -39,7 +39,8 @@ fn zeros<T: Element, const R: usize>() -> Tensor<T, R> {
 }
 
 fn compiles_anonymized(launch: Launch<'_>) -> Outcome {
-    let (name, folder) = (format!("{launch:?}"), tempfile::tempdir()?);
+    let name = format!("{launch:?}");
+    let folder = tempfile::tempdir()?;
     let (module, version) = bytecode::read(&launch.bytecode_for("sm_90")?)?;
     std::fs::write(
         folder.path().join("in"),
@@ -61,7 +62,8 @@ fn tileiras_accepts_each_anonymized_kernel() -> Outcome {
     macro_rules! each {
         ($($launch:expr;)*) => {$(compiles_anonymized($launch)?;)*};
     }
-    let (mut y, x) = (zeros(), zeros());
+    let mut y = zeros();
+    let x = zeros();
     each! {
         add::add::<f32>(&mut zeros(), &zeros(), &zeros());
         attention::attention::<64>(&mut zeros(), &zeros(), &zeros(), &zeros(), 1.0);

@@ -11,7 +11,8 @@ tests::on_both_devices! {
     fn equal_scores_of_any_size_give_the_mean_of_the_values(device) {
         let shape = [100, 64];
         let positions = Vec::from_iter((0..100 * 64).map(|at| f16::from_f32((at / 64) as f32)));
-        let (v, mut out) = (device.tensor(shape, &positions)?, device.zeros(shape)?);
+        let v = device.tensor(shape, &positions)?;
+        let mut out = device.zeros(shape)?;
         let means = Vec::from_iter((0..100 * 64).map(|at| f64::from(at / 64) / 2.0));
         for key in [3000.0, 6828.0, -60_000.0] {
             let q = device.full(shape, f16::from_f32(f32::abs(key)))?;

@@ -1,3 +1,5 @@
+//! `cargo cutile addr2line`: from an address in a kernel to its source line.
+
 use crate::{
     kernels::{Kernel, Source, has_name},
     output,
@@ -85,16 +87,17 @@ pub fn run(args: Args) -> Result<ExitCode> {
 fn frames(kernel: &Kernel, offset: u64) -> Vec<SourceFrame> {
     let mut frames = kernel.info.frames_at(offset);
     let Some(function) = kernel.function() else { return frames };
+    let is_same_line = |(of_op, of_cubin): (&cutile_ir::Frame, &SourceFrame)| {
+        of_op.line == of_cubin.line && of_cubin.file.ends_with(Path::new(&of_op.file))
+    };
+    // The cubin's frames are the outermost of some op's. This finds the first such op.
     let mut found = None;
     function.body.walk(&mut |inst| {
-        let known = function.locations.frames(inst.loc);
-        // The cubin's frames are the outermost of some op's.
-        let Some(start) = known.len().checked_sub(frames.len()) else { return };
-        let same = |(a, b): (&cutile_ir::Frame, &SourceFrame)| {
-            a.line == b.line && b.file.ends_with(Path::new(&a.file))
-        };
-        if found.is_none() && known[start..].iter().zip(&frames).all(same) {
-            found = Some(known[start..].to_vec());
+        let of_op = function.locations.frames(inst.loc);
+        let Some(inner_frames) = of_op.len().checked_sub(frames.len()) else { return };
+        let outermost = &of_op[inner_frames..];
+        if found.is_none() && outermost.iter().zip(&frames).all(is_same_line) {
+            found = Some(outermost.to_vec());
         }
     });
     for (frame, known) in frames.iter_mut().zip(found.unwrap_or_default()) {
@@ -108,9 +111,11 @@ fn parse(text: &str) -> Option<(&str, u64)> {
     let hex = |text: &str| u64::from_str_radix(text.trim().trim_start_matches("0x"), 16).ok();
     let text = text.trim_start_matches(['=', ' ']).trim_end();
     let text = text.trim_start_matches("at ").trim_start_matches("Device Frame:").trim_start();
+    // `0x2c0 in NAME`
     if let Some((offset, name)) = text.split_once(" in ").filter(|_| text.starts_with("0x")) {
         return Some((name, hex(offset)?));
     }
+    // `NAME+0x2c0` or `NAME 0x2c0`, perhaps followed by ` in lib.rs:7`
     let text = text.split_once(" in ").map_or(text, |(address, _source)| address);
     let (name, offset) = text.rsplit_once('+').or_else(|| text.rsplit_once(' '))?;
     Some((name.trim(), hex(offset)?))

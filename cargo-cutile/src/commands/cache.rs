@@ -1,3 +1,5 @@
+//! `cargo cutile cache`: looks into the disk cache, or clears it.
+
 use crate::{input, kernels::full_name, output};
 use anyhow::{Context, Result};
 use cutile_toolchain::{
@@ -41,14 +43,17 @@ pub fn run(args: Args) -> Result<ExitCode> {
     match args.action {
         Action::List => list(cache, args.json)?,
         Action::Size => {
-            let (files, limit) = (cache.kernels(), compiler.settings().cache_size);
-            let (kernels, bytes) = (files.len(), files.iter().map(|file| file.bytes).sum());
+            let files = cache.kernels();
+            let limit = compiler.settings().cache_size;
+            let kernels = files.len();
+            let bytes = files.iter().map(|file| file.bytes).sum();
             if args.json {
                 output::json(
                     json!({ "dir": dir, "kernels": kernels, "bytes": bytes, "limit": limit }),
                 )?;
             } else {
-                let (size, limit) = (HumanBytes(bytes), HumanBytes(limit));
+                let size = HumanBytes(bytes);
+                let limit = HumanBytes(limit);
                 output::line(format_args!("{size} of {limit} in {dir} (kernels: {kernels})"))?;
             }
         }
@@ -64,7 +69,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn list(cache: &Cache, as_json: bool) -> Result<()> {
-    let (mut objects, mut rows) = (Vec::new(), Vec::new());
+    let mut objects = Vec::new();
+    let mut rows = Vec::new();
     for file in cache.kernels() {
         let entry = input::read(&file.path).ok().and_then(|bytes| Entry::decode(&bytes));
         let entry = entry.as_ref();

@@ -1,3 +1,5 @@
+//! `cargo cutile disasm`: prints bytecode as text.
+
 use crate::{dump, input, output};
 use anyhow::{Context, Result};
 use cutile_ir::bytecode;

@@ -1,3 +1,5 @@
+//! `cargo cutile fuzz`: the options of the fuzzer, which is in `crate::fuzz`.
+
 use crate::{
     fuzz::{
         Gpu, Tester,

@@ -1,3 +1,5 @@
+//! `cargo cutile gdb`: starts cuda-gdb. `cutile_toolchain::debugger` is the program's half of `--break`.
+
 use crate::output;
 use anyhow::{Context, Result, anyhow, bail};
 use cutile_toolchain::debugger::{BREAK_HOOK, BREAK_TAG, BREAK_VARIABLE};
@@ -43,25 +45,17 @@ pub struct Args {
 }
 
 fn rust_path(text: &str) -> Result<String, &'static str> {
-    match text.contains("::") && !text.starts_with("crate::") && !text.contains('\n') {
-        true => Ok(text.trim().trim_start_matches("::").to_owned()),
-        false => Err("expected a whole path that starts with the crate's name, as `cargo cutile \
-                      symbols` shows it; for a bare name or a line, use --ex 'break PLACE'"),
+    let is_whole_path = text.contains("::") && !text.starts_with("crate::");
+    // The program is given the paths one on each line.
+    if !is_whole_path || text.contains('\n') {
+        return Err("expected a whole path that starts with the crate's name, as `cargo cutile \
+                    symbols` shows it; for a bare name or a line, use --ex 'break PLACE'");
     }
+    Ok(text.trim().trim_start_matches("::").to_owned())
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let first_argument = match env::consts::ARCH {
-        "x86_64" => "$rdi",
-        "aarch64" => "$x0",
-        other => bail!("cuda-gdb does not run on {other}"),
-    };
-    let reports: String = args.breakpoints.iter().enumerate().map(report_if_unmatched).collect();
-    let script = SCRIPT
-        .replace("@HOOK@", BREAK_HOOK)
-        .replace("@TAG@", &format!("{BREAK_TAG:#x}"))
-        .replace("@FIRST_ARGUMENT@", first_argument)
-        .replace("@REPORTS@", &reports);
+    let script = script_for(&args.breakpoints)?;
     if args.print_script {
         output::line(script)?;
         return Ok(ExitCode::SUCCESS);
@@ -85,6 +79,22 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     let error = command.arg("--args").args(&args.program).exec();
     Err(anyhow!(error).context(format!("cannot run {}", debugger.display())))
+}
+
+/// The debugger commands that stop in the kernels at these paths.
+fn script_for(paths: &[String]) -> Result<String> {
+    // The register in which the hook gets its argument.
+    let first_argument = match env::consts::ARCH {
+        "x86_64" => "$rdi",
+        "aarch64" => "$x0",
+        other => bail!("cuda-gdb does not run on {other}"),
+    };
+    let reports: String = paths.iter().enumerate().map(report_if_unmatched).collect();
+    Ok(SCRIPT
+        .replace("@HOOK@", BREAK_HOOK)
+        .replace("@TAG@", &format!("{BREAK_TAG:#x}"))
+        .replace("@FIRST_ARGUMENT@", first_argument)
+        .replace("@REPORTS@", &reports))
 }
 
 /// The debugger commands that say so if the path of this number has matched no kernel.

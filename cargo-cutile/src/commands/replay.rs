@@ -1,3 +1,5 @@
+//! `cargo cutile replay`: compiles a crash dump again.
+
 use crate::{dump, failure::is_that_of, input, output};
 use anyhow::Result;
 use cutile_toolchain::{Compiler, crash::CrashDump, process::Ending, tileiras::Run};

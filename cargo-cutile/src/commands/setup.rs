@@ -1,3 +1,5 @@
+//! `cargo cutile setup`: installs `tileiras`.
+
 use crate::{input, output};
 use anyhow::{Context, Result, ensure};
 use cutile_toolchain::install;

@@ -1,3 +1,5 @@
+//! `cargo cutile symbols`: lists compiled kernels.
+
 use crate::{
     kernels::{Kernel, Selection, matches_pattern},
     output,

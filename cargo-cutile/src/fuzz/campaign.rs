@@ -6,7 +6,7 @@ use super::{
     exact,
     findings::{Finding, kind},
     shrink::shrink,
-    tester::{Depth, Failure},
+    tester::{Depth, Failure, Outcome},
 };
 use crate::{input, output::Progress};
 use anyhow::{Context, Result, bail};
@@ -59,15 +59,15 @@ pub struct Campaign {
     pub folder: PathBuf,
 }
 
-/// A case whose answer is exact.
-struct Question {
+/// A case, with the one right answer that every device must give.
+struct SolvedCase {
     name: String,
     case: Case,
     job: Job,
     answer: Outputs,
 }
 
-impl Question {
+impl SolvedCase {
     fn new(name: String, case: Case) -> Result<Self> {
         let job = Job::new(&case.launch);
         let answer = exact::answer(&case, &job)?;
@@ -76,23 +76,24 @@ impl Question {
 }
 
 /// A case of this number that the target can run and whose answer is exact.
-fn draw(seed: u64, number: u64, ops: &Ops, tester: &Tester) -> Result<Question> {
+fn draw(seed: u64, number: u64, ops: &Ops, tester: &Tester) -> Result<SolvedCase> {
     let mut random = Rng::with_seed(Rng::with_seed(seed).u64(..) ^ number);
     for _ in 0..MAX_DRAWS {
         let case = Case::generate(random.u64(..), tester.arch(), tester.version())?;
-        let case = case.filter(|case| ops.suit(case));
-        if let Some(Ok(question)) = case.map(|case| Question::new(format!("{seed}-{number}"), case))
+        if let Some(case) = case
+            && ops.suit(&case)
+            && let Ok(solved) = SolvedCase::new(format!("{seed}-{number}"), case)
         {
-            return Ok(question);
+            return Ok(solved);
         }
     }
     bail!("no program for {} has the ops that were asked for", tester.arch())
 }
 
-fn open(path: &path::Path) -> Result<Question> {
+fn open(path: &path::Path) -> Result<SolvedCase> {
     let case = Case::parse(&String::from_utf8_lossy(&input::read(path)?))?;
     let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-    Question::new(name, case).context("it has no one right answer")
+    SolvedCase::new(name, case).context("it has no one right answer")
 }
 
 impl Campaign {
@@ -105,12 +106,17 @@ impl Campaign {
         let findings = Mutex::default();
         let progress = Progress::new(count);
         let work = || {
-            let numbers = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
-            let mut numbers =
-                numbers.take_while(|&number| number < count && !is_past(self.deadline));
-            let outcome = numbers.try_for_each(|number| self.test(number, &findings, &progress));
-            // The other threads stop too.
-            outcome.inspect_err(|_| next.store(count, Relaxed))
+            loop {
+                let number = next.fetch_add(1, Relaxed);
+                if number >= count || is_past(self.deadline) {
+                    return Ok(());
+                }
+                if let Err(error) = self.test(number, &findings, &progress) {
+                    // The other threads stop too.
+                    next.store(count, Relaxed);
+                    return Err(error);
+                }
+            }
         };
         thread::scope(|scope| {
             let threads: Vec<_> = (0..self.threads).map(|_| scope.spawn(work)).collect();
@@ -122,7 +128,7 @@ impl Campaign {
     }
 
     fn test(&self, number: u64, findings: &Mutex<Findings>, progress: &Progress) -> Result<()> {
-        let question = match &self.source {
+        let solved = match &self.source {
             Source::Seed { seed, ops, .. } => draw(*seed, number, ops, &self.tester)?,
             Source::Files(paths) => {
                 let path = &paths[number as usize];
@@ -131,8 +137,8 @@ impl Campaign {
         };
         let depth =
             if number.is_multiple_of(self.compile_every) { Depth::Gpu } else { Depth::Passes };
-        let outcome = self.tester.test(&question.case, &question.job, &question.answer, depth)?;
-        let finding = outcome.failure.map(|failure| self.examine(question, failure)).transpose()?;
+        let outcome = self.tester.test(&solved.case, &solved.job, &solved.answer, depth)?;
+        let finding = outcome.failure.map(|failure| self.examine(solved, failure)).transpose()?;
 
         let mut findings = findings.lock().unwrap_or_else(PoisonError::into_inner);
         findings.programs += 1;
@@ -147,25 +153,33 @@ impl Campaign {
     }
 
     /// Shrinks and saves a case that failed, and gives its kind.
-    fn examine(&self, question: Question, mut failure: Failure) -> Result<(String, Finding)> {
-        let Question { name, case, .. } = question;
+    fn examine(&self, solved: SolvedCase, mut failure: Failure) -> Result<(String, Finding)> {
+        let SolvedCase { name, case, .. } = solved;
         let mut file = self.save(&name, &case, &failure)?;
         let ops_before = case.ops();
         let until = Instant::now().checked_add(self.shrink_limit);
+        // The shrinker takes only a yes or a no, so an error waits here until it has ended.
         let mut trouble = Ok(());
         let smallest = shrink(case, &mut |candidate| {
             if trouble.is_err() || is_past(until) || is_past(self.deadline) {
                 return false;
             }
-            let Ok(Question { job, answer, .. }) = Question::new(String::new(), candidate.clone())
+            let Ok(SolvedCase { job, answer, .. }) =
+                SolvedCase::new(String::new(), candidate.clone())
             else {
                 return false;
             };
-            let outcome = self.tester.test(candidate, &job, &answer, failure.symptom.depth());
-            let found =
-                outcome.map_err(|error| trouble = Err(error)).ok().and_then(|it| it.failure);
-            let same = found.filter(|found| found.symptom == failure.symptom);
-            same.map(|same| failure = same).is_some()
+            match self.tester.test(candidate, &job, &answer, failure.symptom.depth()) {
+                Ok(Outcome { failure: Some(found), .. }) if found.symptom == failure.symptom => {
+                    failure = found;
+                    true
+                }
+                Ok(_) => false,
+                Err(error) => {
+                    trouble = Err(error);
+                    false
+                }
+            }
         });
         trouble?;
         if !self.shrink_limit.is_zero() {

@@ -76,8 +76,10 @@ pub fn run(function: &Function, job: &Job, shuffle: Option<u64>) -> Result<Outpu
         regions.push(Region { address, len: buffer.bytes.len() as u64, writable: buffer.writable });
     }
 
-    let options = Options::new().threads(1).check_races(true).on_print(|_| {});
-    let options = shuffle.into_iter().fold(options, Options::shuffle);
+    let mut options = Options::new().threads(1).check_races(true).on_print(|_| {});
+    if let Some(seed) = shuffle {
+        options = options.shuffle(seed);
+    }
     // SAFETY: each region lies in initialized pages of `memory`, which nothing else uses meanwhile.
     unsafe { Program::new(function)?.run(grid, &words, &regions, &options) }?;
 

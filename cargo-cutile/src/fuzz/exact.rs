@@ -138,10 +138,14 @@ fn exact_range(elem: Elem) -> i64 {
     }
 }
 
+/// Requires that a sum or a product of floats is exact, in whatever order it is taken.
 fn guard_fold(b: &mut Builder<'_>, fold: &Inst) {
     let uses = |op| fold.regions[0].any(|inner| inner.op == op);
     let multiplies = uses(Opcode::MulF);
-    for tile in fold.uses().filter(|_| multiplies || uses(Opcode::AddF)) {
+    if !multiplies && !uses(Opcode::AddF) {
+        return;
+    }
+    for tile in fold.uses() {
         let mut terms = whole_magnitudes(b, tile);
         if multiplies {
             // A factor of zero would hide how large the product of the others is.
@@ -150,18 +154,18 @@ fn guard_fold(b: &mut Builder<'_>, fold: &Inst) {
         }
         let combine =
             |b: &mut Builder<'_>, x, y| if multiplies { b.mul(x, y) } else { b.add(x, y) };
-        let identity = f64::from(u8::from(multiplies)).to_bits();
+        let identity = f64::to_bits(if multiplies { 1.0 } else { 0.0 });
         let most = b.reduce(terms, fold.attrs.axis as usize, identity, combine);
         require_below(b, most, exact_range(b.elem(tile)), "a fold may round");
     }
 }
 
+/// The same, for the sums of a matrix product.
 fn guard_product(b: &mut Builder<'_>, mma: &Inst) {
     let operands: Vec<Value> = mma.uses().collect();
     let magnitudes: Vec<Value> = operands.iter().map(|&tile| whole_magnitudes(b, tile)).collect();
-    let (&[left, _, sum, ..], &[lefts, rights, sums, ..]) = (&operands[..], &magnitudes[..]) else {
-        return;
-    };
+    let [left, _, sum, ..] = operands[..] else { return };
+    let [lefts, rights, sums, ..] = magnitudes[..] else { return };
     let most = b.mma(lefts, rights, sums);
     // Tensor cores sum 8-bit floats with little more than the precision of an `f16`.
     let precision = if b.elem(left).bits() == 8 { Elem::F16 } else { b.elem(sum) };

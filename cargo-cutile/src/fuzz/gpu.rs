@@ -30,6 +30,7 @@ pub enum Launched {
     Hung,
 }
 
+/// One GPU, reached through a pool of workers.
 pub struct Gpu {
     ordinal: usize,
     limit: Duration,
@@ -42,7 +43,9 @@ impl Gpu {
     /// A launch that takes longer than `limit` hangs.
     pub fn new(ordinal: usize, limit: Duration) -> Self {
         let (give_back, idle) = mpsc::channel();
-        (0..WORKERS).for_each(|_| _ = give_back.send(None));
+        for _ in 0..WORKERS {
+            _ = give_back.send(None);
+        }
         Self { ordinal, limit, idle: Mutex::new(idle), give_back }
     }
 
@@ -50,7 +53,9 @@ impl Gpu {
     pub fn launch(&self, request: &Request) -> Result<Launched> {
         let mut worker = self.idle.lock().unwrap_or_else(PoisonError::into_inner).recv()?;
         let launched = self.launch_on(&mut worker, request);
-        _ = self.give_back.send(worker.filter(|_| matches!(launched, Ok(Launched::Finished(_)))));
+        // After anything else its context is lost. Dropping it kills it, and the next launch starts another.
+        let is_usable = matches!(launched, Ok(Launched::Finished(_)));
+        _ = self.give_back.send(if is_usable { worker } else { None });
         launched
     }
 

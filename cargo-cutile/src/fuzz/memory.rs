@@ -110,21 +110,28 @@ impl Tensor {
         if right == found {
             return None;
         }
-        let lane =
-            |bytes: &[u8]| bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
-        let lanes = |buffer| <[u8]>::chunks(buffer, self.elem.bytes()).map(lane);
-        let differs = |&(_, (right, found)): &(usize, (u64, u64))| {
+        let element_at = |buffer: &[u8], position: usize| {
+            let width = self.elem.bytes();
+            let mut bytes = [0; size_of::<u64>()];
+            bytes[..width].copy_from_slice(&buffer[position * width..][..width]);
+            u64::from_le_bytes(bytes)
+        };
+        let differs = |&position: &usize| {
+            let right = element_at(right, position);
+            let found = element_at(found, position);
+            // Floats whose bits differ are the same if they are shown alike.
             right != found && (self.elem.is_int() || self.show(right) != self.show(found))
         };
-        let mut wrong = lanes(right).zip(lanes(found)).enumerate().filter(differs);
-        let (position, (right, found)) = wrong.next()?;
+        let elements = right.len().min(found.len()) / self.elem.bytes();
+        let mut wrong = (0..elements).filter(differs);
+        let position = wrong.next()?;
         Some(format!(
             "{} of {:?} elements differ; at {} it has {}, not {}",
             1 + wrong.count(),
             self.shape,
             position as i64 - self.offset as i64,
-            self.show(found),
-            self.show(right),
+            self.show(element_at(found, position)),
+            self.show(element_at(right, position)),
         ))
     }
 

@@ -26,20 +26,20 @@ use std::{cmp::Reverse, sync::Arc};
 /// The cheapest come first, and then those that remove most.
 const EDITS: &[Edit<Case>] = &[
     plain_launch,
-    |case, places| tidily(case, places, drop_effects),
-    |case, places| tidily(case, places, store_early),
+    |case, places| edit_and_tidy(case, places, drop_effects),
+    |case, places| edit_and_tidy(case, places, store_early),
     |case, places| {
-        tidily(case, places, |case, places| reduce::flatten(&mut case.function, places, 0))
+        edit_and_tidy(case, places, |case, places| reduce::flatten(&mut case.function, places, 0))
     },
     |case, places| {
-        tidily(case, places, |case, places| reduce::flatten(&mut case.function, places, 1))
+        edit_and_tidy(case, places, |case, places| reduce::flatten(&mut case.function, places, 1))
     },
-    |case, places| tidily(case, places, load_instead),
-    |case, places| tidily(case, places, skip_ops),
+    |case, places| edit_and_tidy(case, places, load_instead),
+    |case, places| edit_and_tidy(case, places, skip_ops),
     |case, places| {
-        tidily(case, places, |case, places| reduce::drop_carried(&mut case.function, places))
+        edit_and_tidy(case, places, |case, places| reduce::drop_carried(&mut case.function, places))
     },
-    |case, places| tidily(case, places, plain_accesses),
+    |case, places| edit_and_tidy(case, places, plain_accesses),
     plain_tensors,
 ];
 
@@ -51,7 +51,9 @@ pub fn shrink(case: Case, still_fails: &mut dyn FnMut(&Case) -> bool) -> Case {
         let kept = weight < least
             && verify_function(&candidate.function).is_ok()
             && still_fails(candidate);
-        least = if kept { weight } else { least };
+        if kept {
+            least = weight;
+        }
         kept
     })
 }
@@ -86,7 +88,7 @@ fn tile_of(function: &Function, value: Value) -> Option<TileType> {
 }
 
 /// Makes an edit, and then removes the code and the arguments that it left unused.
-fn tidily(case: &mut Case, places: &mut Places, edit: Edit<Case>) {
+fn edit_and_tidy(case: &mut Case, places: &mut Places, edit: Edit<Case>) {
     edit(case, places);
     // The reducer stands in for a scalar by a new parameter.
     let missing = case.function.body.args.len() - case.launch.words().len();
@@ -96,6 +98,7 @@ fn tidily(case: &mut Case, places: &mut Places, edit: Edit<Case>) {
     }
 }
 
+/// Makes the grid one block, and takes options and hints away.
 fn plain_launch(case: &mut Case, places: &mut Places) {
     let launch = &mut case.launch;
     if launch.grid != [1; 3] && places.pick() {
@@ -124,14 +127,18 @@ fn drop_effects(case: &mut Case, places: &mut Places) {
 /// Ends the kernel at the first tile picked, which it stores to a new output.
 fn store_early(case: &mut Case, places: &mut Places) {
     let Case { function, launch } = case;
-    let tiles = function.body.insts.iter().enumerate().flat_map(|(position, inst)| {
-        inst.results
-            .iter()
-            .filter_map(|&result| Some((result, tile_of(function, result)?)))
-            .map(move |tile| (position, tile))
-    });
-    let picked: Vec<_> = tiles.filter(|_| places.pick()).collect();
-    let Some((position, (tile, ty))) = picked.into_iter().next() else { return };
+    // `places` is asked about every tile, so that it can count them.
+    let mut picked = Vec::new();
+    for (position, inst) in function.body.insts.iter().enumerate() {
+        for &result in &inst.results {
+            if let Some(ty) = tile_of(function, result)
+                && places.pick()
+            {
+                picked.push((position, result, ty));
+            }
+        }
+    }
+    let Some((position, tile, ty)) = picked.into_iter().next() else { return };
     function.body.insts.truncate(position + 1);
     function.build(|b| {
         let [blocks, ..] = launch.grid;
@@ -150,11 +157,13 @@ fn load_instead(case: &mut Case, places: &mut Places) {
     let Case { function, launch } = case;
     let used = used_values(function);
     function.rewrite(|b, inst| {
-        let mut results = inst.results.iter().filter(|result| used.contains(result));
-        let only =
-            results.next().filter(|_| results.next().is_none() && inst.op != Opcode::Constant);
-        let tile = only.and_then(|&result| Some((result, tile_of(b.function(), result)?)));
-        let Some((result, ty)) = tile.filter(|_| places.pick()) else { return b.push(inst) };
+        let used_results: Vec<Value> =
+            inst.results.iter().copied().filter(|result| used.contains(result)).collect();
+        let [result] = used_results[..] else { return b.push(inst) };
+        let ty = match tile_of(b.function(), result) {
+            Some(ty) if inst.op != Opcode::Constant && places.pick() => ty,
+            _ => return b.push(inst),
+        };
 
         let space =
             launch.tensors().filter_map(|tensor| tensor.input).fold(NEW_SPACES, u32::max) + 1;
@@ -268,6 +277,7 @@ fn row_major(shape: &[usize]) -> Vec<usize> {
     (0..shape.len()).map(|axis| shape[axis + 1..].iter().product()).collect()
 }
 
+/// The tensor's shape, rounded up to whole tiles.
 fn whole_tiles(tensor: &Tensor) -> Vec<usize> {
     let extents = tensor.shape.iter().zip(&tensor.tile);
     extents.map(|(extent, &tile)| extent.next_multiple_of(tile as usize)).collect()

@@ -18,7 +18,8 @@ fn symbols_and_addresses_lead_back_to_the_source() {
     let home = Home::new();
     let compiled = home.compile(&home.sample().build(), 90).unwrap();
     home.compile(&Sample { path: OTHER, first_line: 21, ..home.sample() }.build(), 80).unwrap();
-    let (symbol, source) = (&*compiled.symbol, home.path("src/kernels.rs").display().to_string());
+    let symbol = &*compiled.symbol;
+    let source = home.path("src/kernels.rs").display().to_string();
 
     let listed = home.run(&["symbols", "kernels::*<f32"]);
     let listed =
@@ -122,7 +123,8 @@ fn gdb_stops_in_every_specialization_of_exactly_that_path_on_a_cold_cache() {
     if Command::new("gdb").arg("--version").output().is_err() {
         return writeln!(std::io::stderr(), "skipped: gdb is not installed").unwrap();
     }
-    let (program, test) = (std::env::current_exe().unwrap(), std::thread::current());
+    let program = std::env::current_exe().unwrap();
+    let test = std::thread::current();
     let mut args = vec!["gdb", "--debugger", "gdb", "--batch", "--break", "app::kernels::scale"];
     args.extend(["run", "continue", "continue", "continue"].into_iter().flat_map(|c| ["--ex", c]));
     args.extend(["--ex", "info breakpoints", "--", program.to_str().unwrap()]);

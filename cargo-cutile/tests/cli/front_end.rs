@@ -12,7 +12,8 @@ fn accumulate(a: Operand, b: Operand, sum: Tile<f32, S![64, 64]>) -> Tile<f32, S
 
 #[tile_kernel]
 fn gemm(c: Out<f32, S![64, 64]>, a: &Tensor<bf16, 2>, b: &Tensor<bf16, 2>) {
-    let (a, b) = (a.tiles::<S![64, 64]>(), b.tiles::<S![64, 64]>());
+    let a = a.tiles::<S![64, 64]>();
+    let b = b.tiles::<S![64, 64]>();
     let [i, j] = c.index();
     let mut sum = Tile::zeros();
     for k in 0..a.count(1) {
@@ -34,8 +35,8 @@ fn a_rust_kernel_is_listed_explained_and_located_from_another_directory() {
     settings.tileiras = of_home.tileiras;
     settings.cache_dir = of_home.cache_dir;
     settings.make_current();
-    let (a, c) = (Device::cpu().zeros([256, 256]), Device::cpu().zeros([256, 256]));
-    let (a, mut c): (Tensor<bf16, 2>, Tensor<f32, 2>) = (a.unwrap(), c.unwrap());
+    let a = Device::cpu().zeros::<bf16, 2>([256, 256]).unwrap();
+    let mut c = Device::cpu().zeros::<f32, 2>([256, 256]).unwrap();
     let compiled = gemm(&mut c, &a, &a).compile_for("sm_90").unwrap();
 
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/front_end.rs");
@@ -54,7 +55,8 @@ fn a_rust_kernel_is_listed_explained_and_located_from_another_directory() {
         kernel.frames_at(offset).first().is_some_and(|at| at.line as usize == line_of("a.mma("))
     };
     let offset = (0..kernel.code_bytes()).step_by(16).find(in_helper).unwrap();
-    let (helper, call) = (place("a.mma("), place("sum = accumulate"));
+    let helper = place("a.mma(");
+    let call = place("sum = accumulate");
     let expected =
         format!("accumulate at {helper}\n  inlined into cli::front_end::gemm at {call}\n");
     home.run(&["addr2line", &format!("gemm+{offset:#x}")]).expect(0, &[&expected]);

@@ -66,7 +66,8 @@ fn each_kernel_of_one_cubin_has_its_own_lines() {
     ];
     let module = Module { functions: samples.map(Sample::build).into(), globals: Vec::new() };
     let bytes = bytecode::write(&module, Version::V13_3).unwrap();
-    let (rig, flags) = (Rig::real(), flags(SM_90, DebugInfo::Line));
+    let rig = Rig::real();
+    let flags = flags(SM_90, DebugInfo::Line);
     let run = rig.compiler().run(&bytes, &flags, Duration::MAX).unwrap();
     let cubin = Cubin::parse(&run.result.unwrap()).unwrap();
     for (function, first) in module.functions.iter().zip([1, 101]) {

@@ -97,17 +97,22 @@ impl<'a> Parser<'a> {
 
     fn segment(&mut self) -> Option<String> {
         let length = self.digits()?.parse().ok()?;
-        let mut text = self.take(length)?;
-        if let Some((name, _)) = SPECIAL.iter().find(|(_, spelling)| *spelling == text) {
-            return Some((*name).into());
+        let text = self.take(length)?;
+        match SPECIAL.iter().find(|(_, spelling)| *spelling == text) {
+            Some((name, _)) => Some((*name).into()),
+            None => unescape(text),
         }
-        let mut segment = String::new();
-        while let Some((plain, rest)) = text.split_once("$u") {
-            let (code, rest) = rest.split_once('$')?;
-            segment.push_str(plain);
-            segment.push(char::from_u32(u32::from_str_radix(code, 16).ok()?)?);
-            text = rest;
-        }
-        Some(segment + text)
     }
+}
+
+/// Turns each `$u…$` back into its character. One that names none gives `None`.
+pub fn unescape(mut text: &str) -> Option<String> {
+    let mut unescaped = String::new();
+    while let Some((plain, rest)) = text.split_once("$u") {
+        let (code, rest) = rest.split_once('$')?;
+        unescaped.push_str(plain);
+        unescaped.push(char::from_u32(u32::from_str_radix(code, 16).ok()?)?);
+        text = rest;
+    }
+    Some(unescaped + text)
 }

@@ -8,7 +8,7 @@ mod demangle;
 #[cfg(test)]
 mod tests;
 
-pub use demangle::{Demangled, demangle, display_name};
+pub use demangle::{Demangled, demangle, display_name, unescape};
 
 /// Path segments that have a spelling of their own.
 const SPECIAL: [(&str, &str); 3] =

@@ -59,7 +59,8 @@ fn replacing_any_file_of_the_toolchain_compiles_again() {
     let rig = Rig::stand_in("succeed");
     let files =
         [rig.path("bin/tileiras"), rig.script("bin/ptxas", ""), rig.write("lib/libnvvm.so.4", "")];
-    let (compiler, function) = (rig.compiler(), Sample::default().build());
+    let compiler = rig.compiler();
+    let function = Sample::default().build();
     let is_cached = || compiler.compile(&function, SM_90, None).unwrap().is_from_cache;
     assert!(!is_cached());
     for file in files {
@@ -73,7 +74,8 @@ fn replacing_any_file_of_the_toolchain_compiles_again() {
 fn a_damaged_file_is_compiled_again_and_mended() {
     let rig = Rig::stand_in("succeed");
     let path = |sample| rig.compile(sample).unwrap().cache_path.as_deref().unwrap().to_owned();
-    let (entry, other) = (path(Sample::default()), path(scaled(4.0)));
+    let entry = path(Sample::default());
+    let other = path(scaled(4.0));
     let whole = fs::read(&entry).unwrap();
     let flipped = |at: usize| {
         let mut bytes = whole.clone();

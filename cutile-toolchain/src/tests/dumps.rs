@@ -28,7 +28,8 @@ fn members(zip: &[u8]) -> Vec<(String, Vec<u8>)> {
     let is_streamed = zip[6] & 8 != 0;
     let mut zip = zip::ZipArchive::new(Cursor::new(zip)).unwrap();
     let member = |index| {
-        let (mut file, mut bytes) = (zip.by_index(index).unwrap(), Vec::new());
+        let mut file = zip.by_index(index).unwrap();
+        let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).unwrap();
         // Readers of a stream refuse a stored member whose size follows it.
         assert!(file.compression() == zip::CompressionMethod::Deflated || !is_streamed);

@@ -132,7 +132,8 @@ fn a_flood_of_output_is_cut_short() {
 #[test]
 fn two_failures_are_followed_by_success_once_the_compiler_is_mended() {
     let rig = Rig::stand_in(r#"[ -e "$here/mended" ] && succeed; exit 5"#);
-    let (compiler, function) = (rig.compiler(), Sample::default().build());
+    let compiler = rig.compiler();
+    let function = Sample::default().build();
     for _ in 0..2 {
         compiler.compile(&function, SM_90, None).unwrap_err();
     }

@@ -7,7 +7,8 @@ use std::{fs, time::Duration};
 
 #[test]
 fn a_kernel_compiles_for_each_generation_and_comes_back_from_the_cache() {
-    let (rig, function) = (Rig::real(), Sample::default().build());
+    let rig = Rig::real();
+    let function = Sample::default().build();
     let mut cubins = Vec::new();
     for arch in [80, 90, 100, 120].map(Arch) {
         let compiler = rig.compiler();
@@ -76,7 +77,8 @@ fn a_huge_tile_times_out_and_leaves_no_file() {
 
 #[test]
 fn an_architecture_that_it_lacks_is_refused_with_what_is_required() {
-    let (rig, function) = (Rig::real(), Sample::default().build());
+    let rig = Rig::real();
+    let function = Sample::default().build();
     for (arch, required) in [(75, "requires sm_80"), (99, "requires one of sm_80, ")] {
         let error = rig.compiler().compile(&function, Arch(arch), None).unwrap_err();
         assert!(matches!(error, Error::UnsupportedArch { .. }));

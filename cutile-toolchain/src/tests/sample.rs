@@ -85,7 +85,8 @@ impl Sample<'_> {
     /// In place of the multiplication, the product of two square `f32` matrices.
     pub fn build_mma(self, size: u32) -> Function {
         let mut k = Builder::new(self);
-        let (shape, floats) = ([size, size], Type::tile(Elem::F32, &[size, size]));
+        let shape = [size, size];
+        let floats = Type::tile(Elem::F32, &[size, size]);
         k.move_to(3, 16);
         let at = [(); 3].map(|()| k.pointers(Elem::F32, &shape));
         let tiles = at.map(|at| k.load(at, floats.clone()));

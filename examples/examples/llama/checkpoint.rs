@@ -41,7 +41,8 @@ pub fn is_plain_name(name: &str) -> bool {
 
 /// The files that an index names.
 pub fn shard_names(index: &Path) -> Result<BTreeSet<String>> {
-    let (json, index) = (read_json(index)?, index.display());
+    let json = read_json(index)?;
+    let index = index.display();
     let map =
         json["weight_map"].as_object().with_context(|| format!("{index} has no `weight_map`"))?;
     let name = |file: &serde_json::Value| match file.as_str() {

@@ -138,8 +138,10 @@ fn frequencies(json: &Value, head_size: usize) -> Result<Vec<f64>> {
         }
         // Slow pairs are slowed by `factor`, fast ones are kept, and those between are blended.
         Some(kind) if kind == "llama3" => {
-            let (factor, context) = (field("factor")?, field("original_max_position_embeddings")?);
-            let (low, high) = (field("low_freq_factor")?, field("high_freq_factor")?);
+            let factor = field("factor")?;
+            let context = field("original_max_position_embeddings")?;
+            let low = field("low_freq_factor")?;
+            let high = field("high_freq_factor")?;
             ensure!(low < high, "in `{name}`: `low_freq_factor` must be below `high_freq_factor`");
             let scale = |frequency: f64| {
                 let kept = ((context * frequency / TAU - low) / (high - low)).clamp(0.0, 1.0);

@@ -103,7 +103,8 @@ pub fn step<T: Weight, const D: usize>(
     let Scratch { x, turn, queries, means, peaks, totals, expanded } = scratch;
 
     let norm = Norm { share: 1.0 / hidden as f32, epsilon };
-    let (all_heads, merged_heads) = (heads + 2 * kv_heads, means.shape()[1]);
+    let all_heads = heads + 2 * kv_heads;
+    let merged_heads = means.shape()[1];
 
     let embedding = model.embedding.exact()?;
     run(kernels::begin::<T, COLUMNS>(
@@ -137,12 +138,13 @@ pub fn step<T: Weight, const D: usize>(
             &matrix,
         ))?;
 
-        let (gain, matrix) =
-            (layer.mlp_norm.in_tiles(1, COLUMNS)?, layer.gate_up.in_tiles(2, COLUMNS)?);
+        let gain = layer.mlp_norm.in_tiles(1, COLUMNS)?;
+        let matrix = layer.gate_up.in_tiles(2, COLUMNS)?;
         let y = &mut expanded.slice_mut(..intermediate)?;
         run(kernels::expand::<T, EXPAND_ROWS, COLUMNS>(y, x, &gain, norm, &matrix))?;
 
-        let (x, matrix) = (&mut x.slice_mut(..hidden)?, layer.down.in_tiles(1, DOWN_COLUMNS)?);
+        let x = &mut x.slice_mut(..hidden)?;
+        let matrix = layer.down.in_tiles(1, DOWN_COLUMNS)?;
         run(kernels::multiply_and_add::<T, DOWN_ROWS, DOWN_COLUMNS>(x, expanded, &matrix))?;
     }
     let gain = model.norm.in_tiles(1, COLUMNS)?;

@@ -41,7 +41,8 @@ impl<T: Weight> Generation<T> {
     /// Reads `prompt`, and makes ready for up to `tokens` more.
     pub fn start(device: &Device, model: &Model<T>, prompt: &[u32], tokens: usize) -> Result<Self> {
         check_request(&model.config, prompt, tokens)?;
-        let (length, last) = (prompt.len() + tokens, prompt.len() - 1);
+        let length = prompt.len() + tokens;
+        let last = prompt.len() - 1;
         let mut state = State::new(device, &model.config, prompt, length)?;
         // A configuration has no other size of head.
         let wide = model.config.head_size == 128;

@@ -165,7 +165,8 @@ impl Hub {
             partial.persist(blobs.join(&hash))?;
             bar.finish();
         }
-        let (target, link) = (Path::new("../../blobs").join(hash), folder.join(file));
+        let target = Path::new("../../blobs").join(hash);
+        let link = folder.join(file);
         match symlink(target, &link) {
             // Another process made it, or it outlived its blob.
             Err(_) if link.exists() => Ok(true),

@@ -29,11 +29,13 @@ fn normed_product<T: Float, const G: usize, const R: usize, const K: usize>(
     gain: &Tensor<T, 3>,
     norm: Norm,
 ) -> Tile<f32, S![G, R]> {
-    let (matrix, x) = (matrix.tiles::<S![G, R, K]>(), x.tiles::<S![K]>());
+    let matrix = matrix.tiles::<S![G, R, K]>();
+    let x = x.tiles::<S![K]>();
     let mut squares = Tile::<f32, S![1, 1, K]>::zeros();
     let mut sums = Tile::<f32, S![G, R, K]>::zeros();
     for k in 0..x.count(0) {
-        let (rows, values) = (matrix.load([group, i, k]), x.load([k]));
+        let rows = matrix.load([group, i, k]);
+        let values = x.load([k]);
         let gain = gain.tiles::<S![1, 1, K]>().load([0, 0, k]);
         sums += rows.cast::<f32>() * gain.cast::<f32>() * values;
         squares += values * values;
@@ -83,8 +85,11 @@ pub fn project<T: Float, const D: usize, const R: usize, const K: usize>(
     position: &Tensor<i32, 1>,
 ) {
     let [low, head, _] = block_index();
-    let (high, turn) = (low + D / 2 / R, turn.tiles::<S![R]>());
-    let (position, cos, sin) = (position.at([0]) as usize, turn.load([low]), turn.load([high]));
+    let high = low + D / 2 / R;
+    let turn = turn.tiles::<S![R]>();
+    let position = position.at([0]) as usize;
+    let cos = turn.load([low]);
+    let sin = turn.load([high]);
     let [a, b] = halves(normed_product::<T, 2, R, K>(matrix, [head, low], x, gain, norm));
 
     let query_heads = queries.shape()[0];
@@ -135,7 +140,8 @@ fn attend_to<T: Float, const D: usize, const N: usize>(
     let seen = Tile::<i32, S![N, 1]>::iota() + (n * N) as i32 <= position;
     let scores = seen.select((keys.cast::<f32>() * query).sum::<1>(), f32::NEG_INFINITY);
     let peak = so_far.peak.maximum(scores.max::<0>());
-    let (weights, fade) = ((scores - peak).exp(), (so_far.peak - peak).exp());
+    let weights = (scores - peak).exp();
+    let fade = (so_far.peak - peak).exp();
     Attention {
         peak,
         weight: so_far.weight * fade + weights.sum::<0>(),
@@ -156,7 +162,8 @@ pub fn attend<T: Float, const D: usize, const N: usize>(
     cache: &Tensor<T, 3>,
     position: &Tensor<i32, 1>,
 ) {
-    let ([split, head, _], [splits, heads, _]) = (means.index(), means.shape());
+    let [split, head, _] = means.index();
+    let [splits, heads, _] = means.shape();
     let position = position.at([0]);
     let kv_head = (head as u32 * (cache.shape()[0] / 2) as u32 / heads as u32) as usize;
     let query = queries.tiles::<S![1, D]>().load([head, 0]) * (D as f32).rsqrt();
@@ -191,7 +198,8 @@ pub fn merge_and_add<
     totals: &Tensor<f32, 3>,
     matrix: &Tensor<T, 3>,
 ) {
-    let (residual, matrix) = (x.load(), matrix.tiles::<S![R, H, D]>());
+    let residual = x.load();
+    let matrix = matrix.tiles::<S![R, H, D]>();
     let mut sum = Tile::<f32, S![R, H, D]>::zeros();
     for h in 0..matrix.count(1) {
         let rows = matrix.load([x.index()[0], h, 0]);
@@ -224,7 +232,9 @@ pub fn multiply_and_add<T: Float, const R: usize, const K: usize>(
     y: &Tensor<f32, 1>,
     matrix: &Tensor<T, 3>,
 ) {
-    let (residual, matrix, y) = (x.load(), matrix.tiles::<S![1, R, K]>(), y.tiles::<S![K]>());
+    let residual = x.load();
+    let matrix = matrix.tiles::<S![1, R, K]>();
+    let y = y.tiles::<S![K]>();
     let mut sums = Tile::<f32, S![1, R, K]>::zeros();
     for k in 0..y.count(0) {
         sums += matrix.load([0, x.index()[0], k]).cast::<f32>() * y.load([k]);

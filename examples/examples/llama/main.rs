@@ -167,7 +167,8 @@ fn complete<T: Weight>(
         write!(out, "{}", options.prompt)?;
         out.flush()?;
     }
-    let (started, mut count) = (Instant::now(), 0);
+    let started = Instant::now();
+    let mut count = 0;
     while let Some(token) = generation.next_token(logits.is_some().then_some(&mut scores))? {
         count += 1;
         if let Some((file, path)) = &mut logits {

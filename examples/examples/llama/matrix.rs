@@ -32,7 +32,8 @@ impl<T: Number> Matrix<T> {
 
     /// Its rows in `groups` equal groups, each row run on to a multiple of `tile`.
     pub fn in_tiles(&self, groups: usize, tile: usize) -> Result<View<'_, T, 3>, Error> {
-        let (rows, columns) = (self.rows / groups, self.columns);
+        let rows = self.rows / groups;
+        let columns = self.columns;
         self.elements
             .strided([groups, rows, columns.next_multiple_of(tile)], [rows * columns, columns, 1])
     }

@@ -48,8 +48,8 @@ impl<T: Weight> Model<T> {
     pub fn load(device: &Device, config: Config, folder: &Path) -> Result<Self> {
         let checkpoint = Checkpoint::open(folder)?;
         let Config { vocabulary, hidden, intermediate, layers, .. } = config;
-        let (q_rows, kv_rows) =
-            (config.heads * config.head_size, config.kv_heads * config.head_size);
+        let q_rows = config.heads * config.head_size;
+        let kv_rows = config.kv_heads * config.head_size;
         ensure!(
             !checkpoint.has(&format!("model.layers.{layers}.input_layernorm.weight")),
             "the weights in {} have more layers than `num_hidden_layers` ({layers})",
@@ -72,7 +72,8 @@ impl<T: Weight> Model<T> {
         };
         let layer = |number: usize| -> Result<_> {
             let layer = format!("model.layers.{number}");
-            let (attention, mlp) = (format!("{layer}.self_attn."), format!("{layer}.mlp."));
+            let attention = format!("{layer}.self_attn.");
+            let mlp = format!("{layer}.mlp.");
             let qkv = [("q_proj", q_rows), ("k_proj", kv_rows), ("v_proj", kv_rows)];
             let gate_up = [("gate_proj", intermediate), ("up_proj", intermediate)];
             Ok(Layer {

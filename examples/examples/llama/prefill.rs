@@ -25,14 +25,19 @@ pub fn prefill<T: Weight, const D: usize>(
         return Ok(());
     }
     let Config { hidden, intermediate, heads, kv_heads, epsilon, layers, .. } = model.config;
-    let (turned_heads, all_heads) = (heads + kv_heads, heads + 2 * kv_heads);
+    let turned_heads = heads + kv_heads;
+    let all_heads = heads + 2 * kv_heads;
     let positions = device.tensor([count], &Vec::from_iter(0..count as i32))?;
     let (cos, sin) = state.turns.split(1, D / 2)?;
     let rows = |columns| device.zeros::<T, 2>([count, columns]);
     // Each half of a layer leaves a `change`, which the next norm adds to `x`.
-    let (mut x, mut change, mut normed) = (rows(hidden)?, rows(hidden)?, rows(hidden)?);
-    let (mut qkv, mut mixed) = (rows(all_heads * D)?, rows(heads * D)?);
-    let (mut gate_up, mut expanded) = (rows(2 * intermediate)?, rows(intermediate)?);
+    let mut x = rows(hidden)?;
+    let mut change = rows(hidden)?;
+    let mut normed = rows(hidden)?;
+    let mut qkv = rows(all_heads * D)?;
+    let mut mixed = rows(heads * D)?;
+    let mut gate_up = rows(2 * intermediate)?;
+    let mut expanded = rows(intermediate)?;
 
     embedding(device, &mut x, &model.embedding.exact()?, &state.tokens.slice(..count)?)?;
     for (number, (layer, cache)) in model.layers.iter().zip(&mut state.caches).enumerate() {

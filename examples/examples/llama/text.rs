@@ -49,7 +49,8 @@ impl Text {
     /// The text that has been held back.
     pub fn rest(&self) -> Result<String> {
         let decode = |tokens| self.tokenizer.decode(tokens, true).map_err(|error| anyhow!(error));
-        let (before, after) = (decode(&self.recent[..self.shown])?, decode(&self.recent)?);
+        let before = decode(&self.recent[..self.shown])?;
+        let after = decode(&self.recent)?;
         let same = before.chars().zip(after.chars()).take_while(|(a, b)| a == b).count();
         Ok(after.chars().skip(same).collect())
     }

@@ -1,3 +1,5 @@
+//! `cargo cutile doctor`: checks that this machine can compile and run kernels.
+
 mod trials;
 
 use crate::{input, output};
@@ -29,7 +31,9 @@ enum Finding {
     Warning(String),
 }
 
+/// The checks so far. Text is printed as each one ends, and JSON all at once.
 struct Report {
+    /// Their objects, if JSON was asked for.
     json: Option<Vec<serde_json::Value>>,
     healthy: bool,
 }
@@ -62,7 +66,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut report = Report { json: args.json.then(Vec::new), healthy: true };
     let settings = Settings::from_env();
     let ours = concat!("valid, for cutile-runtime ", env!("CARGO_PKG_VERSION"));
-    report.check("settings", || Ok(settings.clone().map(|_| Finding::Ok(ours.into()))?))?;
+    report.check("settings", || match &settings {
+        Ok(_) => Ok(Finding::Ok(ours.into())),
+        Err(error) => Err(error.clone().into()),
+    })?;
     if let Ok(mut settings) = settings {
         let compiler = input::compiler()?;
         let has_toolchain = report.check("toolchain", || toolchain(&compiler))?;
@@ -99,6 +106,7 @@ fn toolchain(compiler: &Compiler) -> Result<Finding> {
     Ok(if whole { Finding::Ok(detail) } else { Finding::Warning(detail) })
 }
 
+/// Lists the GPUs and the driver, and adds each GPU's architecture to `archs`.
 fn gpus(archs: &mut Vec<Arch>) -> Result<Finding> {
     let mut lines = Vec::new();
     for ordinal in 0.. {
@@ -134,7 +142,8 @@ fn cache(compiler: &Compiler) -> Finding {
         let reason = if limit == 0 { "CUTILE_CACHE_SIZE is 0" } else { "HOME is not set" };
         return Finding::Warning(format!("{reason}, so each run compiles its kernels again"));
     };
-    let (dir, limit) = (cache.dir().display(), HumanBytes(limit));
+    let dir = cache.dir().display();
+    let limit = HumanBytes(limit);
     let size = HumanBytes(cache.kernels().iter().map(|file| file.bytes).sum());
     match cache.check() {
         Ok(()) => Finding::Ok(format!("{size} of {limit} in {dir}")),

@@ -1,8 +1,14 @@
 //! A kernel's source, with each remark under the place that it is about.
+//!
+//! ```text
+//! 12 |     let a = a.load([i, k]);
+//!    |               ^ passed: Load operation successfully optimized to use TMA
+//! ```
 
 use super::remarks::Remark;
 use crate::input;
 use cutile_ir::{Frame, Function, Subprogram};
+use cutile_toolchain::diagnostics::Position;
 use std::path::{Path, PathBuf};
 
 /// The kernel, and each helper that has a remark, from its `fn` to its last op.
@@ -11,23 +17,25 @@ pub fn render(function: &Function, remarks: &[Remark]) -> String {
     function.body.walk(&mut |inst| frames.extend(function.locations.frames(inst.loc)));
     let kernel = function.locations.get(function.loc).map(|at| at.subprogram.0 as usize);
     let mut subprograms: Vec<_> = function.locations.subprograms.iter().enumerate().collect();
+    // The kernel comes first.
     subprograms.sort_by_key(|&(index, _)| Some(index) != kernel);
 
-    let (mut text, mut left) = (String::new(), remarks.iter().collect::<Vec<_>>());
+    let mut text = String::new();
+    let mut unplaced: Vec<&Remark> = remarks.iter().collect();
     for (index, subprogram) in subprograms {
-        let own =
+        let is_own =
             |frame: &&Frame| frame.function == subprogram.name && frame.file == subprogram.file;
-        let own: Vec<_> = frames.iter().filter(own).collect();
+        let own_frames: Vec<_> = frames.iter().filter(is_own).collect();
         let is_here = |remark: &mut &Remark| {
-            remark.position.as_ref().is_some_and(|at| own.iter().any(|frame| at.is_at(frame)))
+            remark.position.as_ref().is_some_and(|at| own_frames.iter().any(|it| at.is_at(it)))
         };
-        let here: Vec<_> = left.extract_if(.., is_here).collect();
+        let here: Vec<_> = unplaced.extract_if(.., is_here).collect();
         if Some(index) == kernel || !here.is_empty() {
-            let last = own.iter().map(|frame| frame.line).max().unwrap_or(subprogram.line);
-            text += &render_one(subprogram, last, &here);
+            let last_op = own_frames.iter().map(|frame| frame.line).max();
+            text += &render_one(subprogram, last_op.unwrap_or(subprogram.line), &here);
         }
     }
-    for remark in left {
+    for remark in unplaced {
         let at = remark.position.as_ref().map(|at| format!("{}:{}: ", at.file, at.line));
         text += &format!("\n{}{remark}", at.unwrap_or_default());
     }
@@ -38,36 +46,49 @@ pub fn path_of(subprogram: &Subprogram) -> PathBuf {
     Path::new(&subprogram.directory).join(&subprogram.file)
 }
 
-fn render_one(subprogram: &Subprogram, last: u32, remarks: &[&Remark]) -> String {
+/// One function, whose last op is on line `last_op`. Lines are counted from 1.
+fn render_one(subprogram: &Subprogram, last_op: u32, remarks: &[&Remark]) -> String {
     let path = path_of(subprogram);
-    let bytes = path.is_file().then(|| input::read(&path).ok()).flatten().unwrap_or_default();
+    // The bytecode may name anything, such as a FIFO that would never end.
+    let bytes = if path.is_file() { input::read(&path).unwrap_or_default() } else { Vec::new() };
     let source = String::from_utf8_lossy(&bytes);
     let lines: Vec<_> = source.lines().collect();
+    let placed: Vec<(&Position, &Remark)> =
+        remarks.iter().filter_map(|&remark| Some((remark.position.as_ref()?, remark))).collect();
+
     let mut text = format!("\n{}:{}: {}\n", path.display(), subprogram.line, subprogram.name);
-    let positions =
-        || remarks.iter().filter_map(|remark| Some((remark.position.as_ref()?, remark)));
-    if lines.len() < last as usize {
+    if lines.len() < last_op as usize {
         text += "  (the source has moved or changed)\n";
-        text.extend(positions().map(|(at, remark)| format!("  line {}: {remark}\n", at.line)));
+        text.extend(placed.iter().map(|(at, remark)| format!("  line {}: {remark}\n", at.line)));
         return text;
     }
 
-    let first = positions().map(|(at, _)| at.line).fold(subprogram.line, u32::min).max(1);
-    let closes = |line: &&&str| line.trim_start().starts_with(['}', ')', ']']);
-    let mut closers = lines[last as usize..].iter().take_while(closes);
-    // The function ends at the first closing line that is as little indented as its start.
-    let depth = |line: &str| line.len() - line.trim_start().len();
-    let start = lines.get(first as usize - 1).map_or(0, |line| depth(line));
-    let last = last as usize + closers.position(|line| depth(line) <= start).map_or(0, |n| n + 1);
+    let first =
+        placed.iter().map(|(at, _)| at.line).fold(subprogram.line, u32::min).max(1) as usize;
+    let last = end_of_function(&lines, first, last_op as usize);
     let width = last.to_string().len();
-    for number in first as usize..=last {
+    for number in first..=last {
         let line = lines[number - 1];
         text += &format!("{number:>width$} | {line}\n");
-        for (at, remark) in positions().filter(|(at, _)| at.line as usize == number) {
+        for (at, remark) in placed.iter().filter(|(at, _)| at.line as usize == number) {
+            // Tabs are kept, so that the caret lines up however wide they are shown.
             let before = line.chars().take((at.column as usize).saturating_sub(1));
             let indent: String = before.map(|c| if c == '\t' { c } else { ' ' }).collect();
             text += &format!("{:width$} | {indent}^ {remark}\n", "");
         }
     }
     text
+}
+
+/// The last line of the function that starts on line `first`. Of the closing brackets that follow its
+/// last op, that is the first which is as little indented as its start.
+fn end_of_function(lines: &[&str], first: usize, last_op: usize) -> usize {
+    let indentation = |line: &str| line.len() - line.trim_start().len();
+    let of_start = lines.get(first - 1).map_or(0, |line| indentation(line));
+    let is_closing = |line: &&&str| line.trim_start().starts_with(['}', ')', ']']);
+    let mut closing_lines = lines[last_op..].iter().take_while(is_closing);
+    match closing_lines.position(|line| indentation(line) <= of_start) {
+        Some(lines_between) => last_op + lines_between + 1,
+        None => last_op,
+    }
 }

@@ -1,3 +1,5 @@
+//! `cargo cutile explain`: shows what the compiler made of a kernel.
+
 mod listing;
 mod remarks;
 
@@ -12,7 +14,7 @@ use cutile_toolchain::{CautiousForm, Compiler, heavy_spill, spill_remedy, tileir
 use indicatif::HumanBytes;
 use remarks::Remark;
 use serde_json::json;
-use std::{collections::HashSet, fs, path::Path, process::ExitCode};
+use std::{collections::HashSet, fmt, fs, path::Path, process::ExitCode};
 
 /// Show a kernel's source with the compiler's remarks, and its registers, shared memory and spills
 ///
@@ -40,10 +42,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if kernels.is_empty() {
         output::note(args.selection.none_match());
     }
+    // The cache lists the build that was used last first, so that one is kept.
     let mut seen = HashSet::new();
     kernels.retain(|kernel| seen.insert((kernel.info.symbol().to_owned(), kernel.arch())));
 
-    let (compiler, mut objects) = (input::compiler()?, Vec::new());
+    let compiler = input::compiler()?;
+    let mut objects = Vec::new();
     for (index, kernel) in kernels.iter().enumerate() {
         let progress = output::progress(format_args!(
             "asking tileiras about {} ({} of {})",
@@ -51,36 +55,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
             index + 1,
             kernels.len()
         ));
-        let (function, remarks) = (kernel.function(), ask(&compiler, kernel)?);
+        let explanation = Explanation::of(kernel, &compiler)?;
         drop(progress);
-        note_differences(&compiler, kernel, function.as_ref());
-        let spills = function.as_ref().and_then(|function| {
-            heavy_spill(function, kernel.info.stack_bytes(), &kernel.key.as_ref()?.flags)?;
-            Some(spill_remedy(function, kernel.arch()))
-        });
-        let fallback = cautious_form(&compiler, kernel);
+        note_differences(&compiler, kernel, explanation.function.as_ref());
         if args.json {
-            let mut object = describe(kernel, function.as_ref(), &remarks, spills);
-            object["fallback"] = fallback.map(|form| form.to_string()).into();
-            objects.push(object);
-            continue;
+            objects.push(explanation.to_json());
+        } else {
+            let gap = if index == 0 { "" } else { "\n" };
+            output::line(format_args!("{gap}{explanation}"))?;
         }
-        let info = &kernel.info;
-        output::line(format_args!(
-            "{}{}\n  flags:         {}{}\n  registers:     {} in each thread\n  \
-             shared memory: {}\n  spills:        {} bytes of stack in each thread{}\n{}",
-            if index == 0 { "" } else { "\n" },
-            kernel.name(),
-            kernel.flags().unwrap_or_else(|| "unknown".into()),
-            fallback
-                .map(|form| format!("\n  fallback:      compiled {form}, after tileiras failed"))
-                .unwrap_or_default(),
-            info.registers().map_or("unknown".into(), |count| count.to_string()),
-            HumanBytes(info.shared_bytes()),
-            info.stack_bytes(),
-            spills.map(|remedy| format!("; this is slow, so {remedy}")).unwrap_or_default(),
-            function.map(|function| listing::render(&function, &remarks)).unwrap_or_default(),
-        ))?;
     }
     if args.json {
         output::json(objects)?;
@@ -88,13 +71,88 @@ pub fn run(args: Args) -> Result<ExitCode> {
     output::answer(!kernels.is_empty())
 }
 
-/// The form that the kernel was compiled in, if `tileiras` failed on it as it was written.
-fn cautious_form(compiler: &Compiler, kernel: &Kernel) -> Option<CautiousForm> {
-    compiler.cache()?.cautious_form_of(kernel.key.as_ref()?)
+/// All that is said of one kernel. A cubin that is no file of the cache has only its resources.
+struct Explanation<'a> {
+    kernel: &'a Kernel,
+    function: Option<Function>,
+    remarks: Vec<Remark>,
+    /// What to try, if it spills enough to be slow.
+    advice: Option<&'static str>,
+    /// The form that it was compiled in, if `tileiras` failed on it as it was written.
+    fallback: Option<CautiousForm>,
+}
+
+impl<'a> Explanation<'a> {
+    fn of(kernel: &'a Kernel, compiler: &Compiler) -> Result<Self> {
+        let function = kernel.function();
+        let remarks = ask_for_remarks(compiler, kernel)?;
+        let key = kernel.key.as_ref();
+        let advice = function.as_ref().zip(key).and_then(|(function, key)| {
+            let spill = heavy_spill(function, kernel.info.stack_bytes(), &key.flags);
+            spill.map(|_| spill_remedy(function, kernel.arch()))
+        });
+        let fallback = key.and_then(|key| compiler.cache()?.cautious_form_of(key));
+        Ok(Self { kernel, function, remarks, advice, fallback })
+    }
+
+    fn to_json(&self) -> serde_json::Value {
+        let remarks = self.remarks.iter().map(|remark| {
+            let at = remark.position.as_ref();
+            json!({
+                "kind": remark.kind,
+                "message": remark.message,
+                "notes": remark.notes,
+                "file": at.map(|at| self.whole_path(&at.file)),
+                "line": at.map(|at| at.line),
+                "column": at.map(|at| at.column),
+            })
+        });
+        let info = &self.kernel.info;
+        let mut object = self.kernel.to_json();
+        object["registers"] = info.registers().into();
+        object["shared_bytes"] = info.shared_bytes().into();
+        object["stack_bytes"] = info.stack_bytes().into();
+        object["advice"] = self.advice.into();
+        object["remarks"] = remarks.collect();
+        object["fallback"] = self.fallback.map(|form| form.to_string()).into();
+        object
+    }
+
+    /// A file that the compiler names, with its folder if the kernel knows that.
+    fn whole_path(&self, file: &str) -> String {
+        let mut subprograms = self.function.iter().flat_map(|it| &it.locations.subprograms);
+        match subprograms.find(|subprogram| subprogram.file == file) {
+            Some(subprogram) => listing::path_of(subprogram).to_string_lossy().into_owned(),
+            None => file.to_owned(),
+        }
+    }
+}
+
+impl fmt::Display for Explanation<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let info = &self.kernel.info;
+        let unknown = || "unknown".to_owned();
+        writeln!(f, "{}", self.kernel.name())?;
+        writeln!(f, "  flags:         {}", self.kernel.flags().unwrap_or_else(unknown))?;
+        if let Some(form) = self.fallback {
+            writeln!(f, "  fallback:      compiled {form}, after tileiras failed")?;
+        }
+        let registers = info.registers().map_or_else(unknown, |count| count.to_string());
+        writeln!(f, "  registers:     {registers} in each thread")?;
+        writeln!(f, "  shared memory: {}", HumanBytes(info.shared_bytes()))?;
+        write!(f, "  spills:        {} bytes of stack in each thread", info.stack_bytes())?;
+        if let Some(advice) = self.advice {
+            write!(f, "; this is slow, so {advice}")?;
+        }
+        if let Some(function) = &self.function {
+            write!(f, "\n{}", listing::render(function, &self.remarks))?;
+        }
+        Ok(())
+    }
 }
 
 /// Compiles the kernel again, this time for its remarks.
-fn ask(compiler: &Compiler, kernel: &Kernel) -> Result<Vec<Remark>> {
+fn ask_for_remarks(compiler: &Compiler, kernel: &Kernel) -> Result<Vec<Remark>> {
     let Some(key) = &kernel.key else { return Ok(Vec::new()) };
     ensure!(are_ours(&key.flags), "{} has flags that we never use", kernel.file.display());
     input::check_compiler_takes(compiler, &key.bytecode, &key.flags)
@@ -134,35 +192,4 @@ fn note_differences(compiler: &Compiler, kernel: &Kernel, function: Option<&Func
             path.display()
         ));
     }
-}
-
-fn describe(
-    kernel: &Kernel,
-    function: Option<&Function>,
-    remarks: &[Remark],
-    advice: Option<&str>,
-) -> serde_json::Value {
-    let subprograms = function.map_or(&[][..], |function| &function.locations.subprograms);
-    let whole_path = |file: &str| match subprograms.iter().find(|it| it.file == file) {
-        Some(subprogram) => listing::path_of(subprogram).to_string_lossy().into_owned(),
-        None => file.to_owned(),
-    };
-    let remarks = remarks.iter().map(|remark| {
-        let at = remark.position.as_ref();
-        json!({
-            "kind": remark.kind,
-            "message": remark.message,
-            "notes": remark.notes,
-            "file": at.map(|at| whole_path(&at.file)),
-            "line": at.map(|at| at.line),
-            "column": at.map(|at| at.column),
-        })
-    });
-    let mut object = kernel.to_json();
-    object["registers"] = kernel.info.registers().into();
-    object["shared_bytes"] = kernel.info.shared_bytes().into();
-    object["stack_bytes"] = kernel.info.stack_bytes().into();
-    object["advice"] = advice.into();
-    object["remarks"] = remarks.collect();
-    object
 }

@@ -20,7 +20,8 @@ pub fn parse(output: &str) -> Vec<Remark> {
     let mut remarks: Vec<Remark> = Vec::new();
     for line in output.lines().map(str::trim) {
         if let Some((kind, message)) = heading(line) {
-            let (kind, message) = (kind.to_owned(), message.to_owned());
+            let kind = kind.to_owned();
+            let message = message.to_owned();
             remarks.push(Remark { kind, message, position: None, notes: Vec::new() });
         } else if let Some(remark) = remarks.last_mut() {
             match line.strip_prefix("= ").and_then(|note| note.split_once(": ")) {

@@ -129,7 +129,8 @@ fn weights_that_do_not_fit_the_configuration_are_refused() {
 
 #[test]
 fn shards_of_any_float_type_and_a_byte_order_mark_are_read() {
-    let (sample, folder) = (Sample::new(json!({})), tempfile::tempdir().unwrap());
+    let sample = Sample::new(json!({}));
+    let folder = tempfile::tempdir().unwrap();
     let write = |name, bytes: &[u8]| fs::write(folder.path().join(name), bytes).unwrap();
     let index =
         |second| json!({"weight_map": {"model.norm.weight": "1.safetensors", "rest": second}});

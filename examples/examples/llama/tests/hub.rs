@@ -42,8 +42,8 @@ fn serve_unless(
                 write!(stream, "HTTP/1.1 {status} -\r\n{header}\r\n{rest}").unwrap();
                 continue;
             }
-            let (is_get, path) =
-                (request[0].starts_with("GET"), request[0].split(' ').nth(1).unwrap());
+            let is_get = request[0].starts_with("GET");
+            let path = request[0].split(' ').nth(1).unwrap();
             let file = files
                 .iter()
                 .find(|(name, _)| path.starts_with("/owner/model/") && path.ends_with(name));
@@ -73,8 +73,10 @@ fn hub(address: &str, home: &Path, offline: &str) -> Hub {
 
 #[test]
 fn a_broken_download_leaves_nothing_and_a_whole_one_serves_offline() {
-    let (address, home) = (serve(json!({}), 1), tempfile::tempdir().unwrap());
-    let (online, offline) = (hub(&address, home.path(), "0"), hub(&address, home.path(), "1"));
+    let address = serve(json!({}), 1);
+    let home = tempfile::tempdir().unwrap();
+    let online = hub(&address, home.path(), "0");
+    let offline = hub(&address, home.path(), "1");
     let root = home.path().join("hub/models--owner--model");
 
     assert_refused(online.fetch("owner/model"), &["model.safetensors", "broke off"]);

@@ -40,13 +40,16 @@ fn check<T: Weight>(device: &Device, changes: Value, length: u32, tokens: usize,
 on_both_devices! {
     fn equal_scores_of_any_size_give_the_mean_of_the_values(device) {
         // Of the 2 splits of 32 positions, the first is full and the second has 8.
-        let (position, matrix) = (device.full([1], 39)?, device.full([1, 1, 64], 1.0 / 64.0)?);
+        let position = device.full([1], 39)?;
+        let matrix = device.full([1, 1, 64], 1.0 / 64.0)?;
         for key in [1.0, 3e4, 1e17, -1e17] {
             let queries = device.full([1, 64], f32::abs(key))?;
             let values = (0..64 * 64).map(|at| (at / 64) as f32);
             let cache = device.tensor([2, 64, 64], &Vec::from_iter([key; 64 * 64].into_iter().chain(values)))?;
-            let (mut means, mut x) = (device.zeros([2, 1, 64])?, device.zeros([1])?);
-            let (mut peaks, mut totals) = (device.zeros([2, 1, 1])?, device.zeros([2, 1, 1])?);
+            let mut means = device.zeros([2, 1, 64])?;
+            let mut x = device.zeros([1])?;
+            let mut peaks = device.zeros([2, 1, 1])?;
+            let mut totals = device.zeros([2, 1, 1])?;
             kernels::attend::<f32, 64, 32>(&mut means, &mut peaks, &mut totals, &queries, &cache, &position).launch(device)?;
             kernels::merge_and_add::<f32, 64, 2, 1, 1>(&mut x, &means, &peaks, &totals, &matrix).launch(device)?;
             assert_close(&x.to_vec()?, &[19.5], 1e-5);
@@ -82,7 +85,8 @@ on_both_devices! {
     }
 
     fn the_first_of_the_best_tokens_wins(device) {
-        let (mut tokens, mut position) = (device.full([4], -1)?, device.tensor([1], &[0])?);
+        let mut tokens = device.full([4], -1)?;
+        let mut position = device.tensor([1], &[0])?;
         // The tie is between an early lane of a late tile and a late lane of an early one.
         for peaks in [&[1024, 700][..], &[1099]] {
             let mut scores = vec![-3.0; 1100];
@@ -105,7 +109,8 @@ fn the_decode_kernels_of_smollm2_compile_for_hopper_without_spills() {
     let check = &mut |launch: Launch<'_>| {
         let cubin = Cubin::parse(launch.compile_for("sm_90")?.cubin()).unwrap();
         let kernel = &cubin.kernels()[0];
-        let (name, stack) = (kernel.rust_path().unwrap(), kernel.stack_bytes());
+        let name = kernel.rust_path().unwrap();
+        let stack = kernel.stack_bytes();
         println!("{name}: {} registers, {stack} bytes of stack", kernel.registers().unwrap());
         // Reporting a failed check takes up to 48 bytes.
         assert!(stack <= 48, "{name} spills");
@@ -116,8 +121,8 @@ fn the_decode_kernels_of_smollm2_compile_for_hopper_without_spills() {
 
 /// The ids that the command prints for `arguments`.
 fn command(sample: &Sample, arguments: &[&str]) -> anyhow::Result<String> {
-    let (options, mut out) =
-        (Options::try_parse_from([&["llama"], arguments].concat())?, Vec::new());
+    let options = Options::try_parse_from([&["llama"], arguments].concat())?;
+    let mut out = Vec::new();
     complete::<f32>(&Device::cpu(), sample.write().path(), &options, &mut out)?;
     Ok(String::from_utf8(out)?)
 }
@@ -125,7 +130,8 @@ fn command(sample: &Sample, arguments: &[&str]) -> anyhow::Result<String> {
 #[test]
 fn the_command_stops_at_an_end_of_text_token_unless_told_not_to() {
     let mut sample = Sample::new(json!({"tie_word_embeddings": false}));
-    let (mut reference, mut token) = (Reference::new(&sample), 5);
+    let mut reference = Reference::new(&sample);
+    let mut token = 5;
     let [a, b, c] = [(); 3].map(|()| {
         let logits = reference.step(token);
         token = (0..50).max_by(|&i, &j| logits[i].total_cmp(&logits[j])).unwrap() as u32;

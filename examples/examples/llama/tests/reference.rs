@@ -38,12 +38,13 @@ impl<'a> Reference<'a> {
     }
 
     fn turn(&self, mut heads: Vec<f64>, position: usize) -> Vec<f64> {
-        let (half, theta) =
-            (self.sample.size("head_dim") / 2, self.sample.json["rope_theta"].as_f64().unwrap());
+        let half = self.sample.size("head_dim") / 2;
+        let theta = self.sample.json["rope_theta"].as_f64().unwrap();
         for head in heads.chunks_mut(2 * half) {
             for i in 0..half {
                 let (sin, cos) = (position as f64 / theta.powf(i as f64 / half as f64)).sin_cos();
-                let (a, b) = (head[i], head[i + half]);
+                let a = head[i];
+                let b = head[i + half];
                 (head[i], head[i + half]) = (a * cos - b * sin, b * cos + a * sin);
             }
         }
@@ -56,7 +57,9 @@ impl<'a> Reference<'a> {
             self.sample.size("num_attention_heads") / self.sample.size("num_key_value_heads");
         let mut mixed = Vec::new();
         for (head, query) in queries.chunks(size).enumerate() {
-            let (start, mut sum, mut total) = (head / group * size, vec![0.0; size], 0.0);
+            let start = head / group * size;
+            let mut sum = vec![0.0; size];
+            let mut total = 0.0;
             for (keys, values) in &self.seen[layer] {
                 let weight = (dot(query, &keys[start..]) / (size as f64).sqrt()).exp();
                 add(&mut sum, weight, &values[start..]);
@@ -72,12 +75,13 @@ impl<'a> Reference<'a> {
         let mut rows = self.weight("model.embed_tokens").chunks(self.sample.size("hidden_size"));
         let mut x: Vec<f64> = rows.nth(token as usize).unwrap().iter().map(|&x| x.into()).collect();
         for layer in 0..self.seen.len() {
-            let (name, position) =
-                (|part| format!("model.layers.{layer}.{part}"), self.seen[layer].len());
+            let name = |part| format!("model.layers.{layer}.{part}");
+            let position = self.seen[layer].len();
             let normed = self.norm(&name("input_layernorm"), &x);
             let [q, k, v] = ["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"]
                 .map(|part| self.times(&name(part), &normed));
-            let (q, k) = (self.turn(q, position), self.turn(k, position));
+            let q = self.turn(q, position);
+            let k = self.turn(k, position);
             self.seen[layer].push((k, v));
             add(&mut x, 1.0, &self.times(&name("self_attn.o_proj"), &self.attend(layer, &q)));
 
