@@ -125,6 +125,22 @@ impl Block {
             inst.regions.iter_mut().for_each(|region| region.walk_mut(visit));
         }
     }
+
+    /// Visits the operands of each `terminator` that leaves this block for the op that owns it.
+    pub(crate) fn for_each_exit(
+        &mut self,
+        terminator: Opcode,
+        visit: &mut impl FnMut(&mut Values),
+    ) {
+        for inst in &mut self.insts {
+            if inst.op == terminator {
+                visit(&mut inst.operands);
+            } else if inst.op == Opcode::If && terminator != Opcode::Yield {
+                // A jump passes through the branches around it, while a `yield` ends only its own.
+                inst.regions.iter_mut().for_each(|side| side.for_each_exit(terminator, visit));
+            }
+        }
+    }
 }
 
 /// A kernel.

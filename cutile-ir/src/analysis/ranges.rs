@@ -216,6 +216,7 @@ impl Ranges {
             (Opcode::Assume, Payload::Assumption(Assumption::Bounded { min, max })) => {
                 Kind::Bounded(min.unwrap_or(i64::MIN), max.unwrap_or(i64::MAX))
             }
+            // These change no lane's value, and a range holds for all lanes at once.
             (Opcode::Assume | Opcode::Broadcast | Opcode::Reshape | Opcode::Permute, _) => {
                 return self.by_value[inst.unary()?.index()];
             }
@@ -226,11 +227,13 @@ impl Ranges {
                 Kind::Compare { predicate: inst.attrs.predicate?, elem: from()?, signed }
             }
             (Opcode::Select, _) => Kind::Select,
+            // The rule for a division holds only for the default rounding, towards zero.
             (op, _) if op.info().rule == Rule::Int(2) && inst.attrs.rounding.is_none() => {
                 Kind::Binary { op, elem: to, signed }
             }
             _ => return None,
         };
+        // The arms that have not returned take the op's own operands as their inputs.
         let inputs: Vec<NodeId> =
             inst.operands.iter().map(|&operand| self.node(function, operand)).collect();
         Some(self.add(kind, &inputs))

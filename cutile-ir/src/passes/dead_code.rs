@@ -10,7 +10,7 @@
 //! store a                                store a
 //! ```
 
-use crate::{Block, Effect, Function, Inst, Opcode, Value, Values};
+use crate::{Block, Effect, Function, Inst, Opcode, Value, Values, analysis::for_each_transfer};
 
 /// Marks what is live, and sweeps the rest away.
 pub(super) fn remove(function: &mut Function) {
@@ -21,6 +21,8 @@ pub(super) fn remove(function: &mut Function) {
         roots: Vec::new(),
     };
     graph.add_block(&function.body, Owners::default());
+    // A value that control flow passes on is needed only by the value that it becomes.
+    for_each_transfer(&function.body, |source, target| graph.need(target.index(), source.index()));
     let mut sweep = Sweep { live: graph.reachable(), next_inst: values };
     sweep.block(&mut function.body, Kept::default());
 }
@@ -73,13 +75,6 @@ impl Graph {
         values.into_iter().for_each(|value| self.need(node, value.index()));
     }
 
-    /// Each of `targets` needs the one of `sources` that is passed to it.
-    fn need_pairwise(&mut self, targets: &[Value], sources: &[Value]) {
-        for (target, source) in targets.iter().zip(sources) {
-            self.need(target.index(), source.index());
-        }
-    }
-
     fn add_block<'a>(&mut self, block: &'a Block, owners: Owners<'a>) {
         for inst in &block.insts {
             let node = self.add_inst(inst, owners);
@@ -118,26 +113,24 @@ impl Graph {
         node
     }
 
-    /// A terminator stays with the op that it leaves. Each operand is needed only by where it goes.
+    /// A terminator stays with the op that it leaves, but does not itself need its operands.
     fn add_exit(&mut self, node: Node, exit: &Inst, (owner_node, owner): (Node, &Inst)) {
         self.need(owner_node, node);
-        match (exit.op, owner.as_loop()) {
-            (Opcode::Continue, Some(parts)) => self.need_pairwise(parts.carried, &exit.operands),
-            // The results of a reduction cannot go one by one.
-            _ if matches!(owner.op, Opcode::Reduce | Opcode::Scan) => {
-                self.need_values(node, exit.uses());
-            }
-            _ => self.need_pairwise(&owner.results, &exit.operands),
+        // The results of a reduction cannot go one by one.
+        if matches!(owner.op, Opcode::Reduce | Opcode::Scan) {
+            self.need_values(node, exit.uses());
         }
     }
 
-    /// A loop needs its bounds, but a carried value only if that is itself needed.
+    /// An op needs its operands, other than the first values of what a loop carries.
     fn add_operands(&mut self, node: Node, inst: &Inst) {
         let Some(parts) = inst.as_loop() else { return self.need_values(node, inst.uses()) };
-        self.need_pairwise(parts.carried, parts.initial);
         if let Some(counted) = inst.as_for() {
             self.need_values(node, counted.bounds.to_array());
-            self.need_pairwise(&inst.results, parts.carried);
+            // A `for` can give only what it carries.
+            for (result, carried) in inst.results.iter().zip(parts.carried) {
+                self.need(result.index(), carried.index());
+            }
         }
     }
 

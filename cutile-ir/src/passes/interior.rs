@@ -99,7 +99,8 @@ fn split_access(b: &mut Builder<'_>, access: &Inst, index: Value, ragged: Ragged
     let whole_tiles = b.div(ragged.extent, tile, Unsigned);
     // The index and the extent may have different types.
     let wider = std::cmp::max_by_key(b.elem(index), b.elem(whole_tiles), |elem| elem.bits());
-    let [index, whole_tiles] = [index, whole_tiles].map(|value| b.convert(value, wider, Unsigned));
+    let index = b.convert(index, wider, Unsigned);
+    let whole_tiles = b.convert(whole_tiles, wider, Unsigned);
     let is_whole = b.compare(Predicate::Lt, index, whole_tiles, Unsigned);
 
     let mut unmasked = access.clone();

@@ -133,10 +133,12 @@ impl Recovery {
         let turn = b.function_mut().new_value(Type::scalar(Elem::I32));
         waiting.push_carried(zero, turn);
         let prologue = b.collect(|b| {
-            let [one, last_turn] = [1, POLL_INTERVAL - 1].map(|number| b.number_like(number, turn));
+            let one = b.number_like(1, turn);
+            let last_turn = b.number_like(POLL_INTERVAL - 1, turn);
             let next = b.add(turn, one);
             let next = b.and(next, last_turn);
-            for_each_continue(&mut waiting.regions[0], &mut |operands| operands.push(next));
+            let body = &mut waiting.regions[0];
+            body.for_each_exit(Opcode::Continue, &mut |operands| operands.push(next));
             let is_time = b.compare(Predicate::Eq, turn, last_turn, Unsigned);
             when(b, is_time, |b| {
                 let record = self.record(b);
@@ -246,22 +248,11 @@ fn count_by_hand(b: &mut Builder<'_>, inst: &mut Inst) {
         next = b.add(counted.counter, counted.bounds.step);
     });
     let body = &mut inst.regions[0];
-    for_each_continue(body, &mut |operands| operands.insert(0, next));
+    body.for_each_exit(Opcode::Continue, &mut |operands| operands.insert(0, next));
     body.insts.splice(..0, prologue);
     inst.op = Opcode::Loop;
     inst.operands = operands.into();
     inst.attrs.unsigned_bounds = false;
-}
-
-/// Visits the operands of each `continue` of the loop whose body is `block`.
-fn for_each_continue(block: &mut Block, visit: &mut impl FnMut(&mut Values)) {
-    for inst in &mut block.insts {
-        match inst.op {
-            Opcode::Continue => visit(&mut inst.operands),
-            Opcode::If => inst.regions.iter_mut().for_each(|arm| for_each_continue(arm, visit)),
-            _ => {}
-        }
-    }
 }
 
 /// An access that the host, and the blocks that fail at the same time, do not race with.

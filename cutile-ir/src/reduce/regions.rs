@@ -10,7 +10,7 @@
 
 use super::stand_in::{Source, stand_in_for};
 use super::{Places, Replacements, substitute, used_values};
-use crate::{Block, Builder, Function, Inst, Opcode, Value, Values};
+use crate::{Block, Builder, Function, Inst, Opcode, Value, Values, analysis::ends_in_jump};
 use rustc_hash::FxHashSet;
 
 /// Replaces ops by the code of their region number `side`, run once.
@@ -69,7 +69,7 @@ fn for_each_jump(body: &mut Block, visit: &mut impl FnMut(&[Value], &mut Block))
     for inst in body.insts.iter_mut().filter(|inst| inst.op == Opcode::If) {
         for branch in &mut inst.regions {
             for_each_jump(branch, visit);
-            if branch.insts.last().is_some_and(|last| last.op != Opcode::Yield) {
+            if ends_in_jump(branch) {
                 visit(&inst.results, branch);
             }
         }
@@ -78,14 +78,10 @@ fn for_each_jump(body: &mut Block, visit: &mut impl FnMut(&[Value], &mut Block))
 
 /// Removes operand `index` of each `terminator` that leaves a region of `owner`.
 fn remove_from_exits(owner: &mut Inst, terminator: Opcode, index: usize) {
-    let mut remove = |_: &[Value], block: &mut Block| {
-        if let Some(exit) = block.insts.last_mut().filter(|exit| exit.op == terminator) {
-            exit.operands.remove(index);
-        }
-    };
     for region in &mut owner.regions {
-        remove(&[], region);
-        for_each_jump(region, &mut remove);
+        region.for_each_exit(terminator, &mut |operands| {
+            operands.remove(index);
+        });
     }
 }
 

@@ -181,36 +181,42 @@ fn rearrange(typed: TypedInst) -> Check {
     let inst = typed.inst;
     let from = typed.operand_tile(0)?;
     let to = typed.result_tile()?;
-    let rank = to.shape.len();
     need!(from.lane == to.lane, "must keep the element type");
-    need!(inst.op == Opcode::Reshape || from.shape.len() == rank, "must keep the rank");
-    let mut extents = from.shape.iter().zip(&to.shape);
+    need!(inst.op == Opcode::Reshape || from.shape.len() == to.shape.len(), "must keep the rank");
     match (inst.op, &inst.attrs.payload) {
         (Opcode::Broadcast, _) => {
+            let mut extents = from.shape.iter().zip(&to.shape);
             need!(extents.all(|(from, to)| from == to || *from == 1), "widens only axes of 1");
         }
-        (Opcode::Cat, _) => {
-            let axis = inst.attrs.axis as usize;
-            need!(axis < rank, "has no axis {axis}");
-            // Only equal powers of two add up to a third.
-            let joined = extents
-                .enumerate()
-                .all(|(other, (&from, &to))| to == if other == axis { 2 * from } else { from });
-            need!(joined && typed.operand_tile(1)? == from, "joins equal types along axis {axis}");
-        }
+        (Opcode::Cat, _) => concatenation(typed, from, to)?,
         (Opcode::Extract, _) => slice(typed, to, from, 1)?,
         (Opcode::Insert, _) => {
             need!(typed.operand_tile(1)? == to, "gives the type of the tile that it inserts into");
             slice(typed, from, to, 2)?;
         }
-        (_, Payload::Permutation(axes)) => {
-            need!(rank >= 2, "needs at least two axes");
-            need!(types::is_permutation(axes, rank), "needs a permutation of its operand's axes");
-            let permuted = axes.iter().map(|&axis| &from.shape[axis as usize]);
-            need!(permuted.eq(&to.shape), "gives its operand's extents in the order {axes:?}");
-        }
+        (_, Payload::Permutation(axes)) => permutation(axes, from, to)?,
         _ => need!(from.elements() == to.elements(), "must keep the number of elements"),
     }
+    Ok(())
+}
+
+/// A `cat` whose first operand is `half`. Only equal powers of two add up to a third.
+fn concatenation(typed: TypedInst, half: &TileType, whole: &TileType) -> Check {
+    let axis = typed.inst.attrs.axis as usize;
+    need!(axis < whole.shape.len(), "has no axis {axis}");
+    let mut joined = half.shape.clone();
+    joined[axis] *= 2;
+    let valid = whole.shape == joined && typed.operand_tile(1)? == half;
+    need!(valid, "joins equal types along axis {axis}");
+    Ok(())
+}
+
+fn permutation(axes: &[u32], from: &TileType, to: &TileType) -> Check {
+    let rank = to.shape.len();
+    need!(rank >= 2, "needs at least two axes");
+    need!(types::is_permutation(axes, rank), "needs a permutation of its operand's axes");
+    let permuted = axes.iter().map(|&axis| &from.shape[axis as usize]);
+    need!(permuted.eq(&to.shape), "gives its operand's extents in the order {axes:?}");
     Ok(())
 }
 

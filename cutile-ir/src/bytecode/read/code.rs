@@ -154,27 +154,17 @@ impl Code<'_> {
             Field::Reverse => attrs.reverse = at.bool()?,
             Field::InBounds(_) => {
                 let axes: Vec<u32> = at.axes(1, |byte| (byte < 2).then_some(byte as u32))?;
+                // The first axis goes in the lowest bit.
                 attrs.in_bounds = axes.iter().rfold(0, |bits, bit| bits << 1 | bit);
             }
-            Field::Constant => {
-                let lanes = self.tables.constant(at, self.function.ty(inst.results[0]))?;
-                attrs.payload = Payload::Constant(lanes.into());
-            }
-            Field::Text => attrs.payload = Payload::Text(self.tables.string(at)?.into()),
-            Field::Permutation => {
-                attrs.payload = Payload::Permutation(at.axes(4, |axis| Some(axis as u32))?);
-            }
-            Field::Identities => {
-                let identities = (0..at.count()?).map(|_| self.tables.number(at));
-                attrs.payload = Payload::Identities(identities.collect::<Result<_>>()?);
-            }
-            Field::Assumption => attrs.payload = Payload::Assumption(assumption(at)?),
             Field::Hints if left_out(Flag::Hints) => {}
-            Field::Hints => attrs.payload = Payload::Hints(access_hints(at, self.tables)?),
-            Field::Allocation => {
-                attrs.payload =
-                    Payload::Allocation { elements: at.varint()?, alignment: at.varint()? };
-            }
+            Field::Constant
+            | Field::Text
+            | Field::Permutation
+            | Field::Identities
+            | Field::Assumption
+            | Field::Hints
+            | Field::Allocation => attrs.payload = self.payload(field, &inst.results)?,
             Field::Operands(count) => self.operands(inst, count.into())?,
             Field::OperandList(_) => {
                 let count = at.count()?;
@@ -187,9 +177,33 @@ impl Code<'_> {
                 inst.padding = optional(Flag::Padding)?;
                 inst.token = optional(Flag::Token)?;
             }
+            // The caller reads these.
             Field::Regions(_) => {}
         }
         Ok(())
+    }
+
+    /// Reads the payload in `field`, of an op that has these `results`. Other fields hold none.
+    fn payload(&mut self, field: Field, results: &[Value]) -> Result<Payload> {
+        let at = &mut self.at;
+        Ok(match field {
+            Field::Constant => {
+                let lanes = self.tables.constant(at, self.function.ty(results[0]))?;
+                Payload::Constant(lanes.into())
+            }
+            Field::Text => Payload::Text(self.tables.string(at)?.into()),
+            Field::Permutation => Payload::Permutation(at.axes(4, |axis| Some(axis as u32))?),
+            Field::Identities => {
+                let identities = (0..at.count()?).map(|_| self.tables.number(at));
+                Payload::Identities(identities.collect::<Result<_>>()?)
+            }
+            Field::Assumption => Payload::Assumption(assumption(at)?),
+            Field::Hints => Payload::Hints(access_hints(at, self.tables)?),
+            Field::Allocation => {
+                Payload::Allocation { elements: at.varint()?, alignment: at.varint()? }
+            }
+            _ => Payload::None,
+        })
     }
 
     /// The IR keeps no border between the two lists, so they must match the result's type.

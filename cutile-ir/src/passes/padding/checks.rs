@@ -81,7 +81,9 @@ impl Dataflow<'_> {
 
     /// The `select` that goes with a check. The padded lanes that fail the check are not sound.
     pub(super) fn stand_in(&mut self, select: &Inst) -> Lanes {
-        let [condition, checked, stand_in] = [0, 1, 2].map(|at| select.operands[at]);
+        let condition = select.operands[0];
+        let checked = select.operands[1];
+        let stand_in = select.operands[2];
         let operands = [condition, checked].map(|value| self.lanes(value));
         let is_spared = self.spared.contains(&self.before_broadcasts(condition));
         if is_spared && checked != stand_in {

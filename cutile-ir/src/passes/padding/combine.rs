@@ -175,6 +175,7 @@ impl TileMasks<'_> {
     /// [`select`](Self::select), for one group of bits. `chosen` is `None` if the condition cannot
     /// tell their lanes apart.
     fn select_sides(&mut self, bits: Bits, sides: &[Side], chosen: Option<Mask>) -> Edge {
+        // Begin with what any op would give, which stands if the condition itself has padding.
         let attrs = Default::default();
         let op = Operation { op: Opcode::Select, attrs: &attrs, from: Elem::I1, to: Elem::I1 };
         let mut edge = self.meet_sides(bits, sides, Some(op));
@@ -199,6 +200,7 @@ impl TileMasks<'_> {
             otherwise = otherwise.without_padding();
         }
 
+        // Each lane is of the kind that it has in the side that is chosen for it.
         if !then_is_masked && !otherwise_is_masked && (then.has_data() || otherwise.has_data()) {
             edge.data = self.choose(chosen, then.data, otherwise.data);
         }

@@ -199,7 +199,8 @@ impl<'a> Dataflow<'a> {
             LoadPtr => self.gather(inst),
             Select if inst.attrs.notes.spares_padding => self.stand_in(inst),
             Select => {
-                let [then, otherwise] = [1, 2].map(|side| self.lanes(inst.operands[side]));
+                let then = self.lanes(inst.operands[1]);
+                let otherwise = self.lanes(inst.operands[2]);
                 self.select(inst.operands[0], &then, &otherwise)
             }
             MmaF | MmaI | MmaScaled => self.product(inst, inst.as_mma()?),

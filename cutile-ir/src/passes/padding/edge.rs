@@ -8,6 +8,15 @@
 //! | no | yes | is the user's own: a constant, an `iota`, padding that was asked for |
 //! | no | no | is padding, whatever has been computed from it since |
 //! | yes | no | is *mixed*: data met padding in it, as when tiles of unlike lengths are added |
+//!
+//! With tiles of 4 lanes, loaded from tensors `x` of 3 elements and `y` of 2:
+//!
+//! ```text
+//!            data       clean
+//! x          1 1 1 0    1 1 1 0
+//! iota       0 0 0 0    1 1 1 1
+//! x + y      1 1 1 0    1 1 0 0      lane 2 is mixed, and lane 3 is padding
+//! ```
 
 use super::{
     bits::Bits,

@@ -70,13 +70,7 @@ impl<'a> Scanner<'a> {
     /// What follows the name of a kind of view. It fills in the numbers of `kind`.
     fn view(&mut self, mut kind: ViewKind) -> Parsed<Type> {
         self.expect("<")?;
-        self.expect_key("tile")?;
-        self.expect("(")?;
-        let mut tile = Shape::from_slice(&[self.integer()?]);
-        while self.eat_times() {
-            tile.push(self.integer()?);
-        }
-        self.expect(")")?;
+        let tile = self.view_tile()?;
         self.expect(",")?;
         if let ViewKind::Strided(steps) = &mut kind {
             self.expect_key("traversal_strides")?;
@@ -89,12 +83,7 @@ impl<'a> Scanner<'a> {
             self.expect(",")?;
         }
         let tensor = self.tensor()?;
-        let mut axes = (0..tile.len() as u32).collect();
-        let mut after_comma = *self;
-        if after_comma.eat(",") && after_comma.eat_key("dim_map")? {
-            *self = after_comma;
-            axes = self.numbers()?;
-        }
+        let axes = self.view_axes(tile.len())?;
         if let ViewKind::GatherScatter(axis) = &mut kind {
             self.expect(",")?;
             self.expect_key("sparse_dim")?;
@@ -102,6 +91,30 @@ impl<'a> Scanner<'a> {
         }
         self.expect(">")?;
         Ok(Type::View(Arc::new(ViewType { kind, tile, tensor, axes, padding })))
+    }
+
+    /// The extents in `tile=(64x32)`.
+    fn view_tile(&mut self) -> Parsed<Shape> {
+        self.expect_key("tile")?;
+        self.expect("(")?;
+        let mut tile = Shape::from_slice(&[self.integer()?]);
+        while self.eat_times() {
+            tile.push(self.integer()?);
+        }
+        self.expect(")")?;
+        Ok(tile)
+    }
+
+    /// The axes in `, dim_map=[1, 0]`. If that is left out, they keep their order.
+    fn view_axes(&mut self, rank: usize) -> Parsed<Shape> {
+        // Look ahead on a copy, since the comma may belong to another key.
+        let mut ahead = *self;
+        if ahead.eat(",") && ahead.eat_key("dim_map")? {
+            *self = ahead;
+            self.numbers()
+        } else {
+            Ok((0..rank as u32).collect())
+        }
     }
 
     /// A list such as `[2, 0, 1]`.
