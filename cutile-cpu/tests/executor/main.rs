@@ -7,6 +7,7 @@ mod control;
 mod files;
 mod memory;
 mod order;
+mod padding;
 mod passes;
 mod print;
 mod tiles;

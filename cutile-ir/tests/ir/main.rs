@@ -8,7 +8,6 @@ mod cases;
 mod files;
 mod kernels;
 mod legalize;
-mod padding;
 mod parse;
 mod random;
 mod read;

@@ -1,16 +1,16 @@
 //! What the padding passes must not mistake for a mask, or for a lane that nothing keeps.
 
+use cutile_cpu::{Fault, FaultKind, Options, Program, Region};
 use cutile_ir::{
     analysis::{LaunchChecks, Proven},
     passes::{SPECIALIZE, Specialization},
     *,
 };
 
-/// Whether the pass called `name` changes the function that `text` describes.
-fn changes(name: &str, text: &str) -> bool {
+/// What the pass called `name` makes of the function that `text` describes.
+fn after_pass(name: &str, text: &str) -> Function {
     let mut function = parse_function(text).unwrap();
     verify_function(&function).unwrap();
-    let before = function.to_string();
     let launch = Specialization {
         facts: &[],
         checks: &LaunchChecks::of(&function),
@@ -21,7 +21,21 @@ fn changes(name: &str, text: &str) -> bool {
     };
     let pass = SPECIALIZE.iter().find(|pass| pass.name == name).unwrap();
     pass.run(&mut function, Some(&launch)).unwrap();
-    function.to_string() != before
+    function
+}
+
+fn changes(name: &str, text: &str) -> bool {
+    after_pass(name, text).to_string() != parse_function(text).unwrap().to_string()
+}
+
+/// Runs one block of a function that takes a pointer to `data`, and then `integers`.
+fn run(function: &Function, data: &mut [i32], integers: &[u64]) -> Result<(), Fault> {
+    let address = data.as_mut_ptr() as u64;
+    let region = Region { address, len: size_of_val(data) as u64, writable: true };
+    let arguments = [&[address], integers].concat();
+    let program = Program::new(function).unwrap();
+    // SAFETY: the region is `data`, which is borrowed for the run and holds plain integers.
+    unsafe { program.run([1; 3], &arguments, &[region], &Options::new()) }
 }
 
 /// The greatest of a tensor's first 8 elements, behind the user's mask `n - position > 0`.
@@ -52,6 +66,13 @@ fn maximum_behind_a_difference(signedness: &str) -> String {
 
 #[test]
 fn a_difference_that_wraps_beyond_the_edge_is_no_mask() {
+    for signedness in ["signed", "unsigned"] {
+        let function = after_pass("padding-in-folds", &maximum_behind_a_difference(signedness));
+        // Every element is below the zeros that pad the tile.
+        let mut data = [-5, -3, -9];
+        run(&function, &mut data, &[3]).unwrap();
+        assert_eq!(data[0], -3, "{signedness}");
+    }
     assert!(!changes("padding-in-folds", &maximum_behind_a_difference("signed")));
     assert!(changes("padding-in-folds", &maximum_behind_a_difference("unsigned")));
 }
@@ -71,5 +92,10 @@ fn ragged_columns_spare_no_check_on_the_rows_of_a_scatter() {
       %stored = store_view_tko %tile, %view, %checked, %column : token
       return
     }"#;
+
+    // Rows 4 to 7 do not exist, and neither do the columns with those numbers.
+    let function = after_pass("padding-in-checks", text);
+    let fault = run(&function, &mut [0; 4 * 64], &[4, 0]).unwrap_err();
+    assert!(matches!(fault.kind, FaultKind::Assert { .. }), "{fault}");
     assert!(!changes("padding-in-checks", text));
 }
