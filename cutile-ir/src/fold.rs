@@ -2,7 +2,7 @@
 //!
 //! The tracer, the range analysis and the padding passes all ask this module. The CPU executor has
 //! arithmetic of its own, so that it can serve as their oracle. Operands and results are lanes, as
-//! in [`numeric`](crate::numeric).
+//! in [`numeric`].
 //!
 //! ```text
 //!                           fold          fold_exact

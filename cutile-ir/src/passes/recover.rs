@@ -1,7 +1,7 @@
 //! Turns each check into a branch that reports it and ends the block, so that the GPU stays usable.
 //!
 //! A failed `assert` costs a process its CUDA context, and Tile IR does not promise that it stops the
-//! block. So a block that fails fills in a [record](super::record), and returns:
+//! block. So a block that fails fills in a [`record`], and returns:
 //!
 //! ```text
 //! assert ok    =>    if !ok { report(1); return }
