@@ -1,9 +1,8 @@
 //! Whether a launch reads a tensor or overwrites it, which matters where the tensor is unwritten:
 //! made and written by the closure of a warm-up or a graph, which ran nothing.
 
-use super::{Launch, handles::Handles, instance::Instance};
-use crate::{Device, Error, device::Access, tensor::RawTensor};
-use cutile_ir::{Block, Inst, Opcode};
+use super::{Arguments, Launch, coverage::stores_every_tile, handles::Handles, instance::Instance};
+use crate::{Device, Error, device::Access};
 use cutile_lang::__private::Role;
 
 impl Launch<'_> {
@@ -13,7 +12,7 @@ impl Launch<'_> {
         let handles = Handles::of(instance);
         let tensors = self.arguments.tensors.iter().enumerate();
         let accesses = Vec::from_iter(tensors.map(|(position, tensor)| {
-            (tensor.storage, access(instance, &handles, position, tensor))
+            (tensor.storage, access(instance, &handles, &self.arguments, position))
         }));
         device.admit(accesses.into_iter(), |position| {
             format!("`{}`'s argument `{}`", instance.name(), instance.tensors[position].name)
@@ -30,51 +29,18 @@ impl Launch<'_> {
     }
 }
 
-/// What the kernel does to the tensor at `position` among its tensors.
+/// What a launch does to the tensor at `position` among its tensors.
 fn access(
     instance: &Instance,
     handles: &Handles,
+    arguments: &Arguments<'_>,
     position: usize,
-    tensor: &RawTensor<'_>,
 ) -> Access {
-    let body = &instance.function.body;
-    let stores = |inst: &Inst| handles.is_store(inst, position);
-    let in_a_loop = match instance.tensors[position].role {
-        Role::Input | Role::Shared => return Access::Reads,
-        _ if handles.is_read(&instance.function, position) => return Access::Reads,
-        Role::Owned { band, .. } => band.is_some(),
-        Role::Dealt(_) => true,
-    };
-    if always_stores(body, &stores, in_a_loop) { tensor.overwriting() } else { Access::WritesPart }
-}
-
-/// Whether every path through `block` has one of `stores`. A block with many tiles to store must have
-/// it `in_a_loop`.
-fn always_stores(block: &Block, stores: &impl Fn(&Inst) -> bool, in_a_loop: bool) -> bool {
-    for inst in &block.insts {
-        let mut regions = inst.regions.iter();
-        let stored = match inst.op {
-            Opcode::If => regions.all(|branch| always_stores(branch, stores, in_a_loop)),
-            Opcode::For | Opcode::Loop => {
-                in_a_loop && regions.all(|body| always_stores(body, stores, false))
-            }
-            _ => stores(inst) && !in_a_loop,
-        };
-        if stored {
-            return true;
-        }
-        let escapes = |branch| may_leave(branch) && !always_stores(branch, stores, in_a_loop);
-        if inst.op == Opcode::If && inst.regions.iter().any(escapes) {
-            return false;
-        }
+    let is_output = !matches!(instance.tensors[position].role, Role::Input | Role::Shared);
+    if !is_output || handles.is_read(&instance.function, position) {
+        return Access::Reads;
     }
-    false
-}
-
-/// Whether a branch may return, break or continue, and so skip what follows its `if`.
-fn may_leave(branch: &Block) -> bool {
-    branch.insts.iter().any(|inst| match inst.op {
-        Opcode::If => inst.regions.iter().any(may_leave),
-        op => matches!(op, Opcode::Return | Opcode::Break | Opcode::Continue),
-    })
+    let is_whole = arguments.tensors[position].overwriting() == Access::WritesAll
+        && stores_every_tile(instance, handles, arguments, position);
+    if is_whole { Access::WritesAll } else { Access::WritesPart }
 }

@@ -7,6 +7,7 @@
 mod access;
 mod arguments;
 mod bundle;
+mod coverage;
 mod definition;
 mod dry_run;
 mod error;

@@ -38,6 +38,58 @@ fn set_band(x: Band<i32, S![2], 0>) {
     }
 }
 
+/// Stores every `step`th tile below `end`, last first.
+#[tile_kernel]
+fn set_some(x: Band<i32, S![1], 0>, end: usize, step: usize) {
+    for k in (0..end).step_by(step).rev() {
+        x.tile(k).store(Tile::splat(7));
+    }
+}
+
+#[tile_kernel]
+fn set_first_repeatedly(x: Band<i32, S![2], 0>) {
+    for _ in 0..x.count() {
+        x.tile(0).store(Tile::splat(7));
+    }
+}
+
+#[tile_kernel]
+fn set_until(x: Band<i32, S![1], 0>, last: usize) {
+    for k in 0..x.count() {
+        x.tile(k).store(Tile::splat(7));
+        if k == last {
+            break;
+        }
+    }
+}
+
+#[tile_kernel]
+fn set_but_for(x: Band<i32, S![1], 0>, skipped: usize) {
+    for k in 0..x.count() {
+        if k == skipped {
+            continue;
+        }
+        x.tile(k).store(Tile::splat(7));
+    }
+}
+
+#[tile_kernel]
+fn set_rows(x: Band<i32, S![1, 1], 1>, first: usize) {
+    for k in first..x.count() {
+        x.tile(k).store(Tile::splat(7));
+    }
+}
+
+#[tile_kernel]
+fn set_one_dealt(x: Dealt<i32, S![2]>) {
+    for out in x {
+        out.store(Tile::splat(7));
+        if out.index()[0] == 0 {
+            break;
+        }
+    }
+}
+
 #[tile_kernel]
 fn set_dealt(x: Dealt<i32, S![2]>) {
     for out in x {
@@ -88,12 +140,16 @@ tests::on_both_devices! {
     fn a_workspace_is_whole_again_once_it_is_overwritten(device) {
         let source = device.full([4], 7)?;
         type Write<'a> = &'a dyn Fn(&mut Tensor<i32, 1>) -> Result<(), Error>;
-        let whole: [Write<'_>; 7] = [
+        let whole: [Write<'_>; 11] = [
             &|x| x.fill(7),
             &|x| x.copy_from(&source),
             &|x| x.copy_from_slice(&[7; 4]),
             &|x| pick(x, &source, 0).launch(device),
             &|x| set_band(x).launch(device),
+            &|x| set_some(x, 4, 1).launch(device),
+            &|x| set_until(x, 3).launch(device),
+            &|x| set_but_for(x, 4).launch(device),
+            &|x| set_rows(&mut x.reshape_mut([2, 2])?, 0).launch(device),
             &|x| set_dealt(x).launch(device),
             &|x| device.capture(|device| pick(x, &source, 0).launch(device))?.launch(device),
         ];
@@ -102,11 +158,18 @@ tests::on_both_devices! {
             write(&mut workspace)?;
             assert_eq!(workspace.to_vec()?, [7; 4]);
         }
-        let partial: [Write<'_>; 4] = [
+        let partial: [Write<'_>; 11] = [
             &|x| x.slice_mut(1..)?.fill(7),
             &|x| set_band(&mut x.slice_mut(..2)?).launch(device),
             &|x| set_if(x, false).launch(device),
             &|x| set_first(x).launch(device),
+            &|x| set_first_repeatedly(x).launch(device),
+            &|x| set_some(x, 3, 1).launch(device),
+            &|x| set_some(x, 4, 2).launch(device),
+            &|x| set_until(x, 2).launch(device),
+            &|x| set_but_for(x, 1).launch(device),
+            &|x| set_rows(&mut x.reshape_mut([2, 2])?, 1).launch(device),
+            &|x| set_one_dealt(x).grid([1, 1, 1]).launch(device),
         ];
         for write in partial {
             let mut table = kept(device, computed)?;
