@@ -6,7 +6,7 @@ use half::{
     f16,
     slice::{HalfBitsSliceExt, HalfFloatSliceExt},
 };
-use std::sync::OnceLock;
+use once_cell::race::OnceBox;
 
 /// Writes the exact values of `source`, whose floats are no wider than `f32`.
 pub(crate) fn widen(elem: Elem, source: &Tile, target: &mut [f32]) {
@@ -18,8 +18,8 @@ pub(crate) fn widen(elem: Elem, source: &Tile, target: &mut [f32]) {
         }
         Elem::F16 => source.lanes::<u16>().reinterpret_cast::<f16>().convert_to_f32_slice(target),
         _ => {
-            static TABLES: [OnceLock<Box<[f32; 256]>>; Elem::ALL.len()] =
-                [const { OnceLock::new() }; Elem::ALL.len()];
+            static TABLES: [OnceBox<[f32; 256]>; Elem::ALL.len()] =
+                [const { OnceBox::new() }; Elem::ALL.len()];
             let table = TABLES[elem as usize].get_or_init(|| {
                 Box::new(std::array::from_fn(|bits| float_value(elem, bits as u64) as f32))
             });

@@ -11,6 +11,7 @@ mod event;
 mod fault;
 mod fault_records;
 mod foreign_capture;
+mod fork;
 mod graph;
 mod loaded;
 mod order;
@@ -34,6 +35,7 @@ pub use graph::Graph;
 pub(crate) use {
     context::{Context, ContextId},
     driver::call,
+    fork::PerProcess,
     loaded::{Code, Loaded},
     order::in_order,
     storage::{Owner, Storage, locked},
@@ -46,9 +48,11 @@ pub(crate) use {
 use crate::{Arch, DeviceChoice, Error, Settings, sync::lock};
 use capture::Recorder;
 use driver::Unavailable;
+use once_cell::race::OnceNonZeroUsize;
 use std::{
     fmt,
-    sync::{Arc, LazyLock, Weak},
+    num::NonZero,
+    sync::{Arc, Weak},
     thread,
 };
 
@@ -171,11 +175,11 @@ impl Device {
 
     /// The GPU's streaming multiprocessors, or the CPU's cores: the size of a persistent grid.
     pub fn multiprocessors(&self) -> usize {
-        static CORES: LazyLock<usize> =
-            LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+        static CORES: OnceNonZeroUsize = OnceNonZeroUsize::new();
+        let count_cores = || thread::available_parallelism().unwrap_or(NonZero::<usize>::MIN);
         match &self.backend {
             Backend::Cpu(_) if self.is_stand_in() => STAND_IN_MULTIPROCESSORS,
-            Backend::Cpu(_) => *CORES,
+            Backend::Cpu(_) => CORES.get_or_init(count_cores).get(),
             Backend::Gpu(stream) => stream.context.multiprocessors,
         }
     }

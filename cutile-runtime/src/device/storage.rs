@@ -8,6 +8,7 @@ use super::{
     context::{Context, Handle},
     driver::call,
     foreign_capture::Relaxed,
+    fork::PerProcess,
     lock,
     order::Order,
     stream::Stream,
@@ -38,7 +39,7 @@ struct Allocation {
     bytes: usize,
     owner: Owner,
     /// Keeps the host's threads apart: while work runs on the CPU, or is being queued on a GPU.
-    lock: RwLock<()>,
+    lock: PerProcess<RwLock<()>>,
     /// Keeps streams apart, on a GPU.
     order: Order,
     writer: Writer,
@@ -105,7 +106,7 @@ impl Storage {
         bytes: usize,
         owner: Owner,
     ) -> Self {
-        let (lock, order) = (RwLock::new(()), Order::new(device.stream()));
+        let (lock, order) = (PerProcess::default(), Order::new(device.stream()));
         Self(Arc::new(Allocation {
             device: device.detached(),
             address,
@@ -325,9 +326,13 @@ impl<'a> Locks<'a> {
         let mut locks = Self::default();
         for (storage, write) in distinct(tensors) {
             if write {
-                locks.writers.push(storage.0.lock.write().unwrap_or_else(PoisonError::into_inner));
+                locks
+                    .writers
+                    .push(storage.0.lock.get().write().unwrap_or_else(PoisonError::into_inner));
             } else {
-                locks.readers.push(storage.0.lock.read().unwrap_or_else(PoisonError::into_inner));
+                locks
+                    .readers
+                    .push(storage.0.lock.get().read().unwrap_or_else(PoisonError::into_inner));
             }
         }
         locks

@@ -1,11 +1,11 @@
 //! A kernel with its generic arguments: lowered once, and specialized for each kind of launch.
 
 use super::{
-    Definition, bundle, definition::path_of, facts::VECTOR_BYTES, key::Key, list::List,
+    Definition, bundle, definition::path_of, facts::VECTOR_BYTES, key::Key, list::List, once::Once,
     target::Gpu, tune::Floats,
 };
 use crate::{
-    CompileError, Compiler, DebugInfo, Device, Error,
+    CompileError, Compiler, DebugInfo, Device, Error, Settings,
     device::{Code, ContextId, Loaded},
     stderr,
     symbol::{demangle, mangle},
@@ -22,13 +22,13 @@ use cutile_lang::{
     __private::{Lowered, Role, TensorParam, lower, refuse_nested_lowering},
     LowerError,
 };
-use once_cell::sync::OnceCell;
+use once_cell::race::OnceBox;
 use std::any::TypeId;
 use twox_hash::XxHash3_128;
 
 /// The instances of one `#[tile_kernel]` function. A `static` in a generic function is shared by all
 /// of its instances, so they are told apart by type.
-pub struct Instances(List<(TypeId, OnceCell<Result<Instance, Unusable>>)>);
+pub struct Instances(List<(TypeId, Once<Result<Instance, Unusable>>)>);
 
 impl Instances {
     /// None yet.
@@ -51,12 +51,13 @@ impl Recipe {
     #[inline]
     pub(super) fn instance(self) -> Result<&'static Instance, Error> {
         let (_, cell) =
-            self.instances.0.find_or_add(|(id, _)| *id == self.id, || (self.id, OnceCell::new()));
+            self.instances.0.find_or_add(|(id, _)| *id == self.id, || (self.id, Once::new()));
         let lowered = match cell.get() {
             Some(lowered) => lowered,
             None => {
                 refuse_nested_lowering()?;
-                cell.get_or_init(|| Instance::new((self.define)(), path_of(self.type_name)))
+                let lower = || Instance::new((self.define)(), path_of(self.type_name));
+                cell.get_or_try_init(|| Ok::<_, Error>(lower()))?
             }
         };
         lowered.as_ref().map_err(|unusable| match unusable {
@@ -89,8 +90,8 @@ pub(super) struct Instance {
     /// For each parameter, the bits that a plan may depend on.
     pub(super) deciding_bits: Vec<u64>,
     pub(super) function: Function,
-    floats: OnceCell<Floats>,
-    variants: List<(ContextId, Key, OnceCell<Loaded>)>,
+    floats: OnceBox<Floats>,
+    variants: List<(ContextId, Key, Once<Loaded>)>,
 }
 
 impl Instance {
@@ -113,7 +114,7 @@ impl Instance {
             path,
             deciding_bits,
             function,
-            floats: OnceCell::new(),
+            floats: OnceBox::new(),
             variants: List::new(),
         })
     }
@@ -125,7 +126,7 @@ impl Instance {
     /// What it does with its floats. Only the autotuner asks.
     #[inline]
     pub(super) fn floats(&self) -> &Floats {
-        self.floats.get_or_init(|| Floats::of(self))
+        self.floats.get_or_init(|| Box::new(Floats::of(self)))
     }
 
     /// Its Rust path, with its generic arguments.
@@ -221,22 +222,38 @@ impl Instance {
         let wanted = |(known_context, known, _): &(ContextId, Key, _)| {
             *known_context == context && known == key
         };
-        let (.., cell) =
-            self.variants.find_or_add(wanted, || (context, key.clone(), OnceCell::new()));
-        cell.get_or_try_init(|| self.load(key, device, compiler.unwrap_or(&*Compiler::shared()?)))
+        let (.., cell) = self.variants.find_or_add(wanted, || (context, key.clone(), Once::new()));
+        cell.get_or_try_init(|| match device.stream() {
+            Some(stream) => {
+                let shared = Compiler::shared()?;
+                self.load_on_gpu(key, device, stream.context.arch, compiler.unwrap_or(&shared))
+            }
+            None => self.load_on_cpu(key, device),
+        })
+    }
+
+    #[cold]
+    fn load_on_cpu(&self, key: &Key, device: &Device) -> Result<Loaded, Error> {
+        let Specialized { function, sites } = self.specialize(key, None)?;
+        // The shared compiler is behind a lock, which a forked child may have inherited.
+        if Settings::current()?.dump.ir {
+            Compiler::shared()?.toolchain().dump_ir(&function);
+        }
+        verify_function(&function).map_err(|error| self.invalid(error))?;
+        device.load(self.name(), Code::Ir(&function), sites)
     }
 
     /// Takes the code from the first that has it: a bundle, the compiler, and a bundle's more
     /// general variants, which are slower.
     #[cold]
-    fn load(&self, key: &Key, device: &Device, compiler: &Compiler) -> Result<Loaded, Error> {
+    fn load_on_gpu(
+        &self,
+        key: &Key,
+        device: &Device,
+        arch: Arch,
+        compiler: &Compiler,
+    ) -> Result<Loaded, Error> {
         let ready = |code: Code<'_>, sites: Vec<Site>| device.load(self.name(), code, sites);
-        let Some(arch) = device.stream().map(|stream| stream.context.arch) else {
-            let Specialized { function, sites } = self.specialize(key, None)?;
-            compiler.toolchain().dump_ir(&function);
-            verify_function(&function).map_err(|error| self.invalid(error))?;
-            return ready(Code::Ir(&function), sites);
-        };
         let gpu = Gpu::new(arch, compiler)?;
         let bundled = |bundle::Found { cubin, ir: Specialized { function, sites } }, how: &str| {
             compiler.toolchain().dump_ir(&function);

@@ -1,14 +1,14 @@
 //! A list that only grows, and so is searched without a lock.
 
-use once_cell::sync::OnceCell;
+use once_cell::race::OnceBox;
 
 pub(super) struct List<T> {
-    first: OnceCell<Box<(T, List<T>)>>,
+    first: OnceBox<(T, List<T>)>,
 }
 
 impl<T> List<T> {
     pub(super) const fn new() -> Self {
-        Self { first: OnceCell::new() }
+        Self { first: OnceBox::new() }
     }
 
     /// The first item that `wanted` accepts. If there is none, `make` makes one that it will.
@@ -16,7 +16,7 @@ impl<T> List<T> {
     pub(super) fn find_or_add(&self, wanted: impl Fn(&T) -> bool, make: impl Fn() -> T) -> &T {
         let mut list = self;
         loop {
-            let (item, rest) = &**list.first.get_or_init(|| Box::new((make(), Self::new())));
+            let (item, rest) = list.first.get_or_init(|| Box::new((make(), Self::new())));
             if wanted(item) {
                 return item;
             }

@@ -19,6 +19,7 @@ mod key;
 mod launch;
 mod list;
 mod memo;
+mod once;
 mod parallel;
 mod plan;
 mod target;

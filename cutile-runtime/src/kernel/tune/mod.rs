@@ -20,10 +20,9 @@ pub use comparison::Comparison;
 pub(super) use floats::Floats;
 pub use report::{Trial, Tuning};
 
-use super::{Launch, dry_run::DryRun, list::List};
+use super::{Launch, dry_run::DryRun, list::List, once::Once};
 use crate::{Device, Error, device::ContextId};
 use judge::Judge;
-use once_cell::sync::OnceCell;
 use smallvec::SmallVec;
 use std::{any::TypeId, panic::Location};
 use survey::Survey;
@@ -142,7 +141,7 @@ impl Bucket {
 }
 
 /// What one `autotune!` has found.
-pub struct Tuner(List<(Bucket, OnceCell<Tuning>, Verdicts)>);
+pub struct Tuner(List<(Bucket, Once<Tuning>, Verdicts)>);
 
 impl Tuner {
     /// Nothing yet.
@@ -165,7 +164,7 @@ impl Tuner {
         let bucket = visit(candidates, 0, |launch| Bucket::of(launch, device))?;
         let (_, cell, verdicts) = self.0.find_or_add(
             |(known, ..)| *known == bucket,
-            || (bucket.clone(), OnceCell::new(), Verdicts::default()),
+            || (bucket.clone(), Once::new(), Verdicts::default()),
         );
         if let Some(dry_run) = DryRun::current(device)? {
             let survey = Survey::of(&dry_run.device, &bucket, sources, candidates)?;

@@ -6,7 +6,7 @@
 //! count, and whether it is a power of two, since a factor like `1 - a` hides a mistake at `a = 1`.
 
 use super::Comparison;
-use crate::Launch;
+use crate::{Launch, device::PerProcess};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::{
@@ -60,16 +60,16 @@ pub(super) enum Verdict {
 
 /// Those of one bucket.
 #[derive(Default)]
-pub(super) struct Verdicts(RwLock<FxHashMap<Box<[u64]>, Verdict>>);
+pub(super) struct Verdicts(PerProcess<RwLock<FxHashMap<Box<[u64]>, Verdict>>>);
 
 impl Verdicts {
     #[inline]
     pub(super) fn get(&self, case: &Case) -> Option<Verdict> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner).get(&case.0[..]).copied()
+        self.0.get().read().unwrap_or_else(PoisonError::into_inner).get(&case.0[..]).copied()
     }
 
     pub(super) fn extend(&self, verdicts: impl Iterator<Item = (Case, Verdict)>) {
-        let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self.0.get().write().unwrap_or_else(PoisonError::into_inner);
         if known.len() >= LIMIT {
             known.clear();
         }
