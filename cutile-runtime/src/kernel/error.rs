@@ -112,6 +112,17 @@ pub enum LaunchError {
         limit: u64,
     },
 
+    /// Another thread began to lower the kernel to Tile IR half a minute ago, and has not finished.
+    #[error(
+        "`{kernel}` cannot be launched, since another thread began to lower it and has not finished\n\
+         help: a kernel's body must not call host code that waits for a launch of that kernel"
+    )]
+    #[non_exhaustive]
+    LoweringStalled {
+        /// The kernel's name.
+        kernel: &'static str,
+    },
+
     /// A parameter is one thing on the host and another in the kernel.
     #[error(
         "`{kernel}` is given other arguments than it declares: write each parameter's type by its own name, and derive `KernelArg`"

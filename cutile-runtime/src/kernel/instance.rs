@@ -1,8 +1,8 @@
 //! A kernel with its generic arguments: lowered once, and specialized for each kind of launch.
 
 use super::{
-    Definition, bundle, definition::path_of, facts::VECTOR_BYTES, key::Key, list::List, once::Once,
-    target::Gpu, tune::Floats,
+    Definition, LaunchError, bundle, definition::path_of, facts::VECTOR_BYTES, key::Key,
+    list::List, once::Once, target::Gpu, tune::Floats,
 };
 use crate::{
     CompileError, Compiler, DebugInfo, Device, Error, Settings,
@@ -23,7 +23,7 @@ use cutile_lang::{
     LowerError,
 };
 use once_cell::race::OnceBox;
-use std::any::TypeId;
+use std::{any::TypeId, time::Duration};
 use twox_hash::XxHash3_128;
 
 /// The instances of one `#[tile_kernel]` function. A `static` in a generic function is shared by all
@@ -54,16 +54,33 @@ impl Recipe {
             self.instances.0.find_or_add(|(id, _)| *id == self.id, || (self.id, Once::new()));
         let lowered = match cell.get() {
             Some(lowered) => lowered,
-            None => {
-                refuse_nested_lowering()?;
-                let lower = || Instance::new((self.define)(), path_of(self.type_name));
-                cell.get_or_try_init(|| Ok::<_, Error>(lower()))?
-            }
+            None => self.lower(cell)?,
         };
         lowered.as_ref().map_err(|unusable| match unusable {
             Unusable::Mistake(error) => error.clone().into(),
             Unusable::Broken(error) => error.clone().into(),
         })
+    }
+}
+
+/// How long a launch waits for another thread to lower its kernel. Lowering is bounded by the limit
+/// on a kernel's operations, and takes far less.
+const LOWERING_PATIENCE: Duration = Duration::from_secs(30);
+
+impl Recipe {
+    /// Lowers the kernel into `cell`, or waits for the thread that is doing so.
+    ///
+    /// Host code in a kernel's body is refused only once it has returned, and it may be waiting for
+    /// this very launch. That is plain to see on the thread that lowers. On another, only time tells.
+    #[cold]
+    fn lower(
+        self,
+        cell: &Once<Result<Instance, Unusable>>,
+    ) -> Result<&Result<Instance, Unusable>, Error> {
+        refuse_nested_lowering()?;
+        let lower = || Instance::new((self.define)(), path_of(self.type_name));
+        let stalled = || LaunchError::LoweringStalled { kernel: (self.define)().source.name };
+        Ok(cell.get_or_init_within(LOWERING_PATIENCE, lower).ok_or_else(stalled)?)
     }
 }
 

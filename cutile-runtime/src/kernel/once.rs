@@ -2,7 +2,14 @@
 
 use crate::{device::PerProcess, sync::lock};
 use once_cell::race::OnceBox;
-use std::sync::Mutex;
+use std::{
+    sync::{Mutex, TryLockError},
+    thread,
+    time::Duration,
+};
+
+/// How often a thread that may give up looks whether the value is there.
+const POLL: Duration = Duration::from_millis(1);
 
 /// Unlike the standard library's cells, it works in a child that was forked while another thread
 /// was making the value: the child makes the value itself.
@@ -30,5 +37,23 @@ impl<T> Once<T> {
         }
         let _turn = lock(self.maker.get());
         self.value.get_or_try_init(|| make().map(Box::new))
+    }
+
+    /// The value, which `make` gives if there is none yet. Gives `None` once it has waited for
+    /// another thread for `patience`.
+    #[cold]
+    pub(super) fn get_or_init_within(
+        &self,
+        patience: Duration,
+        make: impl FnOnce() -> T,
+    ) -> Option<&T> {
+        // Counting polls leaves out the time for which a debugger or a signal stops the process.
+        for _ in 0..patience.as_nanos() / POLL.as_nanos() {
+            match self.maker.get().try_lock() {
+                Err(TryLockError::WouldBlock) if self.get().is_none() => thread::sleep(POLL),
+                _turn => return Some(self.value.get_or_init(|| Box::new(make()))),
+            }
+        }
+        self.get()
     }
 }

@@ -54,6 +54,25 @@ fn a_tile_is_of_no_use_past_its_kernel() -> Result<(), Error> {
     Ok(())
 }
 
+#[tile_kernel]
+fn waits_for_itself(x: Out<i32, S![4]>) {
+    launch_on_another_thread();
+    x.store(Tile::zeros());
+}
+
+fn launch_on_another_thread() {
+    let launch = || waits_for_itself(&mut Device::cpu().zeros([4])?).launch(&Device::cpu());
+    refused(thread::spawn(launch).join().unwrap(), &["`waits_for_itself`", "has not finished"]);
+}
+
+#[test]
+fn a_kernel_that_launches_itself_from_another_thread_is_refused() -> Result<(), Error> {
+    let device = Device::cpu();
+    let launched = waits_for_itself(&mut device.zeros([4])?).launch(&device);
+    refused(launched, &["launch_on_another_thread", "#[tile_fn]", file!()]);
+    Ok(())
+}
+
 /// An owned tensor over the memory of `view`, which safe code can get by trading handles.
 fn past_its_borrow<const R: usize>(mut view: ViewMut<'_, i32, R>) -> Result<Tensor<i32, R>, Error> {
     let mut owned = view.device().zeros([0; R])?;
