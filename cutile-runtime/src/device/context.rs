@@ -4,6 +4,7 @@ use super::{
     calls::{Status, status},
     driver::{self, call},
     fault_records::Records,
+    garbage::Garbage,
     loaded::Module,
     lock,
     stream::Stream,
@@ -64,6 +65,8 @@ pub(crate) struct Context {
     /// Those of other libraries' streams, by [queue](Stream::watch), since our handles on them come and go.
     pub(super) adopted_watches: Mutex<HashMap<(usize, u64), Arc<Watch>>>,
     pub(super) streams: Mutex<Vec<Weak<Stream>>>,
+    /// Memory that was dropped during a capture by another library, and is yet to be freed.
+    pub(super) postponed: Mutex<Vec<Garbage>>,
     /// The kernel behind strided copies and fills.
     pub(super) strided: OnceCell<Module>,
     /// Held while a stream is being captured, and around calls that wait for the whole context,
@@ -139,6 +142,7 @@ impl Context {
             records: Mutex::default(),
             adopted_watches: Mutex::default(),
             streams: Mutex::default(),
+            postponed: Mutex::default(),
             strided: OnceCell::new(),
             exclusive: Mutex::new(()),
             cuda: cuda.clone(),

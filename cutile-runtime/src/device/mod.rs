@@ -12,6 +12,7 @@ mod fault;
 mod fault_records;
 mod foreign_capture;
 mod fork;
+mod garbage;
 mod graph;
 mod loaded;
 mod order;
@@ -188,7 +189,9 @@ impl Device {
     /// whose outputs it read, this is [`Error::Fault`], unless an earlier wait has returned that.
     pub fn synchronize(&self) -> Result<(), Error> {
         self.refuse_capture("waiting for the device")?;
-        self.stream().map_or(Ok(()), |stream| stream.finish())
+        let Some(stream) = self.stream() else { return Ok(()) };
+        stream.free_postponed();
+        stream.finish()
     }
 
     /// Equal for devices that share kernels and tensors, and never reused.

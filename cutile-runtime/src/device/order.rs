@@ -165,6 +165,11 @@ impl Order {
         self.sole.store(if settled { id } else { 0 }, SeqCst);
     }
 
+    /// Whether another library is capturing a stream that used it. The context must be current.
+    pub(super) fn has_captured_use(&self) -> bool {
+        lock(&self.history).uses.iter().any(|used| used.queue.meets_capture())
+    }
+
     /// The stream of the latest use.
     pub(super) fn last_stream(&self) -> Option<Arc<Stream>> {
         lock(&self.history).uses.last().map(|used| used.queue.stream.clone())

@@ -10,7 +10,7 @@ use super::{
     stream::{Mark, Stream},
 };
 use crate::Error;
-use std::sync::Arc;
+use std::{ptr, sync::Arc};
 
 /// The handles `CU_STREAM_LEGACY`, which null means too, and `CU_STREAM_PER_THREAD`.
 const DEFAULT: usize = 1;
@@ -52,6 +52,13 @@ impl Queue {
             true => Mark::of_default_stream(&self.stream.context),
             false => self.stream.mark(),
         }
+    }
+
+    /// Whether a [`mark`](Self::mark) would become a part of another library's capture, or ruin it.
+    pub fn meets_capture(&self) -> bool {
+        let marked = if self.is_another_threads() { ptr::null_mut() } else { self.stream.raw() };
+        // SAFETY: our stream is alive, and null names the default stream in every context.
+        unsafe { Captured::of(marked) != Captured::No }
     }
 
     /// Holds back later work on `stream` until what is queued here so far has finished.

@@ -9,11 +9,11 @@ use super::{
     driver::call,
     foreign_capture::Relaxed,
     fork::PerProcess,
+    garbage::{Garbage, belongs_to_capture},
     lock,
     order::Order,
     stream::Stream,
     unwritten::Contents,
-    waiter,
 };
 use crate::Error;
 use cudarc::driver::sys;
@@ -22,7 +22,8 @@ use std::{
     alloc::{self, Layout},
     any::Any,
     ffi::c_void,
-    mem, ptr,
+    mem::{self, ManuallyDrop},
+    ptr,
     sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, atomic},
 };
 
@@ -44,6 +45,8 @@ struct Allocation {
     order: Order,
     writer: Writer,
     contents: Contents,
+    /// See [`Garbage::belongs_to_capture`].
+    belongs_to_capture: bool,
 }
 
 /// Who frees an allocation.
@@ -55,7 +58,7 @@ pub(crate) enum Owner {
     /// A value that frees it in the order of the device's stream when dropped.
     OnStream(Box<dyn Any + Send + Sync>),
     /// A value that may free it at once when dropped.
-    Immediate(Box<dyn Any + Send + Sync>),
+    Immediate(#[expect(dead_code, reason = "it is only dropped")] Box<dyn Any + Send + Sync>),
     /// The user, who keeps it alive.
     User,
 }
@@ -107,6 +110,8 @@ impl Storage {
         owner: Owner,
     ) -> Self {
         let (lock, order) = (PerProcess::default(), Order::new(device.stream()));
+        let belongs_to_capture =
+            device.stream().is_some_and(|stream| belongs_to_capture(stream, &owner));
         Self(Arc::new(Allocation {
             device: device.detached(),
             address,
@@ -116,6 +121,7 @@ impl Storage {
             order,
             writer: Writer::default(),
             contents: Contents::default(),
+            belongs_to_capture,
         }))
     }
 
@@ -219,6 +225,7 @@ fn allocate_gpu(stream: &Stream, bytes: usize) -> Result<Option<u64>, Error> {
     if bytes > context.memory {
         return Ok(None);
     }
+    stream.free_postponed();
     context.bind()?;
     let _relaxed = Relaxed::begin();
     let attempt = || {
@@ -249,44 +256,23 @@ fn allocate_gpu(stream: &Stream, bytes: usize) -> Result<Option<u64>, Error> {
     }
 }
 
-impl Allocation {
-    /// Frees GPU memory after its last use. On failure it is leaked, which is always safe.
-    fn release(&self, home: &Arc<Stream>, owner: Owner) -> Result<(), Error> {
-        let stream = match owner {
-            Owner::User => return Ok(()),
-            Owner::OnStream(_) => home.clone(),
-            _ => self.order.last_stream().unwrap_or_else(|| home.clone()),
-        };
-        let owner = mem::ManuallyDrop::new(owner);
-        let context = &stream.context;
-        context.bind()?;
-        let _relaxed = Relaxed::begin();
-        self.order.before(&stream, true)?;
-        let end = matches!(*owner, Owner::Immediate(_)).then(|| stream.mark()).transpose()?;
-        match (mem::ManuallyDrop::into_inner(owner), end) {
-            (Owner::Driver, _) if context.pool.is_some() => {
-                // SAFETY: the stream has waited for every use, and no reference is left.
-                unsafe { call!(context, cuMemFreeAsync(self.address, stream.raw())) }?;
-            }
-            (Owner::Driver, _) => {
-                stream.synchronize()?;
-                // SAFETY: every use has finished, and no reference is left.
-                unsafe { call!(context, cuMemFree_v2(self.address)) }?;
-            }
-            (Owner::Immediate(owner), Some(end)) => waiter::after(Arc::new(end), || drop(owner)),
-            (owner, _) => drop(owner),
-        }
-        Ok(())
-    }
-}
-
 impl Drop for Allocation {
     fn drop(&mut self) {
         match (mem::replace(&mut self.owner, Owner::User), self.device.stream()) {
             // SAFETY: `allocate_heap` made it with this layout, and work on the CPU runs at once.
             (Owner::Heap(base, layout), _) => unsafe { alloc::dealloc(base as *mut u8, layout) },
-            // A failure means a lost context, which the next call on it reports.
-            (owner, Some(home)) => drop(self.release(home, owner)),
+            (Owner::User, _) => {}
+            (owner, Some(home)) => {
+                let garbage = Garbage {
+                    address: self.address,
+                    owner: ManuallyDrop::new(owner),
+                    home: home.clone(),
+                    order: mem::replace(&mut self.order, Order::new(None)),
+                    belongs_to_capture: self.belongs_to_capture,
+                };
+                garbage.free();
+                home.free_postponed();
+            }
             (owner, None) => drop(owner),
         }
     }

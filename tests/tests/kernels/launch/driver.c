@@ -42,6 +42,7 @@ static int ruin(int status) { ruined = 1; return status; }
 #define NOT_IN_A_CAPTURE if (captured && capture_mode != RELAXED) return ruin(UNSUPPORTED)
 int cuStreamBeginCapture_v2(void *stream) { captured = stream; ruined = 0; return 0; }
 int cuStreamEndCapture(void *stream) { captured = NULL; return ruined ? INVALIDATED : 0; }
+int cuStreamSynchronize(void *stream) { return is_captured(stream) ? ruin(UNSUPPORTED) : 0; }
 int cuStreamIsCapturing(void *stream, int *state) { *state = is_captured(stream); return 0; }
 int cuThreadExchangeStreamCaptureMode(int *mode) {
     int before = capture_mode;
@@ -49,6 +50,10 @@ int cuThreadExchangeStreamCaptureMode(int *mode) {
     *mode = before;
     return 0;
 }
+
+/* Has each context that is made from now on offer memory pools. */
+static int offers_pools;
+void mockOfferPools(void) { offers_pools = 1; }
 
 int cuInit(unsigned flags) {
     if (!log_file && getenv("MOCK_LOG")) log_file = fopen(getenv("MOCK_LOG"), "a");
@@ -62,8 +67,7 @@ int cuDeviceGet(int *device, int ordinal) { *device = ordinal; return 0; }
 int cuDeviceGetName(char *name, int len, int device) { snprintf(name, len, "Mock %d", device); return 0; }
 int cuDeviceTotalMem_v2(size_t *bytes, int device) { *bytes = 1ul << 32; return 0; }
 int cuDeviceGetAttribute(int *value, int attribute, int device) {
-    /* It offers memory pools only to refuse them. */
-    if (attribute == 115) return *value = !strcmp(failing, "cuMemPoolCreate"), 0;
+    if (attribute == 115) return *value = offers_pools, 0;
     switch (attribute) {
         case 16: *value = MULTIPROCESSORS; break;
         case 38: *value = 4096; break; /* the size of the L2 cache */
@@ -83,9 +87,25 @@ int cuCtxGetCurrent(Gpu **context) { *context = current; return 0; }
 int cuCtxSetCurrent(Gpu *context) { current = context; return 0; }
 int cuStreamCreate(void **stream, unsigned flags) { MAY_FAIL; *stream = malloc(1); return 0; }
 
-int cuMemPoolCreate(void) { return failure; }
-int cuMemAlloc_v2(void **address, size_t bytes) { MAY_FAIL; *address = aligned_alloc(256, bytes); return 0; }
-int cuMemFree_v2(void *address) { free(address); return 0; }
+/* Each allocation follows a header, whose first byte says whether a capture made it. */
+enum { HEADER = 256, INVALID_VALUE = 1 };
+static _Atomic int allocations;
+int mockAllocations(void) { return allocations; }
+static int allocate(char **address, size_t bytes, int in_capture) {
+    *address = (char *)aligned_alloc(HEADER, HEADER + bytes) + HEADER;
+    (*address)[-HEADER] = in_capture;
+    allocations++;
+    return 0;
+}
+int cuMemAlloc_v2(char **address, size_t bytes) { MAY_FAIL; return allocate(address, bytes, 0); }
+int cuMemFree_v2(char *address) { free(address - HEADER); allocations--; return 0; }
+int cuMemPoolCreate(void) { MAY_FAIL; return 0; }
+int cuMemAllocAsync(char **address, size_t bytes, void *stream) { return allocate(address, bytes, is_captured(stream)); }
+int cuMemAllocFromPoolAsync(char **address, size_t bytes, void *pool, void *stream) { return cuMemAllocAsync(address, bytes, stream); }
+/* A graph can free only what a graph has allocated. */
+int cuMemFreeAsync(char *address, void *stream) {
+    return is_captured(stream) && !address[-HEADER] ? INVALID_VALUE : cuMemFree_v2(address);
+}
 int cuMemHostAlloc(void **address, size_t bytes, unsigned flags) { NOT_IN_A_CAPTURE; *address = malloc(bytes); return 0; }
 int cuMemHostGetDevicePointer_v2(void **address, void *host, unsigned flags) { *address = host; return 0; }
 #define COPY(name) int name(void *to, void *from, size_t bytes) { memmove(to, from, bytes); return 0; }
@@ -107,6 +127,8 @@ int cuEventSynchronize(Event *event) { NOT_IN_A_CAPTURE; awaited = (intptr_t)eve
 int cuStreamWaitEvent(void *stream, Event *event) {
     if (is_captured(stream) && !event->is_captured) return ruin(ISOLATION);
     if (event->is_captured && !captured) return CAPTURED_EVENT;
+    /* This would draw the stream into the capture, which then cannot end. */
+    if (event->is_captured && !is_captured(stream)) ruined = 1;
     awaited = (intptr_t)event->stream;
     return 0;
 }
@@ -146,7 +168,7 @@ int cuLaunchKernel(Function *function, unsigned x, unsigned y, unsigned z) {
 }
 
 #define SUCCEEDS(name) int name(void) { return 0; }
-SUCCEEDS(cuCtxSynchronize) SUCCEEDS(cuStreamSynchronize) SUCCEEDS(cuStreamQuery)
+SUCCEEDS(cuCtxSynchronize) SUCCEEDS(cuStreamQuery)
 SUCCEEDS(cuStreamDestroy_v2) SUCCEEDS(cuEventQuery) SUCCEEDS(cuModuleUnload)
 SUCCEEDS(cuCtxDestroy_v2) SUCCEEDS(cuDevicePrimaryCtxRelease_v2)
 SUCCEEDS(cuMemFreeHost) SUCCEEDS(cuGraphInstantiateWithFlags) SUCCEEDS(cuGraphLaunch)

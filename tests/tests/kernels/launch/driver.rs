@@ -35,6 +35,18 @@ fn mock_awaited() -> Option<usize> {
     last.try_into().ok()
 }
 
+/// Has the mock driver offer memory pools to the contexts that are made from now on.
+fn mock_offer_pools() {
+    // SAFETY: `driver.c` defines it with this type.
+    unsafe { sys::culib().get::<extern "C" fn()>(b"mockOfferPools").unwrap()() }
+}
+
+/// How many allocations the mock driver has made and not freed.
+fn mock_allocations() -> i32 {
+    // SAFETY: `driver.c` defines it with this type.
+    unsafe { sys::culib().get::<extern "C" fn() -> i32>(b"mockAllocations").unwrap()() }
+}
+
 /// Large enough that a GPU is still at work on it when the host has moved on.
 const SLOW: usize = 1 << 22;
 
@@ -172,9 +184,47 @@ on_both_drivers! {
     }
 }
 
+/// Drops tensors of each history during a capture, which must end well and leave none allocated.
+fn drop_tensors_during_a_capture() -> Result<(), Error> {
+    let other = Device::cuda(0)?;
+    let captured = other.new_stream()?;
+    let own = captured.zeros::<i32, 1>([4])?;
+    let adopted = captured.cuda_stream()?.alloc_zeros::<i32>(4).unwrap();
+    let adopted = Tensor::from_cuda_slice(adopted)?;
+    let mut handed_over = other.zeros::<i32, 1>([4])?;
+    captured.fill(&mut handed_over, 1)?;
+    let read_by_both = other.zeros::<i32, 1>([4])?;
+    drop([read_by_both.to_device(&captured)?, read_by_both.to_device(&other)?]);
+    assert_eq!(mock_allocations(), 4);
+
+    capture_globally(&captured, || {
+        let temporary = captured.zeros::<i32, 1>([4])?;
+        drop([own, adopted, handed_over, read_by_both, temporary]);
+        Ok(())
+    })?;
+    // PyTorch captures on a stream that it uses for nothing else.
+    other.synchronize()?;
+    assert_eq!(mock_allocations(), 0);
+    Ok(())
+}
+
+#[test]
+fn a_tensor_that_is_dropped_during_a_capture_is_freed() {
+    rig::in_a_child(true, |_| drop_tensors_during_a_capture());
+}
+
+#[test]
+fn a_tensor_that_is_dropped_during_a_capture_returns_to_its_pool() {
+    rig::in_a_child(true, |_| {
+        mock_offer_pools();
+        drop_tensors_during_a_capture()
+    });
+}
+
 #[test]
 fn a_gpu_that_refuses_a_memory_pool_allocates_without_one() {
     rig::in_a_child(true, |_| {
+        mock_offer_pools();
         mock_fail(c"cuMemPoolCreate", 2);
         assert_eq!(Device::cuda(0)?.tensor([3], &[1, 2, 3])?.to_vec()?, [1, 2, 3]);
         Ok(())
