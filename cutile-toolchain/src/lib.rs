@@ -47,6 +47,9 @@ mod tests;
 pub mod tileiras;
 
 pub use cautious::CautiousForm;
-pub use compiler::{Attempt, Compiled, Compiler, Failure, heavy_spill, known_good, spill_remedy};
+pub use compiler::{
+    Attempt, Compiled, Compiler, Failure, heavy_spill, known_good, shorten_paths_in_messages,
+    spill_remedy,
+};
 pub use error::{CompileFailure, Error, Triage};
 pub use settings::{DebugInfo, Settings};

@@ -22,6 +22,7 @@ use cutile_lang::{
     __private::{Lowered, Role, TensorParam, lower, refuse_nested_lowering},
     LowerError,
 };
+use cutile_toolchain::shorten_paths_in_messages;
 use once_cell::race::OnceBox;
 use std::{any::TypeId, time::Duration};
 use twox_hash::XxHash3_128;
@@ -306,7 +307,9 @@ impl Instance {
 
 /// Names all that `function` means, and nothing of where its source is.
 pub(super) fn digest(mut function: Function) -> u128 {
-    (function.loc, function.locations) = (Loc::UNKNOWN, Locations::default());
+    shorten_paths_in_messages(&mut function);
+    function.loc = Loc::UNKNOWN;
+    function.locations = Locations::default();
     function.body.walk_mut(&mut |inst| inst.loc = Loc::UNKNOWN);
     // Bundles store this, so it stays at 13.5 for every kernel that 13.5 can express.
     let mut versions = Version::ALL.into_iter().filter(|&version| version >= Version::V13_5);

@@ -13,6 +13,7 @@ mod warnings;
 
 pub use compiled::Compiled;
 pub use fallback::{Attempt, Failure};
+pub use paths::shorten_paths_in_messages;
 pub use triage::known_good;
 pub use warnings::{heavy_spill, spill_remedy};
 

@@ -1,7 +1,7 @@
-//! How source files are named in a cubin: in its line table, and in the messages of its checks.
+//! How source files are named in a cubin: in its line table, and in what it prints.
 
-use cutile_ir::{Function, Subprogram};
-use std::{borrow::Cow, path::Path};
+use cutile_ir::{Function, Opcode, Payload, Subprogram};
+use std::{borrow::Cow, cmp::Reverse, path::Path};
 
 /// How much of each path is kept.
 #[derive(Clone, Copy, Debug)]
@@ -26,6 +26,7 @@ impl Paths {
             }
             Self::Whole => {}
             Self::Relative => {
+                shorten_paths_in_messages(function.to_mut());
                 for subprogram in &mut function.to_mut().locations.subprograms {
                     subprogram.file = relative(subprogram).to_string_lossy().into_owned();
                     subprogram.directory = ".".into();
@@ -34,6 +35,35 @@ impl Paths {
         }
         function
     }
+}
+
+/// Takes the build machine's folders out of the source paths that `dbg!` and `file!()` put in the
+/// text of a print or a check.
+///
+/// ```text
+/// "[/build/blur-1.0.0/src/lib.rs:7:5] x = %d"    =>    "[blur-1.0.0/src/lib.rs:7:5] x = %d"
+/// ```
+pub fn shorten_paths_in_messages(function: &mut Function) {
+    let mut files =
+        Vec::from_iter(
+            function.locations.subprograms.iter().map(|subprogram| {
+                (subprogram.file.as_str(), relative(subprogram).to_string_lossy())
+            }),
+        );
+    // One path may be the end of another.
+    files.sort_by_key(|(whole, _)| Reverse(whole.len()));
+    function.body.walk_mut(&mut |inst| {
+        let spell: fn(&str) -> String = match inst.op {
+            Opcode::Print => |path| path.replace('%', "%%"),
+            Opcode::Assert => str::to_owned,
+            _ => return,
+        };
+        if let Payload::Text(text) = &mut inst.attrs.payload {
+            for (whole, short) in &files {
+                *text = text.replace(&spell(whole), &spell(short)).into();
+            }
+        }
+    });
 }
 
 /// Cargo names a file of the workspace from its root already. A dependency's file has a whole path

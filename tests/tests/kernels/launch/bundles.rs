@@ -302,17 +302,44 @@ fn a_bundle_is_written_through_links_fifos_and_devices() -> Result<(), Error> {
     Ok(())
 }
 
+/// Launches one kernel from either of two spellings of its file's path, which is all that differs
+/// between builds in two folders. Gives that path.
+fn far_away(device: &Device, is_elsewhere: bool) -> Result<&'static str, Error> {
+    if is_elsewhere {
+        include!(concat!("/../..", env!("CARGO_MANIFEST_DIR"), "/tests/kernels/launch/far_away.rs"))
+    } else {
+        include!(concat!("/..", env!("CARGO_MANIFEST_DIR"), "/tests/kernels/launch/far_away.rs"))
+    }
+}
+
+#[test]
+fn a_kernel_that_prints_its_path_is_taken_from_a_bundle_that_was_built_elsewhere() {
+    rig::in_a_child(true, |rig| {
+        let mut bundled_path = "";
+        let work = |device: &Device| far_away(device, true).map(|path| bundled_path = path);
+        // SAFETY: this test compiled it.
+        unsafe { Bundle::compile(&["sm_90"], work)?.install() };
+        fs::remove_file(rig.path("tileiras")).unwrap();
+
+        assert_ne!(far_away(&Device::cuda(0)?, false)?, bundled_path);
+        assert_eq!(rig.launches().len(), 1);
+        Ok(())
+    });
+}
+
 #[test]
 fn a_bundle_names_its_source_files_and_no_folder_of_this_machine() -> Result<(), Error> {
     // These have checks, and helpers from other files.
     let bundle = Bundle::compile(&["sm_90", "sm_100"], |device| {
         pick(&mut device.zeros([4])?, &iota(device, [8])?, 1).launch(device)?;
+        far_away(device, false)?;
         let x = device.zeros::<f32, 2>([4, 64])?;
         cutile_kernels::softmax(device, &mut x.contiguous()?, &x)
     })?;
     let bytes = bundle.to_bytes();
     let text = String::from_utf8_lossy(&bytes);
     assert!(text.contains("tests/kernels/launch") && text.contains("softmax.rs"));
+    assert!(text.contains("far_away.rs:6:17] x.load() = "));
     let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
     let scratch = std::env::temp_dir().join("");
     for folder in [workspace, &scratch] {
