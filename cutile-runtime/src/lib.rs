@@ -19,8 +19,7 @@
 //! # Ok::<(), Error>(())
 //! ```
 
-// The folders are layers. Each imports only from those in the rows above it, and names the folder
-// that defines an item, so that a re-export here hides no dependency:
+// The folders are layers. Each imports only from those in the rows above it:
 //
 //   compile           the face of `cutile-toolchain` that users see
 //   device            contexts, streams, memory, graphs and faults; knows no shape

@@ -59,7 +59,8 @@ fn probe() -> Result<usize, Unavailable> {
     ["cuInit", "cuDriverGetVersion", "cuDeviceGetCount", "cuGetErrorName", "cuGetErrorString"]
         .into_iter()
         .try_for_each(require)?;
-    let (mut version, mut count) = (0, 0);
+    let mut version = 0;
+    let mut count = 0;
     // SAFETY: the functions exist, and write only through the pointers given.
     unsafe {
         check("cuInit", status!(cuInit(0)))?;

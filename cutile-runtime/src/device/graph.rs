@@ -160,7 +160,8 @@ impl Executable {
                 transfer.prepare(&stream)?;
             }
         }
-        let (mut graph, mut handle) = (ptr::null_mut(), ptr::null_mut());
+        let mut graph = ptr::null_mut();
+        let mut handle = ptr::null_mut();
         // Any stricter mode would forbid calls on other threads, or be broken by them.
         let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
         let _exclusive = lock(&context.exclusive);

@@ -196,7 +196,8 @@ impl Module {
         // The driver reads a cubin's headers in place, and text up to a zero.
         let mut aligned = vec![0u64; image.len() / 8 + 1];
         let symbol = [symbol.as_bytes(), &[0]].concat();
-        let (mut module, mut function) = (ptr::null_mut(), ptr::null_mut());
+        let mut module = ptr::null_mut();
+        let mut function = ptr::null_mut();
         context.bind()?;
         // SAFETY: `aligned` is longer than the image, and the driver keeps neither buffer.
         unsafe {
@@ -225,7 +226,9 @@ impl Module {
         args: &[u64],
         more_args: &[u64],
     ) -> Result<(), Error> {
-        let (mut few, mut many) = ([const { MaybeUninit::<&u64>::uninit() }; 128], Vec::new());
+        // The driver takes a pointer to each argument. Most kernels' fit on the stack.
+        let mut few = [const { MaybeUninit::<&u64>::uninit() }; 128];
+        let mut many = Vec::new();
         let count = args.len() + more_args.len();
         let pointers = few.get_mut(..count).unwrap_or_else(|| {
             many.resize(count, MaybeUninit::uninit());
@@ -235,7 +238,9 @@ impl Module {
         for (pointers, args) in [(first, args), (rest, more_args)] {
             pointers.iter_mut().zip(args).for_each(|(pointer, arg)| _ = pointer.write(arg));
         }
-        let ([x, y, z], function, args) = (grid, self.function.0, pointers.as_mut_ptr().cast());
+        let [x, y, z] = grid;
+        let function = self.function.0;
+        let args = pointers.as_mut_ptr().cast();
         // SAFETY: the caller's. The driver copies the arguments before it returns.
         unsafe {
             call!(

@@ -144,6 +144,8 @@ impl Order {
     fn note(&self, stream: &Arc<Stream>, write: bool, mark: impl FnOnce() -> Option<Arc<Mark>>) {
         let id = stream.queue_id();
         let mut history = lock(&self.history);
+        // This use stands for the stream's earlier ones, though a read does not for a write. A write
+        // also stands for the uses of other streams that it has waited for.
         history.uses.retain(|used| match used.queue.id == id {
             true => used.wrote && !write,
             false => !(write && used.awaited_by.contains(&id)),

@@ -80,7 +80,8 @@ impl Storage {
     /// Zeroed host memory, which is page-locked if `device` is a GPU.
     pub(crate) fn pinned(device: &Device, bytes: usize) -> Result<Self, Error> {
         let Some(stream) = device.stream() else { return Self::new(device, bytes) };
-        let (context, mut host) = (stream.context.clone(), ptr::null_mut());
+        let context = stream.context.clone();
+        let mut host = ptr::null_mut();
         context.bind()?;
         let _relaxed = Relaxed::begin();
         // SAFETY: the context is current.
@@ -109,7 +110,8 @@ impl Storage {
         bytes: usize,
         owner: Owner,
     ) -> Self {
-        let (lock, order) = (PerProcess::default(), Order::new(device.stream()));
+        let lock = PerProcess::default();
+        let order = Order::new(device.stream());
         let belongs_to_capture =
             device.stream().is_some_and(|stream| belongs_to_capture(stream, &owner));
         Self(Arc::new(Allocation {

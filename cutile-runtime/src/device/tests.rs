@@ -34,7 +34,8 @@ fn a_gpu_that_is_not_there_is_an_error() {
 
 on_both_devices! {
     fn a_failed_check_is_named_once_and_leaves_the_device_usable(device) {
-        let (bump, mut x) = (Bump::load(device)?, device.full([1], -1)?);
+        let bump = Bump::load(device)?;
+        let mut x = device.full([1], -1)?;
         let awaited = bump.launch(device, &mut x).and_then(|()| block_on(device.event()?));
         expect_bump_fault(&awaited.unwrap_err());
         assert_eq!(x.to_vec()?, [-1]);
@@ -90,7 +91,8 @@ fn expect_bump_fault(error: &Error) {
 #[test]
 #[ignore = "needs a GPU"]
 fn a_gpu_keeps_its_tensors_graphs_and_events_apart_from_the_cpu() -> Result<(), Error> {
-    let (gpu, cpu) = (Device::cuda(0)?, Device::cpu());
+    let gpu = Device::cuda(0)?;
+    let cpu = Device::cpu();
     assert_eq!(gpu.context_id(), Device::cuda(0)?.new_stream()?.context_id());
     assert!(gpu.to_string().starts_with("cuda:0 (") && gpu.multiprocessors() > 0);
     let mut x = iota(&cpu, [2])?;
@@ -108,7 +110,8 @@ fn block_on<F: Future>(future: F) -> F::Output {
             self.0.unpark();
         }
     }
-    let (waker, mut future) = (Arc::new(Unpark(thread::current())).into(), pin!(future));
+    let waker = Arc::new(Unpark(thread::current())).into();
+    let mut future = pin!(future);
     loop {
         match future.as_mut().poll(&mut Context::from_waker(&waker)) {
             Poll::Ready(output) => return output,
@@ -132,7 +135,8 @@ on_both_devices! {
     }
 
     fn streams_that_share_a_tensor_keep_their_order(device) {
-        let (bump, streams) = (Bump::load(device)?, [device.new_stream()?, device.new_stream()?]);
+        let bump = Bump::load(device)?;
+        let streams = [device.new_stream()?, device.new_stream()?];
         let mut x = device.zeros::<i32, 1>([SLOW])?;
         let mut seen = [streams[0].zeros([SLOW])?, streams[1].zeros([SLOW])?];
         for round in 0..6 {
@@ -161,11 +165,13 @@ on_both_devices! {
     }
 
     fn threads_write_parts_of_one_tensor_on_their_own_streams(device) {
-        let (bump, mut x) = (Bump::load(device)?, device.zeros::<i32, 1>([2])?);
+        let bump = Bump::load(device)?;
+        let mut x = device.zeros::<i32, 1>([2])?;
         let (left, right) = x.split_mut(0, 1)?;
         thread::scope(|scope| {
             for (mut part, bumps) in [(left, 300), (right, 200)] {
-                let (bump, stream) = (&bump, device.new_stream().unwrap());
+                let bump = &bump;
+                let stream = device.new_stream().unwrap();
                 scope.spawn(move || (0..bumps).for_each(|_| bump.launch(&stream, &mut part).unwrap()));
             }
         });
@@ -173,8 +179,10 @@ on_both_devices! {
     }
 
     fn events_are_awaited_and_timed(device) {
-        let (mut x, other) = (device.zeros::<i32, 1>([SLOW])?, device.new_stream()?);
-        let (before, start) = (Instant::now(), device.event()?);
+        let mut x = device.zeros::<i32, 1>([SLOW])?;
+        let other = device.new_stream()?;
+        let before = Instant::now();
+        let start = device.event()?;
         (0..8).try_for_each(|value| x.fill(value))?;
         let end = device.event()?;
         other.wait_for(&end)?;
@@ -198,7 +206,8 @@ on_both_devices! {
     }
 
     fn each_replay_starts_from_the_first_values_of_its_temporaries(device) {
-        let (bump, mut out) = (Bump::load(device)?, device.zeros::<i32, 2>([2, 3])?);
+        let bump = Bump::load(device)?;
+        let mut out = device.zeros::<i32, 2>([2, 3])?;
         let graph = device.capture(|device| {
             let temporaries = [device.zeros([2])?, device.full([2], 5)?, device.tensor([2], &[8, 9])?];
             for (column, mut temporary) in temporaries.into_iter().enumerate() {
@@ -216,8 +225,10 @@ on_both_devices! {
     }
 
     fn a_capture_takes_in_graphs_and_threads_given_its_device(device) {
-        let (bump, mut x) = (Bump::load(device)?, device.zeros::<i32, 1>([1])?);
-        let (once, mut bystander) = (device.capture(|_| bump.launch(device, &mut x))?, iota(device, [1])?);
+        let bump = Bump::load(device)?;
+        let mut x = device.zeros::<i32, 1>([1])?;
+        let once = device.capture(|_| bump.launch(device, &mut x))?;
+        let mut bystander = iota(device, [1])?;
         let mut escaped = None;
         let thrice = device.capture(|capturing| {
             escaped = Some(capturing.clone());
@@ -234,7 +245,8 @@ on_both_devices! {
     }
 
     fn what_cannot_be_captured_is_named_and_ends_the_capture(device) {
-        let (mut x, mut pinned) = (iota(device, [2])?, device.pinned(2)?);
+        let mut x = iota(device, [2])?;
+        let mut pinned = device.pinned(2)?;
         let refused = |work: &mut dyn FnMut(&Device) -> Result<(), Error>| match device.capture(work) {
             Err(Error::NotCapturable { operation }) => operation,
             other => panic!("{other:?}"),
@@ -254,7 +266,8 @@ on_both_devices! {
 #[test]
 fn an_alias_taken_from_a_view_does_not_race_on_the_cpu() -> Result<(), Error> {
     let device = Device::cpu();
-    let (bump, mut x) = (Bump::load(&device)?, device.zeros::<i32, 1>([1])?);
+    let bump = Bump::load(&device)?;
+    let mut x = device.zeros::<i32, 1>([1])?;
     let mut alias = mem::replace(x.view_mut().inner(), device.zeros([1])?);
     thread::scope(|scope| {
         for tensor in [&mut x, &mut alias] {

@@ -1,4 +1,13 @@
 //! Copies and fills within one device, for any strides.
+//!
+//! A transfer is first simplified. Axes that continue each other are merged, and a dense row is moved
+//! in the widest unit that its addresses allow. A copy between two dense 4×6 matrices of `u16`:
+//!
+//! ```text
+//! 4 rows of 6 units of 2 bytes    =>    24 units of 2 bytes    =>    6 units of 8 bytes
+//! ```
+//!
+//! One dense row is one call of the driver. Anything else takes [a kernel](super::strided).
 
 use super::{driver::call, stream::Stream, strided};
 use crate::Error;
@@ -54,45 +63,46 @@ impl Transfer {
         from: Source,
         stride: impl Fn(usize) -> usize,
     ) -> Self {
-        let is_copy = matches!(from, Source::Address(_));
-        let dense = |extent, unit| Axis { extent, to: unit, from: if is_copy { unit } else { 0 } };
-        let mut transfer = Self { to: to.0, from, unit: size, axes: SmallVec::new() };
+        let (address, strides) = to;
+        let mut transfer = Self { to: address, from, unit: size, axes: SmallVec::new() };
         if shape.contains(&0) {
-            transfer.axes.push(dense(0, size));
+            transfer.axes.push(transfer.dense_axis(0));
             return transfer;
         }
-        let mut axes: SmallVec<[Axis; 4]> = (0..shape.len())
-            .filter(|&axis| shape[axis] > 1)
-            .map(|axis| Axis {
-                extent: shape[axis] as u64,
-                to: to.1[axis] as u64 * size,
-                from: stride(axis) as u64 * size,
-            })
-            .collect();
-        axes.sort_unstable_by_key(|axis| axis.to);
-        for axis in axes {
-            match transfer.axes.last_mut() {
-                Some(last)
-                    if (axis.to, axis.from) == (last.to * last.extent, last.from * last.extent) =>
-                {
-                    last.extent *= axis.extent;
-                }
-                _ => transfer.axes.push(axis),
-            }
-        }
+        let axes = (0..shape.len()).filter(|&axis| shape[axis] > 1).map(|axis| Axis {
+            extent: shape[axis] as u64,
+            to: strides[axis] as u64 * size,
+            from: stride(axis) as u64 * size,
+        });
+        transfer.axes = merge(axes.collect());
         if transfer.axes.is_empty() {
-            transfer.axes.push(dense(1, size));
+            transfer.axes.push(transfer.dense_axis(1));
         }
         if transfer.has_dense_rows() {
-            let row = transfer.axes[0].extent * size;
-            let start = if let Source::Address(address) = from { address } else { 0 };
-            let bits = transfer.axes[1..]
-                .iter()
-                .fold(to.0 | start | row | 8, |bits, axis| bits | axis.to | axis.from);
-            transfer.unit = 1 << bits.trailing_zeros();
-            transfer.axes[0] = dense(row / transfer.unit, transfer.unit);
+            transfer.widen_unit();
         }
         transfer
+    }
+
+    /// An axis of this many units that lie side by side.
+    fn dense_axis(&self, extent: u64) -> Axis {
+        let is_copy = matches!(self.from, Source::Address(_));
+        Axis { extent, to: self.unit, from: if is_copy { self.unit } else { 0 } }
+    }
+
+    /// Moves dense rows in the greatest unit that divides their length and all of their addresses.
+    fn widen_unit(&mut self) {
+        const WIDEST: u64 = 8;
+        let row_bytes = self.axes[0].extent * self.unit;
+        let mut multiples = WIDEST | row_bytes | self.to;
+        if let Source::Address(address) = self.from {
+            multiples |= address;
+        }
+        for axis in &self.axes[1..] {
+            multiples |= axis.to | axis.from;
+        }
+        self.unit = 1 << multiples.trailing_zeros();
+        self.axes[0] = self.dense_axis(row_bytes / self.unit);
     }
 
     /// Whether the innermost axis is one run of bytes on both sides.
@@ -109,7 +119,9 @@ impl Transfer {
     ) -> Result<(), E> {
         let outer = self.axes.get(inner..).unwrap_or_default();
         for part in 0..outer.iter().map(|axis| axis.extent).product() {
-            let (mut rest, mut to, mut offset) = (part, self.to, 0);
+            let mut rest = part;
+            let mut to = self.to;
+            let mut offset = 0;
             for axis in outer {
                 to += rest % axis.extent * axis.to;
                 offset += rest % axis.extent * axis.from;
@@ -140,7 +152,8 @@ impl Transfer {
     /// # Safety
     /// As for [`run_on_host`](Self::run_on_host), and `U` has `unit` bytes.
     unsafe fn run_as<U: Copy>(&self, narrow: impl Fn(u64) -> U) {
-        let (row, dense) = (self.axes[0], self.has_dense_rows());
+        let row = self.axes[0];
+        let dense = self.has_dense_rows();
         let Ok(()) = self.for_each_part::<std::convert::Infallible>(1, |to, from| {
             let targets = (0..row.extent).map(|i| (i, (to + i * row.to) as *mut U));
             // SAFETY: these are the addresses of the two tensors' elements, aligned to `unit`.
@@ -181,7 +194,9 @@ impl Transfer {
     /// # Safety
     /// Both sides are memory of the stream's context, which is current, and outlive the work.
     pub(super) unsafe fn queue(&self, stream: &Stream) -> Result<(), Error> {
-        let (context, to, raw) = (&stream.context, self.to, stream.raw());
+        let context = &stream.context;
+        let to = self.to;
+        let raw = stream.raw();
         // SAFETY: the caller's. Each memset's width divides `unit`, and so the address.
         unsafe {
             match (self.plain_bytes(), self.from) {
@@ -198,6 +213,20 @@ impl Transfer {
             }
         }
     }
+}
+
+/// Sorts axes, the innermost first, and joins each to the one before if it continues that on both sides.
+fn merge(mut axes: SmallVec<[Axis; 4]>) -> SmallVec<[Axis; 4]> {
+    axes.sort_unstable_by_key(|axis| axis.to);
+    axes.dedup_by(|outer, inner| {
+        let continues =
+            outer.to == inner.to * inner.extent && outer.from == inner.from * inner.extent;
+        if continues {
+            inner.extent *= outer.extent;
+        }
+        continues
+    });
+    axes
 }
 
 fn is_one_byte(pattern: u64) -> bool {

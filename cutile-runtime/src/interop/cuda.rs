@@ -85,12 +85,14 @@ impl<T: Element, const R: usize> Tensor<T, R> {
     /// The tensor's memory, for `cudarc` to read. It must have no gaps, though its axes may be in
     /// any order.
     pub fn as_cuda(&self) -> Result<CudaRef<'_, T>, Error> {
-        let (raw, len) = (self.raw(), self.len());
+        let raw = self.raw();
+        let len = self.len();
         self.device().refuse_capture("another library's work")?;
         raw.admit_read(self.device(), "the tensor to lend")?;
         let home = self.device().stream().ok_or(InteropError::NotCuda)?;
         if raw.span_bytes() != len * size_of::<T>() || raw.overlaps_itself() {
-            let (shape, strides) = (self.shape().into(), self.strides().into());
+            let shape = self.shape().into();
+            let strides = self.strides().into();
             return Err(ShapeError::NeedsCopy { shape, strides }.into());
         }
         Ok(CudaRef { storage: raw.storage, home, address: raw.address, len, element: PhantomData })

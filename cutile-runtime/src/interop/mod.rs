@@ -19,12 +19,39 @@ use crate::{
 };
 
 impl<T: Element, const R: usize> Tensor<T, R> {
-    /// A tensor over memory that something else owns. Strides are in elements.
+    /// A tensor over memory that something else owns, and that it never frees.
+    ///
+    /// `address` is that of the first element: a device pointer on a GPU, and a pointer with exposed
+    /// provenance on the CPU. Strides are in elements.
+    ///
+    /// ```
+    /// # use cutile_runtime::{Device, Error, Tensor};
+    /// let mut data = [1, 2, 3, 4];
+    /// let address = data.as_mut_ptr() as u64;
+    /// // SAFETY: `data` outlives the tensor, and is left alone until that is dropped.
+    /// let mut even = unsafe { Tensor::<i32, 1>::from_raw_parts(&Device::cpu(), address, [2], [2]) }?;
+    /// even.fill(0)?;
+    /// drop(even);
+    /// assert_eq!(data, [0, 2, 0, 4]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// An address that is not aligned for `T`, or is null for a tensor with elements, is
+    /// [`InteropError::Address`]. So is a tensor that passes the end of the address space. One that
+    /// spans more than `isize::MAX` bytes is [`ShapeError::TooLarge`](crate::ShapeError::TooLarge).
+    /// Elements may overlap, and writing to the tensor is then an error.
     ///
     /// # Safety
-    /// Every element must be initialized memory of `device` by the time its stream gets there, and
-    /// stay allocated until the work on this tensor, and any graph that captured it, has finished.
-    /// Until then, other access to it must not race with that work.
+    /// - Each element is memory that `device` can read, and can write if the tensor is ever written.
+    /// - The elements are initialized by the time that `device`'s stream gets here. Work on another
+    ///   stream that writes them is not waited for.
+    /// - The memory stays allocated while the tensor, a graph that captured it or a DLPack export of it
+    ///   can be used, and until the work on it has finished. Dropping the tensor does not wait for that.
+    /// - For as long, no other access races with that work. Work on this tensor and its views is put in
+    ///   order across streams and threads. Work through any other tensor over the same memory is not.
+    /// - On the CPU, no Rust reference to the elements is in use while the tensor writes them, and no
+    ///   mutable one while it reads them.
     pub unsafe fn from_raw_parts(
         device: &Device,
         address: u64,

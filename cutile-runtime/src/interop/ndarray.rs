@@ -17,7 +17,8 @@ impl Device {
             return self.tensor(shape, data);
         }
         // A broadcast array can be far larger than its memory.
-        let (mut data, bytes) = (Vec::new(), array.len().saturating_mul(size_of::<T>()));
+        let mut data = Vec::new();
+        let bytes = array.len().saturating_mul(size_of::<T>());
         data.try_reserve_exact(array.len()).map_err(|_| Self::cpu().out_of_memory(bytes))?;
         data.extend(array.iter().copied());
         self.tensor(shape, &data)

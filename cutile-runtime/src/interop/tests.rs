@@ -46,7 +46,8 @@ impl Producer {
 
 on_both_devices! {
     fn an_imported_tensor_shares_memory_and_is_deleted_once_after_its_work(device) {
-        let (memory, (deleted, deletions)) = (iota(device, [7])?, mpsc::channel());
+        let memory = iota(device, [7])?;
+        let (deleted, deletions) = mpsc::channel();
         let mut producer = Producer { shape: [2, 3], strides: [1, 2], deleted };
         let mut managed = producer.describe(device, memory.address());
         // SAFETY: the struct describes `memory`, which is left alone until the deletion.
@@ -61,7 +62,8 @@ on_both_devices! {
     }
 
     fn an_exported_tensor_outlives_ours(device) {
-        let (mut x, consumer) = (iota(device, [2, 3])?, device.new_stream()?);
+        let mut x = iota(device, [2, 3])?;
+        let consumer = device.new_stream()?;
         let legacy = x.slice_mut((.., 1..))?.to_dlpack::<DLManagedTensor>(&consumer)?;
         let versioned = x.transpose_mut().to_dlpack::<DLManagedTensorVersioned>(&consumer)?;
         let address = x.address();
@@ -89,7 +91,8 @@ on_both_devices! {
 #[test]
 fn a_refused_dlpack_tensor_stays_with_its_owner() -> Result<(), Error> {
     let device = Device::cpu();
-    let (memory, (deleted, deletions)) = (iota(&device, [7])?, mpsc::channel());
+    let memory = iota(&device, [7])?;
+    let (deleted, deletions) = mpsc::channel();
     let mut producer = Producer { shape: [2, 3], strides: [3, 1], deleted };
     let backwards = [-3i64, 1];
     let mut import = |change: &dyn Fn(&mut DLManagedTensorVersioned)| {
@@ -153,7 +156,8 @@ fn a_kernel_runs_on_a_cudarc_buffer_and_stream() -> Result<(), Box<dyn std::erro
     let context = CudaContext::new(0)?;
     for stream in [context.new_stream()?, context.default_stream(), context.per_thread_stream()] {
         let mut x = Tensor::from_cuda_slice(stream.clone_htod(&[1, 2, 3])?)?;
-        let (bump, address) = (Bump::load(&ours)?, x.address());
+        let bump = Bump::load(&ours)?;
+        let address = x.address();
         bump.launch(&Device::from_cuda_stream(&stream)?, &mut x)?;
         // SAFETY: the stream is of the primary context, and `context` keeps that alive.
         bump.launch(&unsafe { Device::from_raw_stream(0, stream.cu_stream().cast()) }?, &mut x)?;
@@ -171,9 +175,11 @@ fn a_kernel_runs_on_a_cudarc_buffer_and_stream() -> Result<(), Box<dyn std::erro
 #[ignore = "needs a GPU"]
 fn cudarc_reads_and_writes_our_tensors_on_any_stream() -> Result<(), Box<dyn std::error::Error>> {
     let device = Device::cuda(0)?.new_stream()?;
-    let (sibling, own) = (device.new_stream()?, device.cuda_stream()?);
+    let sibling = device.new_stream()?;
+    let own = device.cuda_stream()?;
     for stream in [own, sibling.cuda_stream()?, &own.context().new_stream()?] {
-        let (x, mut y) = (iota(&device, [2, 2])?, device.full([2, 2], 7)?);
+        let x = iota(&device, [2, 2])?;
+        let mut y = device.full([2, 2], 7)?;
         stream.memcpy_dtod(&x.transpose().as_cuda()?, &mut y.as_cuda_mut()?)?;
         assert!(refusal(x.narrow(1, 1..)?.as_cuda()).contains("call `contiguous` first"));
         drop(x);

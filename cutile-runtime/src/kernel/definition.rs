@@ -57,7 +57,9 @@ impl Definition {
 /// Unlike `module_path!`, that has the functions around it too.
 pub(super) fn path_of(type_name: &str) -> Vec<&str> {
     let path = type_name.split_once("::__define").map_or(type_name, |(path, _)| path);
-    let (mut segments, mut start, mut depth) = (Vec::new(), 0, 0usize);
+    let mut segments = Vec::new();
+    let mut start = 0;
+    let mut depth = 0usize;
     for (at, c) in path.char_indices() {
         match c {
             '<' => depth += 1,

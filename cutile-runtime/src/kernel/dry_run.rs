@@ -120,14 +120,16 @@ impl Device {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn warm_up(&self, work: impl FnOnce(&Self) -> Result<(), Error>) -> Result<(), Error> {
-        let (jobs, compiler) = (DryRun::jobs_of(self, work)?, Compiler::shared()?);
+        let jobs = DryRun::jobs_of(self, work)?;
+        let compiler = Compiler::shared()?;
         let load = |job: &Job| job.instance.ready(&job.key, self, Some(&compiler)).map(drop);
         let results = parallel::map("compiling kernels", &jobs, load);
         let missed = Job::missed(jobs.iter(), &results);
-        results
-            .into_iter()
-            .zip(missed)
-            .find(|(_, missed)| *missed)
-            .map_or(Ok(()), |(result, _)| result)
+        for (result, missed) in results.into_iter().zip(missed) {
+            if missed {
+                return result;
+            }
+        }
+        Ok(())
     }
 }

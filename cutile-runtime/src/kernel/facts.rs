@@ -3,6 +3,11 @@
 //! Each fact buys speed and costs a compile when it changes, so there are few: 16-byte alignment,
 //! unit and 16-byte strides, extents that fill whole tiles or whole 16-byte loads or fit one tile,
 //! and whether offsets fit 32 bits.
+//!
+//! ```text
+//! 1,024 `f32`s in tiles of 256    aligned, unit stride, whole vectors, whole tiles, 32-bit offsets
+//! their slice `1..`               unit stride, 32-bit offsets
+//! ```
 
 use crate::tensor::RawTensor;
 use cutile_ir::passes::Fact;
@@ -14,15 +19,22 @@ const MAX_NARROW: i64 = (1 << 31) - (1 << 25);
 /// Leaves the same room in 64 bits. Only a broadcast or empty tensor can have a greater extent.
 pub(super) const MAX_WIDE: i64 = 1 << 62;
 
-const ALIGNED: u64 = 1 << 48;
-const WIDE: u64 = 1 << 49;
-// One byte for each axis.
-const EACH_AXIS: u64 = 0x0101_0101_0101;
+// Bundles store these bits. Each of the low six bytes is for one axis, and has these:
 const UNIT_STRIDE: u64 = 1;
+/// The stride is a multiple of [`VECTOR_BYTES`].
 const VECTOR_STRIDE: u64 = 1 << 1;
+/// The extent is a multiple of [`VECTOR_BYTES`].
 const VECTOR_EXTENT: u64 = 1 << 2;
 const WHOLE_TILES: u64 = 1 << 3;
 const ONE_TILE: u64 = 1 << 4;
+/// A product with this repeats a bit in the byte of each axis.
+const EACH_AXIS: u64 = 0x0101_0101_0101;
+
+// Those above them are for the whole tensor:
+/// The address is a multiple of [`VECTOR_BYTES`].
+const ALIGNED: u64 = 1 << 48;
+/// Offsets may not fit 32 bits. This is the one bit that is set where less is known.
+const WIDE: u64 = 1 << 49;
 
 /// A tensor's address, extents and strides.
 type Layout<'a> = (u64, &'a [usize], &'a [usize]);
@@ -69,18 +81,20 @@ impl TensorFacts {
     fn of_layout((address, shape, strides): Layout<'_>, param: &TensorParam) -> Self {
         let flag = |holds: bool, bit: u64| u64::from(holds) * bit;
         let vector_mask = (VECTOR_BYTES >> param.elem.bytes().trailing_zeros()) - 1;
-        let (mut bits, mut reach) =
-            (flag(address.is_multiple_of(VECTOR_BYTES as u64), ALIGNED), 0usize);
+        let mut bits = flag(address.is_multiple_of(VECTOR_BYTES as u64), ALIGNED);
+        // A bound on the offset of any lane, in elements.
+        let mut reach = 0usize;
         for (axis, ((&extent, &stride), &tile)) in
             shape.iter().zip(strides).zip(param.tile.iter()).enumerate()
         {
-            let (tile, any) = (tile as usize, extent > 0);
+            let tile = tile as usize;
+            let has_elements = extent > 0;
             let of_axis = flag(stride == 1, UNIT_STRIDE)
                 | flag(stride > 0 && stride & vector_mask == 0, VECTOR_STRIDE)
                 // Only the axis that lies contiguous is loaded in vectors.
-                | flag(any && stride == 1 && extent & vector_mask == 0, VECTOR_EXTENT)
-                | flag(any && extent & (tile - 1) == 0, WHOLE_TILES)
-                | flag(any && extent <= tile && tile > 1, ONE_TILE);
+                | flag(has_elements && stride == 1 && extent & vector_mask == 0, VECTOR_EXTENT)
+                | flag(has_elements && extent & (tile - 1) == 0, WHOLE_TILES)
+                | flag(has_elements && extent <= tile && tile > 1, ONE_TILE);
             bits |= of_axis << (8 * axis);
             // The lanes of a partial tile have offsets too.
             let lanes = extent.max(1).saturating_add(tile - 1);

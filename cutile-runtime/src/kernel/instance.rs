@@ -1,11 +1,16 @@
 //! A kernel with its generic arguments: lowered once, and specialized for each kind of launch.
+//!
+//! ```text
+//! Recipe --lower--> Instance --specialize(key)--> IR --+--> the CPU executor
+//!                                                      +--legalize--> `tileiras` --> a GPU
+//! ```
 
 use super::{
     Definition, LaunchError, bundle, definition::path_of, facts::VECTOR_BYTES, key::Key,
     list::List, once::Once, target::Gpu, tune::Floats,
 };
 use crate::{
-    CompileError, Compiler, DebugInfo, Device, Error, Settings,
+    CompileError, Compiled, Compiler, DebugInfo, Device, Error, Settings,
     device::{Code, ContextId, Loaded},
     stderr,
     symbol::{demangle, mangle},
@@ -122,9 +127,10 @@ impl Instance {
         })?;
         let integer = |&parameter| function.ty(parameter).as_int_scalar().map_or(0, |_| u64::MAX);
         let mut deciding_bits: Vec<u64> = function.body.args.iter().map(integer).collect();
-        tensors
-            .iter()
-            .for_each(|tensor| deciding_bits[tensor.layout.address()] = VECTOR_BYTES as u64 - 1);
+        for tensor in &tensors {
+            // Of an address, only the alignment counts.
+            deciding_bits[tensor.layout.address()] = VECTOR_BYTES as u64 - 1;
+        }
         Ok(Self {
             definition,
             tensors,
@@ -156,7 +162,8 @@ impl Instance {
     /// Changes with its code and its options, and not with its place in the source.
     pub(super) fn fingerprint(&self, arch: Option<Arch>) -> u128 {
         let Definition { debug, fuse, .. } = self.definition;
-        let (code, hints) = (digest(self.function.clone()), self.definition.hints_for(arch));
+        let code = digest(self.function.clone());
+        let hints = self.definition.hints_for(arch);
         XxHash3_128::oneshot(
             format!("{:?}", (self.full_name(), code, hints, debug, fuse)).as_bytes(),
         )
@@ -176,10 +183,9 @@ impl Instance {
         function.name = mangle(&self.path, &self.definition.generics, &key.name());
         function.locations.subprograms[0].linkage_name = function.name.clone();
         let mut facts = vec![Fact::NONE; function.body.args.len()];
-        key.tensors
-            .iter()
-            .zip(&self.tensors)
-            .for_each(|(known, param)| known.describe(param, &mut facts));
+        for (known, param) in key.tensors.iter().zip(&self.tensors) {
+            known.describe(param, &mut facts);
+        }
         let read_only: Vec<u32> = (0..)
             .zip(&self.tensors)
             .filter(|(_, param)| param.role == Role::Input)
@@ -271,37 +277,49 @@ impl Instance {
         arch: Arch,
         compiler: &Compiler,
     ) -> Result<Loaded, Error> {
-        let ready = |code: Code<'_>, sites: Vec<Site>| device.load(self.name(), code, sites);
         let gpu = Gpu::new(arch, compiler)?;
-        let bundled = |bundle::Found { cubin, ir: Specialized { function, sites } }, how: &str| {
+        let load_bundled = |found: bundle::Found, how: &str| {
+            let Specialized { function, sites } = found.ir;
             compiler.toolchain().dump_ir(&function);
             if compiler.settings().dump.timing {
                 stderr::say(&format!("timing of {} for {arch}: {how}", self.full_name()));
             }
             compiler.toolchain().announce(&function.name);
-            ready(Code::Cubin { symbol: &function.name, cubin: &cubin }, sites)
+            let code = Code::Cubin { symbol: &function.name, cubin: &found.cubin };
+            device.load(self.name(), code, sites)
         };
+
         let debugging = key.debug || compiler.settings().debug == DebugInfo::Full;
-        if let Some(found) = bundle::find(self, &gpu, |bundled| bundled == key && !debugging) {
-            return bundled(found, "from a bundle");
+        if let Some(exact) = bundle::find(self, &gpu, |bundled| bundled == key && !debugging) {
+            return load_bundled(exact, "from a bundle");
         }
-        let compiled = self
-            .legalized_for(key, &gpu, compiler)
-            .and_then(|ir| Ok((key.compile(compiler, &ir.function, arch)?, ir.sites)));
-        let error = match compiled {
+
+        let error = match self.compile(key, &gpu, compiler) {
             Ok((compiled, sites)) => {
-                let (symbol, cubin) = (compiled.symbol(), compiled.cubin());
-                return ready(Code::Cubin { symbol, cubin }, sites);
+                let code = Code::Cubin { symbol: compiled.symbol(), cubin: compiled.cubin() };
+                return device.load(self.name(), code, sites);
             }
             Err(error) => error,
         };
-        let Some(found) = bundle::find(self, &gpu, |bundled| bundled.serves(key)) else {
+
+        let Some(general) = bundle::find(self, &gpu, |bundled| bundled.serves(key)) else {
             return Err(bundle::explain(self, key, arch, error));
         };
         if !matches!(error, CompileError::NotFound { .. }) {
             stderr::say(&format!("warning: a bundle's kernel runs in place of this one: {error}"));
         }
-        bundled(found, "a more general variant, from a bundle")
+        load_bundled(general, "a more general variant, from a bundle")
+    }
+
+    /// The cubin for `key`, and the checks that are left in it.
+    fn compile(
+        &self,
+        key: &Key,
+        gpu: &Gpu,
+        compiler: &Compiler,
+    ) -> Result<(Compiled, Vec<Site>), CompileError> {
+        let Specialized { function, sites } = self.legalized_for(key, gpu, compiler)?;
+        Ok((key.compile(compiler, &function, gpu.arch())?, sites))
     }
 }
 

@@ -1,4 +1,8 @@
 //! A kernel with its arguments, ready to run.
+//!
+//! A launch is planned: its arguments are checked, and decide the grid and the key of a specialization.
+//! The code for that key is then loaded, and queued. A launch like a recent one takes its grid and its
+//! code from the [plan cache](super::plan_cache).
 
 use super::{
     Arguments, Definition, Hints, Instances, LaunchError,
@@ -6,8 +10,8 @@ use super::{
     facts::TensorFacts,
     instance::{Instance, Recipe},
     key::Key,
-    memo::{Answer, Circumstances, Question},
     plan::{Planner, resident_blocks},
+    plan_cache::{self, CacheKey, CachedPlan, LaunchConfig},
     target::Gpu,
 };
 use crate::{
@@ -127,20 +131,9 @@ impl Launch<'_> {
             dry_run.note(self.job(&dry_run.device)?);
             return self.leave_out(device);
         }
-        let (instance, Self { grid, hints, debug, .. }) = (self.recipe.instance()?, self);
-        let circumstances = Circumstances {
-            context: device.context_id(),
-            grid: *grid,
-            hints: *hints,
-            debug: *debug,
-        };
-        let question = Question { instance, circumstances, slots: &self.arguments.slots };
-        let (ready, grid) = match question.recall() {
-            Some(answer) => self.planner(instance).check_places(Some(device)).map(|()| answer)?,
-            None => match self.answer(&question, device)? {
-                Some(answer) => answer,
-                None => return Ok(()),
-            },
+        let instance = self.recipe.instance()?;
+        let Some(CachedPlan { kernel, grid }) = self.cached_plan(instance, device)? else {
+            return Ok(());
         };
         if self.arguments.tensors.iter().any(|tensor| tensor.storage.contents().is_unwritten()) {
             self.admit(instance, device)?;
@@ -153,17 +146,41 @@ impl Launch<'_> {
         // SAFETY: the tensors were found to be this device's, no output to be aliased, and the
         // slots to fit the parameters. The code assumes only facts and checks that hold for the
         // deciding bits of these slots.
-        unsafe { device.enqueue(ready, grid, slots, &used) }
+        unsafe { device.enqueue(kernel, grid, slots, &used) }
     }
 
-    /// Plans a launch that this thread has not seen lately. An empty grid gives `None`.
+    /// The code and the grid to run, from the cache if it has them. An empty grid gives `None`.
+    #[inline]
+    fn cached_plan(
+        &self,
+        instance: &'static Instance,
+        device: &Device,
+    ) -> Result<Option<CachedPlan>, Error> {
+        let config = LaunchConfig {
+            context: device.context_id(),
+            grid: self.grid,
+            hints: self.hints,
+            debug: self.debug,
+        };
+        let key = CacheKey { instance, config, slots: &self.arguments.slots };
+        let Some(cached) = plan_cache::get(&key) else { return self.plan_and_cache(&key, device) };
+        // Where the tensors lie is no part of the key.
+        self.planner(instance).check_places(Some(device))?;
+        Ok(Some(cached))
+    }
+
     #[inline(never)]
-    fn answer(&self, question: &Question<'_>, device: &Device) -> Result<Option<Answer>, Error> {
+    fn plan_and_cache(
+        &self,
+        key: &CacheKey<'_>,
+        device: &Device,
+    ) -> Result<Option<CachedPlan>, Error> {
         let plan = self.plan(Some(device), device.target())?;
         let Some(grid) = plan.blocks()? else { return Ok(None) };
-        let answer = (plan.instance.ready(&plan.key, device, None)?, grid);
-        question.remember(answer);
-        Ok(Some(answer))
+        let kernel = plan.instance.ready(&plan.key, device, None)?;
+        let cached = CachedPlan { kernel, grid };
+        plan_cache::insert(key, cached);
+        Ok(Some(cached))
     }
 
     /// The code that this launch would run, unless it would be refused.
@@ -222,18 +239,21 @@ impl Launch<'_> {
         let mut label = demangle(&symbol).map_or(symbol, |name| name.to_string());
         let Hints { occupancy, ctas, worker_warps } = self.hints;
         let hints = [("occupancy", occupancy), ("ctas", ctas), ("worker_warps", worker_warps)];
-        label
-            .extend(hints.iter().filter_map(|&(name, hint)| Some(format!(", {name} = {}", hint?))));
+        for (name, hint) in hints {
+            label.extend(hint.map(|value| format!(", {name} = {value}")));
+        }
         label.extend(self.grid.map(|grid| format!(", grid = {grid:?}")));
         label
     }
 
     #[inline]
     fn planner(&self, instance: &'static Instance) -> Planner<'_> {
-        let (params, tensors) = (&instance.tensors, &self.arguments.tensors);
+        let params = &instance.tensors;
+        let tensors = &self.arguments.tensors;
         Planner { kernel: instance.name(), params, tensors }
     }
 
+    /// Checks the arguments, and works out what they decide. With no `device`, they may be of any.
     #[inline]
     fn plan(&self, device: Option<&Device>, arch: Option<Arch>) -> Result<Plan, Error> {
         let instance = self.recipe.instance()?;
@@ -244,25 +264,20 @@ impl Launch<'_> {
         let planner = self.planner(instance);
         planner.check_layouts()?;
         planner.check_places(device)?;
-        let grid = planner
-            .grid(self.grid, || device.map_or(1, |device| resident_blocks(device, hints)))?;
+        let resident = || device.map_or(1, |device| resident_blocks(device, hints));
+        let grid = planner.grid(self.grid, resident)?;
         planner.check_shared_extents()?;
+
         let (proven, failing) =
             instance.checks.decide(&self.arguments.slots, grid.unwrap_or([1; 3]));
         let failing = failing.map(|site| (site, planner.shapes_named_in(&site.message)));
-        let mut key = Key {
-            tensors: SmallVec::new(),
-            proven,
-            hints,
-            debug: self.debug || instance.definition.debug,
-        };
-        key.tensors.extend(
-            self.arguments
-                .tensors
-                .iter()
-                .zip(&instance.tensors)
-                .map(|(tensor, param)| TensorFacts::of(tensor, param)),
-        );
+
+        let mut tensors = SmallVec::new();
+        for (tensor, param) in self.arguments.tensors.iter().zip(&instance.tensors) {
+            tensors.push(TensorFacts::of(tensor, param));
+        }
+        let debug = self.debug || instance.definition.debug;
+        let key = Key { tensors, proven, hints, debug };
         Ok(Plan { instance, key, grid, failing })
     }
 }

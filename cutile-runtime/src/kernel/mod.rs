@@ -18,10 +18,10 @@ mod instance;
 mod key;
 mod launch;
 mod list;
-mod memo;
 mod once;
 mod parallel;
 mod plan;
+mod plan_cache;
 mod target;
 mod tune;
 

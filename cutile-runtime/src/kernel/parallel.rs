@@ -22,7 +22,8 @@ pub(super) fn map<T: Sync, R: Send>(
 
 /// Calls `work` once with each number below `count`.
 fn for_each(what: &str, count: usize, work: &(dyn Fn(usize) + Sync)) {
-    let (next, progress) = (AtomicUsize::new(0), Mutex::new(Progress::new(what, count)));
+    let next = AtomicUsize::new(0);
+    let progress = Mutex::new(Progress::new(what, count));
     let worker = || {
         loop {
             let at = next.fetch_add(1, Ordering::Relaxed);

@@ -1,4 +1,12 @@
 //! Checks a launch's arguments, and derives its grid.
+//!
+//! The outputs decide the grid. For a 100×64 tensor in tiles of 32×32, which is 4×2 tiles:
+//!
+//! ```text
+//! Out      one block for each tile                                    8 blocks
+//! Band     one for each row or column of tiles                        4 or 2
+//! Dealt    as many as the device runs at once, or as the user gives   at most 8, unless given
+//! ```
 
 use super::{Hints, LaunchError, facts::MAX_WIDE};
 use crate::{Device, Error, tensor::RawTensor};
@@ -12,14 +20,22 @@ pub(super) struct Planner<'a> {
     pub(super) tensors: &'a [RawTensor<'a>],
 }
 
+/// An `Out` or a `Band`, with its [`tile_counts`].
+#[derive(Clone, Copy)]
+struct OwnedOutput<'a> {
+    param: &'a TensorParam,
+    counts: [u64; 6],
+}
+
 /// The number of tiles along each axis, with a band as one, and 1 beyond the last axis.
 #[inline]
 fn tile_counts(tensor: &RawTensor<'_>, tile: &[u32], band: Option<usize>) -> [u64; 6] {
     let mut counts = [1; 6];
-    for (axis, (&extent, &tile)) in
-        tensor.shape.iter().zip(tile).enumerate().filter(|(axis, _)| Some(*axis) != band)
-    {
-        counts[axis] = (extent as u64 + u64::from(tile) - 1) >> tile.trailing_zeros();
+    for (axis, (&extent, &tile)) in tensor.shape.iter().zip(tile).enumerate() {
+        if Some(axis) != band {
+            // A tile's extent is a power of two, so this divides and rounds up.
+            counts[axis] = (extent as u64 + u64::from(tile) - 1) >> tile.trailing_zeros();
+        }
     }
     counts
 }
@@ -33,6 +49,7 @@ impl Planner<'_> {
         self.params.iter().zip(self.tensors)
     }
 
+    /// `count`, unless it is past `limit`. `what` says what was counted.
     fn within(&self, count: u64, limit: u64, what: &'static str) -> Result<u32, LaunchError> {
         if count > limit {
             Err(LaunchError::TooLarge { kernel: self.kernel, what, count, limit })
@@ -56,8 +73,8 @@ impl Planner<'_> {
         {
             for (other, theirs) in self.pairs() {
                 if other.layout.address() != param.layout.address() && tensor.overlaps(theirs) {
-                    let (argument, other) = (param.name, other.name);
-                    return Err(LaunchError::Aliased { kernel, argument, other }.into());
+                    let argument = param.name;
+                    return Err(LaunchError::Aliased { kernel, argument, other: other.name }.into());
                 }
             }
         }
@@ -70,8 +87,10 @@ impl Planner<'_> {
             let greatest = tensor.shape.iter().chain(tensor.strides).copied().max().unwrap_or(0);
             self.within(greatest as u64, MAX_WIDE as u64, "elements along one axis")?;
             if param.role != Role::Input && tensor.overlaps_itself() {
-                let (kernel, argument) = (self.kernel, param.name);
-                let (shape, strides) = (tensor.shape.to_vec(), tensor.strides.to_vec());
+                let kernel = self.kernel;
+                let argument = param.name;
+                let shape = tensor.shape.to_vec();
+                let strides = tensor.strides.to_vec();
                 return Err(LaunchError::OverlappingStrides { kernel, argument, shape, strides });
             }
         }
@@ -124,61 +143,64 @@ impl Planner<'_> {
         given: Option<[usize; 3]>,
         resident: impl Fn() -> u64,
     ) -> Result<Option<[u32; 3]>, LaunchError> {
-        let kernel = self.kernel;
-        let (mut owner, mut dealt) = (None::<(&TensorParam, [u64; 6])>, None);
+        let mut first_owned = None;
+        let mut most_dealt = None;
         for (param, tensor) in self.pairs() {
-            let wrong = |grid, needs| {
-                Err(LaunchError::WrongGrid { kernel, grid, argument: param.name, needs })
-            };
-            match (param.role, given) {
-                (Role::Owned { .. }, Some(grid)) => {
-                    return wrong(grid, "one block for each of its tiles, so leave the grid out");
+            if let Some(grid) = given {
+                self.check_given_grid(grid, param)?;
+            }
+            match param.role {
+                Role::Owned { tile, band } => {
+                    let output = OwnedOutput { param, counts: tile_counts(tensor, &tile, band) };
+                    let first = *first_owned.get_or_insert(output);
+                    self.check_same_grid(output, first)?;
                 }
-                (Role::Dealt(_), Some(grid)) if grid[0] == 0 || grid[1..] != [1, 1] => {
-                    return wrong(
-                        grid,
-                        "a grid of the form [blocks, 1, 1], with at least one block",
-                    );
-                }
-                (Role::Owned { tile, band }, None) => {
-                    let counts = tile_counts(tensor, &tile, band);
-                    let &mut (first, first_counts) = owner.get_or_insert((param, counts));
-                    if counts != first_counts {
-                        let (tiles, other_tiles) = (
-                            counts[..tile.len()].to_vec(),
-                            first_counts[..first.tile.len()].to_vec(),
-                        );
-                        return Err(LaunchError::GridMismatch {
-                            kernel,
-                            argument: param.name,
-                            tiles,
-                            other: first.name,
-                            other_tiles,
-                        });
-                    }
-                }
-                (Role::Dealt(tile), _) => {
+                Role::Dealt(tile) => {
                     let tiles = total(tile_counts(tensor, &tile, None));
                     self.within(tiles, MAX_DEALT_TILES.into(), "tiles to deal")?;
-                    dealt = dealt.max(Some(tiles));
+                    most_dealt = most_dealt.max(Some(tiles));
                 }
-                (Role::Input | Role::Shared, _) => {}
+                Role::Input | Role::Shared => {}
             }
         }
-        let grid = match (given, owner, dealt) {
+        let grid = match (given, first_owned, most_dealt) {
             (Some(grid), ..) => grid.map(|blocks| blocks as u64),
-            (_, Some((_, counts)), _) => [total(counts), 1, 1],
-            (.., Some(tiles)) => [tiles.min(resident()), 1, 1],
-            _ => return Ok(None),
+            (None, Some(output), _) => [total(output.counts), 1, 1],
+            (None, None, Some(tiles)) => [tiles.min(resident()), 1, 1],
+            (None, None, None) => return Ok(None),
         };
-        let along = |axis: usize| {
-            self.within(
-                grid[axis],
-                MAX_GRID[axis].into(),
-                ["blocks", "blocks along y", "blocks along z"][axis],
-            )
+        let along = |axis: usize, what| self.within(grid[axis], MAX_GRID[axis].into(), what);
+        Ok(Some([along(0, "blocks")?, along(1, "blocks along y")?, along(2, "blocks along z")?]))
+    }
+
+    /// Refuses a grid of the user's that does not suit `param`.
+    fn check_given_grid(&self, grid: [usize; 3], param: &TensorParam) -> Result<(), LaunchError> {
+        let needs = match param.role {
+            Role::Owned { .. } => "one block for each of its tiles, so leave the grid out",
+            Role::Dealt(_) if grid[0] == 0 || grid[1..] != [1, 1] => {
+                "a grid of the form [blocks, 1, 1], with at least one block"
+            }
+            Role::Dealt(_) | Role::Input | Role::Shared => return Ok(()),
         };
-        Ok(Some([along(0)?, along(1)?, along(2)?]))
+        Err(LaunchError::WrongGrid { kernel: self.kernel, grid, argument: param.name, needs })
+    }
+
+    fn check_same_grid(
+        &self,
+        output: OwnedOutput<'_>,
+        other: OwnedOutput<'_>,
+    ) -> Result<(), LaunchError> {
+        if output.counts == other.counts {
+            return Ok(());
+        }
+        let tiles = |output: OwnedOutput<'_>| output.counts[..output.param.tile.len()].to_vec();
+        Err(LaunchError::GridMismatch {
+            kernel: self.kernel,
+            argument: output.param.name,
+            tiles: tiles(output),
+            other: other.param.name,
+            other_tiles: tiles(other),
+        })
     }
 }
 

@@ -93,7 +93,8 @@ impl<T: Element, const R: usize> Tensor<T, R> {
 
     /// Waits for the work that writes the tensor, and gives its elements in row-major order.
     pub fn to_vec(&self) -> Result<Vec<T>, Error> {
-        let (mut data, len) = (Vec::new(), self.len());
+        let mut data = Vec::new();
+        let len = self.len();
         data.try_reserve_exact(len)
             .map_err(|_| Device::cpu().out_of_memory(len * size_of::<T>()))?;
         // SAFETY: there is room for every element, and a read that succeeds writes them all.
@@ -173,7 +174,9 @@ impl<T: Element, const R: usize> Tensor<T, R> {
     /// `data` has `len` elements, and stays as it is until the copy has finished.
     pub(super) unsafe fn write_from(&self, device: &Device, data: *const T) -> Result<(), Error> {
         self.raw().admit_write(device)?;
-        let (to, len, tensors) = (self.address(), self.len(), iter::once((&self.storage, true)));
+        let to = self.address();
+        let len = self.len();
+        let tensors = iter::once((&self.storage, true));
         match device.stream() {
             _ if len == 0 => Ok(()),
             // SAFETY: the caller's.
@@ -195,7 +198,9 @@ impl<T: Element, const R: usize> Tensor<T, R> {
     /// `data` has room for `len` elements, and is left alone until the copy has finished.
     pub(super) unsafe fn read_to(&self, device: &Device, data: *mut T) -> Result<(), Error> {
         self.raw().admit_read(device, "the tensor to read")?;
-        let (from, len, tensors) = (self.address(), self.len(), iter::once((&self.storage, false)));
+        let from = self.address();
+        let len = self.len();
+        let tensors = iter::once((&self.storage, false));
         match device.stream() {
             _ if len == 0 => Ok(()),
             Some(_) if !self.is_contiguous() => {

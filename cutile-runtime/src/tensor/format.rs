@@ -29,7 +29,8 @@ impl<T: Element, const R: usize> Summary<T, R> {
         let mut corners = tensor.device().allocate(shape)?;
         let axes: Vec<_> = (0..R).filter(|&axis| elided[axis]).collect();
         for corner in 0..1usize << axes.len() {
-            let (mut to, mut from) = (corners.view_mut(), tensor.view());
+            let mut to = corners.view_mut();
+            let mut from = tensor.view();
             for (bit, &axis) in axes.iter().enumerate() {
                 let edge =
                     |extent| if corner >> bit & 1 == 0 { 0..EDGE } else { extent - EDGE..extent };

@@ -176,19 +176,22 @@ impl<const R: usize> Layout<R> {
         // From the inside, cut each new axis out of a run of evenly spaced elements, which grows by
         // old axes that continue it.
         let mut old = (0..R).rev().filter(|&axis| self.shape[axis] > 1);
-        let (mut run, mut stride) = (1, 1);
+        let mut run = 1;
+        let mut stride = 1;
         for axis in (0..Q).rev().filter(|&axis| shape[axis] > 1) {
             while run % shape[axis] != 0 {
                 match old.next() {
                     Some(next) if run == 1 => {
-                        (run, stride) = (self.shape[next], self.strides[next])
+                        run = self.shape[next];
+                        stride = self.strides[next];
                     }
                     Some(next) if self.strides[next] == run * stride => run *= self.shape[next],
                     _ => return Err(self.needs_copy()),
                 }
             }
             result.strides[axis] = stride;
-            (run, stride) = (run / shape[axis], stride * shape[axis]);
+            run /= shape[axis];
+            stride *= shape[axis];
         }
         Ok(result)
     }

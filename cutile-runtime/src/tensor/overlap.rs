@@ -2,6 +2,14 @@
 //!
 //! That is whether a linear equation has a solution in bounded integers. Slices, steps and
 //! transposes of one buffer settle in a few steps of a search; past a budget we assume the worst.
+//!
+//! ```text
+//! columns 0..2 and 2..4 of a 3×4 matrix of bytes:    4i + j = 2 + 4k + l
+//! so with a = i - k and b = j - l:                   4a + b = 2,  a in -2..=2,  b in -1..=1
+//! ```
+//!
+//! The search tries values for the widest stride first. Here no `a` leaves a rest that `b` can make
+//! up, so the two share nothing.
 
 use super::layout;
 use crate::{
@@ -63,6 +71,7 @@ impl RawTensor<'_> {
     /// Whether two of its indices may name one element.
     #[inline]
     pub(crate) fn overlaps_itself(&self) -> bool {
+        // As a rule each stride steps past all of the axes inside it, and no search is needed.
         let mut inner = 0;
         let nested = self.shape.iter().zip(self.strides).rev().all(|(&extent, &stride)| {
             let clear = extent <= 1 || stride > inner;
@@ -100,12 +109,15 @@ impl RawTensor<'_> {
         terms.dedup_by(|term, kept| {
             let same = term.stride == kept.stride;
             if same {
-                (kept.low, kept.high) = (kept.low + term.low, kept.high + term.high);
+                kept.low += term.low;
+                kept.high += term.high;
             }
             same
         });
         let distance = i128::from(other.address) - i128::from(self.address);
-        let (below, above) = (self.element_size as i128 - 1, other.element_size as i128 - 1);
+        // Two elements share a byte even if they start a few bytes apart.
+        let below = self.element_size as i128 - 1;
+        let above = other.element_size as i128 - 1;
         solvable(&terms, distance - below, distance + above, &mut { BUDGET })
     }
 
@@ -128,10 +140,12 @@ fn solvable(terms: &[Term], low: i128, high: i128, budget: &mut u32) -> bool {
     let Some((term, rest)) = terms.split_first().filter(|(term, _)| term.stride > 0) else {
         return low <= 0 && 0 <= high;
     };
+    // Every sum is a multiple of the strides' greatest common divisor.
     let divisor = rest.iter().fold(term.stride, |divisor, term| gcd(divisor, term.stride));
     if high.div_euclid(divisor) * divisor < low {
         return false;
     }
+    // Only these values of this term leave something that the rest can reach.
     let least: i128 = rest.iter().map(|term| term.stride * term.low).sum();
     let most: i128 = rest.iter().map(|term| term.stride * term.high).sum();
     let first = term.low.max(-(most - low).div_euclid(term.stride));

@@ -15,7 +15,8 @@ use std::{fmt, marker::PhantomData, slice, sync::Arc};
 /// ```
 /// # use cutile_runtime::{Device, Error};
 /// let device = Device::auto()?;
-/// let (mut pinned, mut x) = (device.pinned(2)?, device.zeros([2])?);
+/// let mut pinned = device.pinned(2)?;
+/// let mut x = device.zeros([2])?;
 /// pinned.as_mut_slice()?.copy_from_slice(&[1, 2]);
 /// device.upload(&mut x, &mut pinned)?;
 /// assert_eq!(x.to_vec()?, [1, 2]);

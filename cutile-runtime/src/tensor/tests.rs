@@ -36,7 +36,8 @@ fn positions<T, const R: usize>(view: &Tensor<T, R>, base: &Tensor<T, 1>) -> Vec
 
 /// Copies and fills random layouts, and compares all of the buffer with plain Rust.
 fn check_transfers<T: Element>(device: &Device, value: impl Fn(usize) -> T) -> Result<(), Error> {
-    let (mut random, mut checked) = (Random(1), 0);
+    let mut random = Random(1);
+    let mut checked = 0;
     let source = device.tensor([256], &Vec::from_iter((0..256).map(&value)))?;
     while checked < 150 {
         let shape: [usize; 3] = array::from_fn(|_| [1, 2, 3, 4, 8][random.below(5)]);
@@ -48,8 +49,9 @@ fn check_transfers<T: Element>(device: &Device, value: impl Fn(usize) -> T) -> R
         if to.raw().overlaps_itself() {
             continue;
         }
-        let (reads, writes, strides) =
-            (positions(&from, &source), positions(&to, &target), to.strides());
+        let reads = positions(&from, &source);
+        let writes = positions(&to, &target);
+        let strides = to.strides();
         let values = Vec::from_iter(reads.into_iter().map(&value));
         assert_eq!(from.to_vec()?, values);
         let mut to = target.slice_mut(writes[0]..)?.strided_mut(shape, strides)?;
@@ -138,7 +140,8 @@ on_both_devices! {
     }
 
     fn a_large_transpose_is_copied_whole(device) {
-        let (rows, columns) = (1500, 1001);
+        let rows = 1500;
+        let columns = 1001;
         let copy = iota(device, [rows, columns])?.transpose().contiguous()?.to_vec()?;
         assert!(copy.iter().enumerate().all(|(i, &value)| value as usize == i % rows * columns + i / rows));
     }
@@ -158,7 +161,8 @@ on_both_devices! {
     }
 
     fn pinned_copies_are_ordered_with_each_other_and_the_host(device) {
-        let (mut pinned, mut x) = (device.pinned::<i32>(4)?, device.zeros([2, 2])?);
+        let mut pinned = device.pinned::<i32>(4)?;
+        let mut x = device.zeros([2, 2])?;
         assert_eq!(pinned.as_mut_slice()?, [0; 4]);
         pinned.as_mut_slice()?.copy_from_slice(&[1, 2, 3, 4]);
         device.upload(&mut x.transpose_mut(), &mut pinned)?;
@@ -176,7 +180,8 @@ on_both_devices! {
 fn bad_shapes_are_refused_with_their_numbers() -> Result<(), Error> {
     let device = Device::cpu();
     let mut x = iota(&device, [2, 3])?;
-    let (start, end) = (2, 1);
+    let start = 2;
+    let end = 1;
     for (message, expected) in [
         (refusal(device.tensor([2, 2], &[1])), "shape [2, 2] has 4 elements, but the data has 1"),
         (refusal(x.copy_to_slice(&mut [0; 7])), "has 6 elements, but the data has 7"),
@@ -204,7 +209,8 @@ fn bad_shapes_are_refused_with_their_numbers() -> Result<(), Error> {
 
 #[test]
 fn overlap_is_exact_for_small_layouts() -> Result<(), Error> {
-    let (mut random, base) = (Random(2), iota(&Device::cpu(), [256])?);
+    let mut random = Random(2);
+    let base = iota(&Device::cpu(), [256])?;
     let mut outcomes = HashSet::new();
     for _ in 0..4000 {
         let [a, b]: [[usize; 3]; 2] = array::from_fn(|_| array::from_fn(|_| random.below(5)));
@@ -238,11 +244,13 @@ fn interleaved_parts_of_a_large_buffer_do_not_overlap() -> Result<(), Error> {
 
 #[test]
 fn reshape_succeeds_exactly_when_strides_can_express_it() -> Result<(), Error> {
-    let (mut random, base) = (Random(3), iota(&Device::cpu(), [256])?);
+    let mut random = Random(3);
+    let base = iota(&Device::cpu(), [256])?;
     let shapes = [[2, 3, 4], [4, 3, 2], [1, 6, 4], [12, 2, 1], [3, 1, 8], [1, 24, 1], [2, 2, 6]];
     let mut reshaped = 0;
     for _ in 0..3000 {
-        let (from, to) = (shapes[random.below(7)], shapes[random.below(7)]);
+        let from = shapes[random.below(7)];
+        let to = shapes[random.below(7)];
         let Some(view) = random.view(&base, from) else { continue };
         let wanted = positions(&view, &base);
         // The only candidate for each stride is the distance of one step from the first element.

@@ -120,7 +120,8 @@ impl<T: Element, const R: usize> Tensor<T, R> {
         let storage = self.raw().storage.clone();
         consumer.stream().map_or(Ok(()), |stream| storage.lend(stream, true))?;
         let signed = |values: [usize; R]| values.map(|value| value as i64);
-        let (shape, strides) = (signed(self.shape()), signed(self.strides()));
+        let shape = signed(self.shape());
+        let strides = signed(self.strides());
         let export = Export { storage, consumer: consumer.clone(), shape, strides };
         let export = Box::into_raw(Box::new(export));
         let tensor = DLTensor {

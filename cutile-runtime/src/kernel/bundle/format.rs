@@ -85,7 +85,8 @@ impl<'a> Reader<'a> {
     }
 
     fn entry(&mut self) -> Option<Entry> {
-        let (kernel, arch) = (self.text()?, Arch(self.word()?.try_into().ok()?));
+        let kernel = self.text()?;
+        let arch = Arch(self.word()?.try_into().ok()?);
         let tensors =
             (0..self.word()?).map(|_| self.word().map(TensorFacts)).collect::<Option<_>>()?;
         let proven = Proven(self.word()?);

@@ -21,6 +21,7 @@ use crate::{CompileError, Compiler, Device, Error, output_file, stderr};
 use cutile_ir::Arch;
 use std::{
     cmp::Reverse,
+    collections::BTreeSet,
     fmt, fs,
     io::Read,
     path::Path,
@@ -58,6 +59,45 @@ struct Entry {
     cubin: Arc<[u8]>,
 }
 
+impl Entry {
+    fn compile(
+        job: &Job,
+        arch: Arch,
+        compiler: &Compiler,
+        compiler_version: &str,
+    ) -> Result<Self, Error> {
+        let target = Gpu::new(arch, compiler)?.with_compiler(compiler_version);
+        let function = job.instance.legalized(&job.key, &target)?.function;
+        let cubin = job.key.compile(compiler, &function, arch)?.cubin().into();
+        let kernel = job.instance.full_name();
+        Ok(Self { kernel, arch, key: job.key.clone(), digest: digest(function), cubin })
+    }
+}
+
+/// The architectures with these names, in order and without repeats. There must be one.
+fn parse_archs(names: &[&str]) -> Result<BTreeSet<Arch>, Error> {
+    if names.is_empty() {
+        return Err(BundleError::NoArch.into());
+    }
+    names.iter().map(|name| crate::arch::parse(name)).collect()
+}
+
+/// What `work` launches on a GPU of this architecture, and two more general variants of each.
+fn jobs_for(
+    arch: Arch,
+    work: impl FnOnce(&Device) -> Result<(), Error>,
+) -> Result<Vec<Job>, Error> {
+    // The stand-in reports it for as long as this lives.
+    let reported = Arc::new(arch);
+    let mut jobs = DryRun::jobs_of(&Device::stand_in(&reported), work)?;
+    for Job { instance, key, .. } in jobs.clone() {
+        for general in [key.for_any_extents(), key.for_any_arguments()] {
+            Job::new(instance, general, true).join(&mut jobs);
+        }
+    }
+    Ok(jobs)
+}
+
 static INSTALLED: RwLock<Vec<Bundle>> = RwLock::new(Vec::new());
 
 fn installed() -> Vec<Bundle> {
@@ -74,41 +114,22 @@ impl Bundle {
         archs: &[&str],
         mut work: impl FnMut(&Device) -> Result<(), Error>,
     ) -> Result<Self, Error> {
-        let archs = archs.iter().map(|name| crate::arch::parse(name));
-        let mut archs = archs.collect::<Result<Vec<_>, _>>()?;
-        archs.sort();
-        archs.dedup();
-        if archs.is_empty() {
-            return Err(BundleError::NoArch.into());
-        }
+        let archs = parse_archs(archs)?;
         let compiler = Compiler::shared()?.for_shipping();
-        let (compiler_version, mut jobs) = (compiler.version()?, Vec::new());
+        let compiler_version = compiler.version()?;
+        let mut jobs = Vec::new();
         for arch in archs {
-            let reported = Arc::new(arch);
-            let mut of_arch = DryRun::jobs_of(&Device::stand_in(&reported), &mut work)?;
-            for Job { instance, key, .. } in of_arch.clone() {
-                for key in [key.for_any_extents(), key.for_any_arguments()] {
-                    Job::new(instance, key, true).join(&mut of_arch);
-                }
-            }
-            jobs.extend(of_arch.into_iter().map(|job| (arch, job)));
+            jobs.extend(jobs_for(arch, &mut work)?.into_iter().map(|job| (arch, job)));
         }
-        let for_general = compiler.without_warnings();
-        let compile = |&(arch, Job { instance, ref key, optional, ref choices }): &(Arch, Job)| {
-            let compiler = if optional && choices.is_empty() { &for_general } else { &compiler };
-            let target = Gpu::new(arch, compiler)?.with_compiler(&compiler_version);
-            let function = instance.legalized(key, &target)?.function;
-            let cubin = key.compile(compiler, &function, arch)?.cubin().into();
-            let kernel = instance.full_name();
-            Ok::<_, Error>(Entry {
-                kernel,
-                arch,
-                key: key.clone(),
-                digest: digest(function),
-                cubin,
-            })
-        };
-        let results = parallel::map("compiling a bundle", &jobs, compile);
+
+        // The general variants are known to be slow, and the user did not ask for them.
+        let quiet_compiler = compiler.without_warnings();
+        let results = parallel::map("compiling a bundle", &jobs, |(arch, job)| {
+            let is_general = job.optional && job.choices.is_empty();
+            let compiler = if is_general { &quiet_compiler } else { &compiler };
+            Entry::compile(job, *arch, compiler, &compiler_version)
+        });
+
         let missed = Job::missed(jobs.iter().map(|(_, job)| job), &results);
         let mut entries = Vec::new();
         for ((result, missed), (arch, job)) in results.into_iter().zip(missed).zip(&jobs) {
@@ -136,7 +157,8 @@ impl Bundle {
 
     /// The bundle in a file.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
-        let (path, mut bytes) = (path.as_ref(), Vec::new());
+        let path = path.as_ref();
+        let mut bytes = Vec::new();
         let failed = |cause| BundleError::Io { operation: "read", path: path.into(), cause };
         let mut file = fs::File::open(path).map_err(failed)?;
         // A file of another kind may be of any size.
@@ -237,7 +259,8 @@ pub(super) fn explain(instance: &Instance, key: &Key, arch: Arch, cause: Compile
     } else {
         "it is there only for other hints or arguments"
     };
-    let (kernel, arch) = (instance.full_name(), crate::Arch::from_ir(arch));
+    let kernel = instance.full_name();
+    let arch = crate::Arch::from_ir(arch);
     BundleError::Missing { kernel, arch, reason, cause }.into()
 }
 

@@ -76,8 +76,12 @@ impl<'a, 'l> Copies<'a, 'l> {
         for copied in self.copies.iter().filter(|copied| !copied.is_made_up) {
             let from = self.launch.arguments.tensors[copied.position];
             let to = self.tensor(copied);
-            let places = [to, from].map(|tensor| (tensor.address, tensor.strides));
-            let transfer = Transfer::copy(from.shape, from.element_size, places[0], places[1]);
+            let transfer = Transfer::copy(
+                from.shape,
+                from.element_size,
+                (to.address, to.strides),
+                (from.address, from.strides),
+            );
             // SAFETY: it copies a tensor of this device to a storage that holds the same layout.
             unsafe {
                 self.device.transfer(&transfer, &[(to.storage, true), (from.storage, false)])

@@ -28,7 +28,8 @@ impl<'a> Stopwatch<'a> {
         let copies = Copies::of(launch, device, &[])?;
         let trial = copies.launch()?;
 
-        let (started, mut times) = (Instant::now(), Vec::new());
+        let started = Instant::now();
+        let mut times = Vec::new();
         // A GPU's first run pays for loading the code, so it needs a second however slow it is.
         let least = if device.is_cpu() { 1 } else { 2 };
         loop {

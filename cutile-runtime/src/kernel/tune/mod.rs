@@ -4,16 +4,20 @@
 //! Speed carries over from one shape to its neighbours, and from one process to the next. Being right
 //! does not. So a candidate is launched only with arguments for which this process has seen it agree
 //! with the others.
+//!
+//! - A [`Bucket`] is the launches whose extents round up to the same powers of two.
+//! - A [`Search`] times the candidates for one bucket, and gives a [`Tuning`] that ranks them.
+//! - A [`Validator`] compares their outputs for one set of arguments, and keeps the [`Verdicts`].
 
 mod comparison;
 mod copies;
 mod floats;
-mod judge;
 mod measure;
 mod record;
 mod report;
+mod search;
 mod snapshot;
-mod survey;
+mod validator;
 mod verdicts;
 
 pub use comparison::Comparison;
@@ -21,11 +25,11 @@ pub(super) use floats::Floats;
 pub use report::{Trial, Tuning};
 
 use super::{Launch, dry_run::DryRun, list::List, once::Once};
-use crate::{Device, Error, device::ContextId};
-use judge::Judge;
+use crate::{Device, Error, device::ContextId, tensor::RawTensor};
+use search::Search;
 use smallvec::SmallVec;
 use std::{any::TypeId, panic::Location};
-use survey::Survey;
+use validator::Validator;
 use verdicts::{Case, Verdict, Verdicts};
 
 /// Launches the fastest of several candidates, and gives the [`Tuning`] that chose it.
@@ -81,9 +85,9 @@ macro_rules! __autotune {
     };
     (@candidates $device:expr, [$($comparison:expr)?], $($names:tt = $values:tt => $launch:expr;)+) => {{
         static __TUNER: $crate::__private::Tuner = $crate::__private::Tuner::new();
-        let sources = &[$(::core::stringify!($values $launch)),+];
+        let texts = &[$(::core::stringify!($values $launch)),+];
         let comparison = $crate::__autotune!(@comparison $($comparison)?);
-        __TUNER.launch($device, comparison, sources, &mut |wanted, visit| {
+        __TUNER.launch($device, comparison, texts, &mut |wanted, visit| {
             let mut positions = 0usize..;
             $(if positions.next() == ::core::option::Option::Some(wanted) {
                 $crate::__autotune!(@constants $names = $values);
@@ -96,17 +100,17 @@ macro_rules! __autotune {
 
 /// Shows the candidate at a position to a visitor. They cannot all exist at once, since each
 /// borrows the outputs.
-type Candidates<'a> = dyn FnMut(usize, &mut Visitor<'_>) -> Result<(), Error> + 'a;
+type CandidateSource<'a> = dyn FnMut(usize, &mut Visitor<'_>) -> Result<(), Error> + 'a;
 type Visitor<'a> = dyn FnMut(&mut Launch<'_>) -> Result<(), Error> + 'a;
 
 /// What `look` makes of one candidate. The error is that of the user's own expression.
 fn visit<T>(
-    candidates: &mut Candidates<'_>,
+    source: &mut CandidateSource<'_>,
     position: usize,
     mut look: impl FnMut(&mut Launch<'_>) -> T,
 ) -> Result<T, Error> {
     let mut seen = None;
-    candidates(position, &mut |launch| {
+    source(position, &mut |launch| {
         seen = Some(look(launch));
         Ok(())
     })?;
@@ -127,16 +131,22 @@ struct Bucket {
 impl Bucket {
     fn of(launch: &Launch<'_>, device: &Device) -> Self {
         let mut tensors = SmallVec::new();
-        tensors.extend(launch.arguments.tensors.iter().map(|tensor| {
-            let (mut axes, mut offsets) = (0u64, tensor.address as usize);
-            for (&extent, &stride) in tensor.shape.iter().zip(tensor.strides) {
-                let class = extent.checked_sub(1).map_or(0, |last| 65 - last.leading_zeros());
-                axes = axes << 8 | u64::from(class) << 1 | u64::from(stride == 1);
-                offsets |= if stride == 1 { 0 } else { stride.wrapping_mul(tensor.element_size) };
-            }
-            axes << 8 | u64::from(offsets.is_multiple_of(16))
-        }));
+        tensors.extend(launch.arguments.tensors.iter().map(Self::word_of));
         Self { kernel: launch.recipe.id, context: device.context_id(), tensors }
+    }
+
+    fn word_of(tensor: &RawTensor<'_>) -> u64 {
+        let mut axes = 0u64;
+        // Its low bits are zero if those of every row's address are.
+        let mut row_addresses = tensor.address as usize;
+        for (&extent, &stride) in tensor.shape.iter().zip(tensor.strides) {
+            let size_class = extent.checked_sub(1).map_or(0, |last| 65 - last.leading_zeros());
+            axes = axes << 8 | u64::from(size_class) << 1 | u64::from(stride == 1);
+            if stride != 1 {
+                row_addresses |= stride.wrapping_mul(tensor.element_size);
+            }
+        }
+        axes << 8 | u64::from(row_addresses.is_multiple_of(16))
     }
 }
 
@@ -150,46 +160,49 @@ impl Tuner {
         Self(List::new())
     }
 
-    /// Launches the fastest of the candidates. `sources` has the text of each.
+    /// Launches the fastest of the candidates. `texts` has the text of each.
     #[track_caller]
     pub fn launch(
         &'static self,
         device: &Device,
         comparison: Comparison,
-        sources: &[&str],
-        candidates: &mut Candidates<'_>,
+        texts: &[&str],
+        source: &mut CandidateSource<'_>,
     ) -> Result<&'static Tuning, Error> {
         static REHEARSED: Tuning = Tuning::NONE;
         comparison.check()?;
-        let bucket = visit(candidates, 0, |launch| Bucket::of(launch, device))?;
+        let bucket = visit(source, 0, |launch| Bucket::of(launch, device))?;
         let (_, cell, verdicts) = self.0.find_or_add(
             |(known, ..)| *known == bucket,
             || (bucket.clone(), Once::new(), Verdicts::default()),
         );
         if let Some(dry_run) = DryRun::current(device)? {
-            let survey = Survey::of(&dry_run.device, &bucket, sources, candidates)?;
-            let known = cell.get_or_try_init(|| survey.stored().ok_or(())).ok();
+            let search = Search::of(&dry_run.device, &bucket, texts, source)?;
+            let known = cell.get_or_try_init(|| search.stored().ok_or(())).ok();
             // A bundle gets every candidate, since what failed on the CPU may not on the GPU.
             let known = known.filter(|_| !dry_run.device.is_stand_in());
-            return survey.rehearse(device, &dry_run, known).map(|()| known.unwrap_or(&REHEARSED));
+            return search.rehearse(device, &dry_run, known).map(|()| known.unwrap_or(&REHEARSED));
         }
-        let judge = Judge { device, comparison: &comparison, verdicts, caller: Location::caller() };
-        let tuning = cell
-            .get_or_try_init(|| Survey::of(device, &bucket, sources, candidates)?.tune(&judge))?;
-        let is_alone = sources.len() == 1;
+        let validator =
+            Validator { device, comparison: &comparison, verdicts, caller: Location::caller() };
+        let tuning =
+            cell.get_or_try_init(|| Search::of(device, &bucket, texts, source)?.tune(&validator))?;
+
+        // A lone candidate has nothing to be compared with.
+        let is_alone = texts.len() == 1;
         for position in tuning.to_try() {
             let attempt = |launch: &mut Launch<'_>| match is_alone {
                 true => launch.run(device).map(|()| Attempt::Launched),
-                false => attempt(&judge, position, launch),
+                false => attempt(&validator, position, launch),
             };
-            match visit(candidates, position, attempt)?? {
+            match visit(source, position, attempt)?? {
                 Attempt::Launched => return Ok(tuning),
                 Attempt::Unable => {}
                 Attempt::NotCompared => break,
             }
         }
-        let position = judge.choose(tuning, candidates)?;
-        visit(candidates, position, |launch| launch.run(device))?.map(|()| tuning)
+        let position = validator.choose(tuning, source)?;
+        visit(source, position, |launch| launch.run(device))?.map(|()| tuning)
     }
 }
 
@@ -202,12 +215,16 @@ enum Attempt {
 
 /// Launches the candidate at `position`, if it is known to be right for its arguments.
 #[inline]
-fn attempt(judge: &Judge<'_>, position: usize, launch: &Launch<'_>) -> Result<Attempt, Error> {
-    let device = judge.device;
-    let Some(case) = Case::of(position, launch, judge.comparison) else {
+fn attempt(
+    validator: &Validator<'_>,
+    position: usize,
+    launch: &Launch<'_>,
+) -> Result<Attempt, Error> {
+    let device = validator.device;
+    let Some(case) = Case::of(position, launch, validator.comparison) else {
         return Ok(Attempt::Unable);
     };
-    match judge.verdicts.get(&case) {
+    match validator.verdicts.get(&case) {
         Some(Verdict::Agrees) => match launch.run(device) {
             Ok(()) => Ok(Attempt::Launched),
             Err(_) if launch.job(device).is_err() => Ok(Attempt::Unable),

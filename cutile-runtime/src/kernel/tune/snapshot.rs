@@ -80,31 +80,39 @@ impl Snapshot {
             return None;
         }
         let relative = comparison.relative.unwrap_or(self.rounding.max(other.rounding));
-        let at = (0..self.len()).step_by(NEIGHBOURS).find_map(|start| {
-            let around = LazyCell::new(|| other.size_around(start));
+        let at = self.first_difference(other, comparison.absolute, relative)?;
+        Some(format!(
+            "gives {} for `{}{:?}`, against {} from",
+            self.show(at),
+            self.name,
+            self.index(at),
+            other.show(at)
+        ))
+    }
+
+    /// The position in `bytes` of the first element that is outside these tolerances.
+    fn first_difference(&self, other: &Self, absolute: f64, relative: f64) -> Option<usize> {
+        (0..self.len()).step_by(NEIGHBOURS).find_map(|start| {
+            let size_around = LazyCell::new(|| other.size_around(start));
             (start..self.len().min(start + NEIGHBOURS)).find(|&at| {
-                let (ours, theirs) = (self.bits(at), other.bits(at));
+                let ours = self.bits(at);
+                let theirs = other.bits(at);
                 if ours == theirs {
                     return false;
                 }
                 if self.elem.is_int() {
                     let distance = sign_extend(self.elem, ours.wrapping_sub(theirs)).unsigned_abs();
-                    return distance as f64 > comparison.absolute;
+                    return distance as f64 > absolute;
                 }
-                let [a, b] = [ours, theirs].map(|bits| float_value(self.elem, bits));
-                if !(a.is_finite() && b.is_finite()) {
-                    return !(a.is_nan() && b.is_nan());
+                let ours = float_value(self.elem, ours);
+                let theirs = float_value(self.elem, theirs);
+                if !(ours.is_finite() && theirs.is_finite()) {
+                    return !(ours.is_nan() && theirs.is_nan());
                 }
-                let exceeds = |size: f64| (a - b).abs() > comparison.absolute + relative * size;
-                exceeds(a.abs().max(b.abs())) && exceeds(*around)
+                let exceeds = |size: f64| (ours - theirs).abs() > absolute + relative * size;
+                exceeds(ours.abs().max(theirs.abs())) && exceeds(*size_around)
             })
-        })?;
-        let (name, index) = (self.name, self.index(at));
-        Some(format!(
-            "gives {} for `{name}{index:?}`, against {} from",
-            self.show(at),
-            other.show(at)
-        ))
+        })
     }
 
     fn len(&self) -> usize {

@@ -33,6 +33,7 @@ impl Case {
         if !comparison.once_per_bucket {
             words.extend_from_slice(&launch.arguments.slots);
             for (word, idle) in words.iter_mut().zip(&instance.floats().idle_bits) {
+                // Of an idle mantissa, only whether it is zero is kept.
                 *word = *word & !idle | u64::from(*word & idle != 0);
             }
             for tensor in &instance.tensors {

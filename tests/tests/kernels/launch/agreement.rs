@@ -28,7 +28,8 @@ fn copy<T: Element>(y: Out<T, S![64]>, x: &Tensor<T, 1>) {
 
 #[tile_kernel]
 fn product<const K: usize>(c: Out<f32, S![32, 32]>, a: &Tensor<f32, 2>, b: &Tensor<f32, 2>) {
-    let (a, b) = (a.tiles::<S![32, K]>(), b.tiles::<S![K, 32]>());
+    let a = a.tiles::<S![32, K]>();
+    let b = b.tiles::<S![K, 32]>();
     let mut sum = Tile::<f32, S![32, 32]>::zeros();
     for k in 0..a.count(1) {
         sum += a.load([0, k]).mma(b.load([k, 0]), Tile::<f32, S![32, 32]>::zeros());
@@ -62,7 +63,8 @@ fn agree<T: Element>(device: &Device, a: &[T], b: &[T], how: Comparison) -> Resu
     let tensor = |values: &[T]| {
         device.tensor([len], &Vec::from_iter(values.iter().copied().cycle().take(len)))
     };
-    let (a, b) = (tensor(a)?, tensor(b)?);
+    let a = tensor(a)?;
+    let b = tensor(b)?;
     let mut y = device.zeros([len])?;
     match autotune!(device, [copy::<T>(&mut y, &a), copy::<T>(&mut y, &b)], how) {
         Err(Error::CandidatesDisagree { .. }) => Ok(false),
@@ -73,7 +75,8 @@ fn agree<T: Element>(device: &Device, a: &[T], b: &[T], how: Comparison) -> Resu
 tests::on_both_devices! {
     fn a_tile_that_does_not_cover_the_row_is_an_error(device) {
         rig::in_a_child(false, |_| {
-            let (x, mut y) = (device.full([3, 1000], 1.0)?, device.full([3, 1], -1.0)?);
+            let x = device.full([3, 1000], 1.0)?;
+            let mut y = device.full([3, 1], -1.0)?;
             let tuned = autotune!(device, for N in [1024, 2048, 64] { row_sum::<N>(&mut y, &x, 1.0) });
             let line = line_of(include_str!("agreement.rs"), "[1024, 2048, 64]");
             let difference = "candidate 2 (`row_sum<64>`) gives 64.0 for `y[0, 0]`, against 1000.0 from candidate 0 (`row_sum<1024>`)";
@@ -111,7 +114,8 @@ tests::on_both_devices! {
     fn a_winner_is_not_trusted_with_another_shape_of_its_bucket(device) {
         rig::in_a_child(false, |_| {
             let count = |len: usize| {
-                let (x, mut y) = (device.zeros([len])?, device.zeros([1])?);
+                let x = device.zeros([len])?;
+                let mut y = device.zeros([1])?;
                 autotune!(device, for N in [64, 128] { count_after::<N>(&mut y, &x) })?;
                 y.to_vec()
             };
@@ -202,7 +206,8 @@ fn a_stored_winner_is_compared_again_in_another_process() -> Result<(), Error> {
         rig.run("900");
         return Ok(());
     };
-    let (device, n) = (Device::cpu(), stage.parse().unwrap());
+    let device = Device::cpu();
+    let n = stage.parse().unwrap();
     let mut y = device.zeros([1])?;
     let tuned = autotune!(&device, [count_to::<64>(&mut y, n), count_to::<1024>(&mut y, n)]);
     match n {
@@ -232,7 +237,8 @@ fn only_new_arguments_cost_a_comparison() {
             autotune!(&device, [count_to::<64>(&mut y, n), count_to::<128>(&mut y, n)], how)
                 .map(drop)
         };
-        let (usual, once) = (Comparison::new(), Comparison::new().once_per_bucket());
+        let usual = Comparison::new();
+        let once = Comparison::new().once_per_bucket();
         count(1, usual)?;
         assert_eq!(runs(&mut || count(2, usual))?, 3);
         count(3, once)?;

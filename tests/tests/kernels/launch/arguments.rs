@@ -39,7 +39,8 @@ fn unchecked(device: &Device) -> Device {
 
 on_both_devices! {
     fn a_fill_reaches_past_two_gibibytes(device) {
-        let (device, len) = (unchecked(device), (1 << 31) + 1024);
+        let device = unchecked(device);
+        let len = (1 << 31) + 1024;
         let mut bytes = device.zeros::<u8, 1>([len + 16])?;
         sevens(&mut bytes.slice_mut(..len)?).launch(&device)?;
         assert_eq!(bytes.slice(len - 2048..)?.to_vec()?, [&[7; 2048][..], &[0; 16]].concat());
@@ -47,7 +48,8 @@ on_both_devices! {
     }
 
     fn a_grid_is_right_to_its_last_block_or_refused_with_the_limit(device) {
-        let (device, limit) = (unchecked(device), (1 << 24) - 1);
+        let device = unchecked(device);
+        let limit = (1 << 24) - 1;
         let mut out = device.zeros([limit + 2])?;
         refused(number_blocks(&mut out).launch(&device), &["16777217 blocks", "limit of 16777215"]);
         let blocks = if device.is_cpu() { 70_000 } else { limit };
@@ -66,10 +68,12 @@ on_both_devices! {
     }
 
     fn work_outlives_the_tensors_that_it_reads(device) {
-        let (device, shape) = (unchecked(device), [512, 512]);
+        let device = unchecked(device);
+        let shape = [512, 512];
         let mut z = device.zeros(shape)?;
         for round in 0..4 {
-            let (x, y) = (device.full(shape, round)?, device.full(shape, 10)?);
+            let x = device.full(shape, round)?;
+            let y = device.full(shape, 10)?;
             std::mem::forget(add(&mut z, &y, &y));
             std::mem::forget(add(&mut z, &x, &y).launch(&device));
             drop((x, y));
@@ -94,7 +98,8 @@ on_both_devices! {
             let window = (top..top + rows, left..left + columns);
             let x = if transposed { source.transpose() } else { source.view() };
             let z = if transposed { whole.transpose_mut() } else { whole.view_mut() };
-            let (x, y) = (x.slice(window.clone())?, source.slice(window.clone())?);
+            let x = x.slice(window.clone())?;
+            let y = source.slice(window.clone())?;
             add(&mut z.slice_mut(window.clone())?, &x, &y).launch(device)?;
             for (at, found) in whole.to_vec()?.into_iter().enumerate() {
                 let (i, j) = if transposed { (at % 24, at / 24) } else { (at / 24, at % 24) };
@@ -105,7 +110,8 @@ on_both_devices! {
     }
 
     fn a_refusal_names_the_argument(device) {
-        let (x, mut z) = (iota(device, [4, 8])?, device.zeros([4, 8])?);
+        let x = iota(device, [4, 8])?;
+        let mut z = device.zeros([4, 8])?;
         for strides in [[0, 1], [4, 1]] {
             let launched = add(&mut z.strided_mut([4, 8], strides)?, &x, &x).launch(device);
             refused(launched, &["`add` cannot write `z`", "overlap"]);
@@ -113,7 +119,8 @@ on_both_devices! {
         refused(add(&mut z, &x, &x).grid([1, 1, 1]).launch(device), &["`z` needs one block for each"]);
         assert_eq!(z.to_vec()?, [0; 32]);
 
-        let (mut first, mut second) = (device.zeros([8])?, device.zeros([8])?);
+        let mut first = device.zeros([8])?;
+        let mut second = device.zeros([8])?;
         let launched = two_outputs(&mut first, &mut second).launch(device);
         refused(launched, &["`second` has [1] tiles", "`first` has [2]"]);
         two_outputs(&mut first.slice_mut(..4)?, &mut second).launch(device)?;
@@ -135,7 +142,8 @@ on_both_devices! {
     }
 
     fn a_check_that_the_arguments_fail_is_refused_before_the_launch(device) {
-        let (x, mut out) = (iota(device, [10])?, device.zeros([4])?);
+        let x = iota(device, [10])?;
+        let mut out = device.zeros([4])?;
         pick(&mut out, &x, 1).launch(device)?;
         // The second has the tile number that passed above, and a shorter tensor.
         for (x, tile) in [(x.view(), 3), (x.slice(..4)?, 1), (x.view(), (1 << 32) + 1), (x.view(), usize::MAX)] {
@@ -157,7 +165,8 @@ on_both_devices! {
             assert_eq!(out.to_vec()?, [4]);
             let ran = halve(&mut out, &device.full([1], 7)?).launch(device);
             let error = refused(ran.and_then(|()| device.synchronize()), &["`halve`", "only even numbers"]);
-            let (fault, line) = (error.fault().unwrap(), line_of(include_str!("arguments.rs"), "only even"));
+            let fault = error.fault().unwrap();
+            let line = line_of(include_str!("arguments.rs"), "only even");
             assert_eq!(fault.location().map(|(file, line, _)| (file, line)), Some((file!(), line)));
             assert!(!fault.is_context_lost());
             Ok(())

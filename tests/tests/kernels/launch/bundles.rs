@@ -83,7 +83,8 @@ fn add_part(
     rows: usize,
     left: usize,
 ) -> Result<String, Error> {
-    let (x, mut z) = (iota(device, [8, 16])?, device.zeros([8, 16])?);
+    let x = iota(device, [8, 16])?;
+    let mut z = device.zeros([8, 16])?;
     let part = x.slice((..rows, left..))?;
     add(&mut z.slice_mut((..rows, left..))?, &part, &part).launch(device)?;
     let inside = |at: usize| real && at / 16 < rows && at % 16 >= left;
@@ -128,7 +129,8 @@ fn without_a_compiler(rig: &Rig, real: bool) -> Result<(), Error> {
 }
 
 fn with_a_compiler(rig: &Rig, real: bool) -> Result<(), Error> {
-    let (device, before) = (install(rig)?, rig.compiles());
+    let device = install(rig)?;
+    let before = rig.compiles();
     add_part(rig, &device, real, 8, 0)?;
     assert_eq!(rig.compiles(), before);
     add_part(rig, &device, real, 8, 1)?;
@@ -361,8 +363,10 @@ fn a_bundle_does_not_warn_that_its_most_general_code_spills() -> Result<(), Erro
         return Ok(());
     }
     let work = |device: &Device| {
-        let (x, weight) = (device.zeros::<bf16, 2>([256, 2048])?, device.zeros([2048])?);
-        let (mut y, mut residual) = (x.contiguous()?, x.contiguous()?);
+        let x = device.zeros::<bf16, 2>([256, 2048])?;
+        let weight = device.zeros([2048])?;
+        let mut y = x.contiguous()?;
+        let mut residual = x.contiguous()?;
         cutile_kernels::add_rms_norm(device, &mut y, &mut residual, &x, &weight, 1e-5)
     };
     Bundle::compile(&["sm_90"], work).map(drop)

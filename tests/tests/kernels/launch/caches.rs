@@ -18,7 +18,8 @@ on_both_drivers! {
             assert_eq!(rig.starts(), starts);
             return Ok(());
         }
-        let (device, together) = (Device::cuda(0)?, Barrier::new(16));
+        let device = Device::cuda(0)?;
+        let together = Barrier::new(16);
         let work = || {
             let device = device.new_stream()?;
             let mut x = device.zeros([128])?;

@@ -5,7 +5,8 @@ use cutile_runtime::{CpuOptions, FaultKind, prelude::*};
 /// Makes the mistake that `which` names, given `x` of three elements, the first of them 1.
 #[tile_kernel]
 fn mistaken(out: &mut Tensor<i32, 1>, x: &Tensor<i32, 1>, which: i32) {
-    let (one, tiles) = (x.at([0]), x.tiles::<S![4]>());
+    let one = x.at([0]);
+    let tiles = x.tiles::<S![4]>();
     // SAFETY: none. The CPU device reports each of these.
     unsafe {
         let tile = match which {
@@ -27,7 +28,8 @@ fn mistaken(out: &mut Tensor<i32, 1>, x: &Tensor<i32, 1>, which: i32) {
 fn each_mistake_has_its_kind() -> Result<(), Error> {
     use FaultKind::*;
     let device = Device::cpu_with(CpuOptions::new().check_overflow(true).check_nan(true));
-    let (mut out, x) = (device.zeros([4])?, device.full([3], 1)?);
+    let mut out = device.zeros([4])?;
+    let x = device.full([3], 1)?;
     let kinds = Vec::from_iter((0..9).map(|which| {
         let error = mistaken(&mut out, &x, which).grid([2, 1, 1]).launch(&device).unwrap_err();
         error.fault().unwrap_or_else(|| panic!("{error}")).kind()

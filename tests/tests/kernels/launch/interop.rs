@@ -10,7 +10,8 @@ use cutile_runtime::{
 #[test]
 fn the_deleter_of_an_export_leaves_the_consumer_on_its_gpu() {
     rig::in_a_child(true, |_| {
-        let (ours, theirs) = (Device::cuda(0)?, Device::cuda(1)?);
+        let ours = Device::cuda(0)?;
+        let theirs = Device::cuda(1)?;
         let exported = ours.zeros::<f32, 1>([4])?.to_dlpack::<DLManagedTensorVersioned>(&ours)?;
         let context = theirs.cuda_stream()?.context();
         context.bind_to_thread().unwrap();
@@ -27,7 +28,8 @@ fn a_tensor_of_another_context_of_one_gpu_is_refused_as_such() {
         let context = CudaContext::new_non_primary(0, 0).unwrap();
         let theirs = Device::from_cuda_stream(&context.new_stream().unwrap())?;
         let mut x = Device::cuda(0)?.zeros([4])?;
-        let (launched, filled) = (increment::<4>(&mut x).launch(&theirs), theirs.fill(&mut x, 1));
+        let launched = increment::<4>(&mut x).launch(&theirs);
+        let filled = theirs.fill(&mut x, 1);
         for (result, what) in [(launched, "`increment`'s argument `x`"), (filled, "to fill")] {
             let error = refused(result, &[what, "belongs to another context of cuda:0"]);
             assert!(matches!(error, Error::WrongDevice { .. }), "{error}");

@@ -79,9 +79,12 @@ on_both_drivers! {
     fn a_warm_launch_does_not_allocate(real) {
         rig::in_a_child(!real, |_| {
             let device = Device::cuda(0)?;
-            let (x, mut out) = (iota(&device, [4096])?, device.zeros([4])?);
-            let (a, mut c) = (device.zeros([64, 64])?, device.zeros([64, 64])?);
-            let (p, q) = (device.full([1; 3], 1)?, device.full([1; 4], 2)?);
+            let x = iota(&device, [4096])?;
+            let mut out = device.zeros([4])?;
+            let a = device.zeros([64, 64])?;
+            let mut c = device.zeros([64, 64])?;
+            let p = device.full([1; 3], 1)?;
+            let q = device.full([1; 4], 2)?;
             let mut sum = device.zeros([1; 3])?;
             let mut round = |tile| {
                 pick(&mut out, &x, tile).launch(&device)?;
@@ -100,10 +103,13 @@ on_both_drivers! {
             let device = Device::cuda(0)?;
             // One wave of tiles of 128 × 192, whose kernel has a bias.
             let [m, n] = [64 * device.multiprocessors(), 368];
-            let (a, b) = (device.zeros::<bf16, 2>([m, 64])?, device.zeros([64, n])?);
+            let a = device.zeros::<bf16, 2>([m, 64])?;
+            let b = device.zeros([64, n])?;
             let mut c = device.zeros::<bf16, 2>([m, n])?;
-            let (columns, targets) = (device.zeros::<f32, 2>([40_000, 2])?, device.zeros([2])?);
-            let (mut y, mut loss) = (device.zeros([2, 40_000])?, device.zeros([2])?);
+            let columns = device.zeros::<f32, 2>([40_000, 2])?;
+            let targets = device.zeros([2])?;
+            let mut y = device.zeros([2, 40_000])?;
+            let mut loss = device.zeros([2])?;
             let mut round = || {
                 kernels::matmul(&device, &mut c, &a, &b)?;
                 kernels::matmul_fused(&device, &mut c, &a, &b, Fusion::new().scale(2.0))?;
@@ -118,14 +124,17 @@ on_both_drivers! {
             assert!(tensor > 0);
 
             // Decoding makes only the two tensors of its partial results.
-            let (q, mut out) = (device.zeros::<bf16, 3>([1, 2, 64])?, device.zeros([1, 2, 64])?);
-            let (cache, lengths) = (device.zeros([1, 1, 128, 64])?, device.full([1], 100)?);
+            let q = device.zeros::<bf16, 3>([1, 2, 64])?;
+            let mut out = device.zeros([1, 2, 64])?;
+            let cache = device.zeros([1, 1, 128, 64])?;
+            let lengths = device.full([1], 100)?;
             let mut decode = |options| {
                 allocations(|| {
                     kernels::decode_attention(&device, &mut out, &q, &cache, &cache, options)
                 })
             };
-            let (whole, ragged) = (Attention::new(), Attention::new().lengths(&lengths));
+            let whole = Attention::new();
+            let ragged = Attention::new().lengths(&lengths);
             decode(whole).and(decode(ragged))?;
             assert_eq!([decode(whole)?, decode(ragged)?], [2 * tensor; 2]);
             Ok(())
@@ -146,8 +155,10 @@ fn memory(device: &Device) -> [usize; 3] {
 
 /// Makes four launches a round, with a fresh tensor in each, and checks the results.
 fn mixed(device: &Device, shared: &Tensor<i32, 2>, rounds: usize) -> Result<(), Error> {
-    let (mut count, mut picked) = (device.zeros([100])?, device.zeros([4])?);
-    let (mut sum, flat) = (device.zeros([8, 8])?, shared.reshape([64])?);
+    let mut count = device.zeros([100])?;
+    let mut picked = device.zeros([4])?;
+    let mut sum = device.zeros([8, 8])?;
+    let flat = shared.reshape([64])?;
     for round in 0..rounds {
         let mut next = device.zeros([8, 8])?;
         add(&mut next, &sum, shared).launch(device)?;
@@ -156,7 +167,8 @@ fn mixed(device: &Device, shared: &Tensor<i32, 2>, rounds: usize) -> Result<(), 
         increment::<4>(&mut count.slice_mut(..4 + 4 * (round % 2))?).launch(device)?;
         pick(&mut picked, &flat, round % 16).launch(device)?;
     }
-    let (rounds, last) = (rounds as i32, (rounds as i32 - 1) % 16);
+    let rounds = rounds as i32;
+    let last = (rounds - 1) % 16;
     assert!(sum.to_vec()?.into_iter().eq((0..64).map(|x| x * rounds)));
     assert!(picked.to_vec()?.into_iter().eq(4 * last..4 * last + 4));
     let extra = |at: usize| [rounds, rounds / 2].get(at / 4).copied().unwrap_or(0);
@@ -167,7 +179,8 @@ fn mixed(device: &Device, shared: &Tensor<i32, 2>, rounds: usize) -> Result<(), 
 fn sixteen_threads(device: Device, launches: usize) -> Result<(), Error> {
     const THREADS: usize = 16;
     const PHASES: usize = 5;
-    let (shared, pause) = (iota(&device, [8, 8])?, Barrier::new(THREADS + 1));
+    let shared = iota(&device, [8, 8])?;
+    let pause = Barrier::new(THREADS + 1);
     let rounds = launches / (4 * THREADS * PHASES);
     let work = |own_stream: bool| {
         let device = if own_stream { device.new_stream().unwrap() } else { device.clone() };

@@ -98,7 +98,8 @@ on_both_devices! {
 
         // The shapes are those that passed above.
         let mut middle = past_its_borrow(whole.slice_mut((2..6, ..))?)?;
-        let (x, y) = (iota(device, [4, 8])?, whole.slice((4.., ..))?);
+        let x = iota(device, [4, 8])?;
+        let y = whole.slice((4.., ..))?;
         refused(add(&mut middle, &x, &y).launch(device), &["cannot write `z`", "memory with `y`"]);
         assert_eq!(whole.to_vec()?, expected);
     }
@@ -110,12 +111,14 @@ on_both_drivers! {
             let device = Device::cuda(0)?;
             let mut x = device.zeros::<i32, 1>([1 << 22])?;
             let mut alias = past_its_borrow(x.view_mut())?;
-            let (streams, together) = ([device.new_stream()?, device.new_stream()?], Barrier::new(2));
+            let streams = [device.new_stream()?, device.new_stream()?];
+            let together = Barrier::new(2);
             let mut values = vec![0; x.len()];
             for round in 0..8 {
                 thread::scope(|scope| {
                     for (n, tensor) in [&mut x, &mut alias].into_iter().enumerate() {
-                        let (stream, together) = (&streams[n], &together);
+                        let stream = &streams[n];
+                        let together = &together;
                         scope.spawn(move || {
                             together.wait();
                             stream.fill(tensor, 2 * round + n as i32).unwrap();
@@ -133,7 +136,8 @@ on_both_drivers! {
 #[test]
 fn the_autotuner_does_not_touch_a_tensor_of_another_device() {
     rig::in_a_child(true, |_| {
-        let (cpu, mut evaluations) = (Device::cpu(), 0);
+        let cpu = Device::cpu();
+        let mut evaluations = 0;
         let mut tensors = [cpu.zeros([4])?, Device::cuda(0)?.zeros([4])?];
         // The first two evaluations find the bucket and plan the launch. The third is timed.
         let mut choose = || {

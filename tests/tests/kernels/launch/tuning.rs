@@ -33,7 +33,8 @@ fn increment_whole_tiles<const B: usize>(x: Out<i32, S![B]>) {
 tests::on_both_devices! {
     fn tuning_in_place_gives_the_result_of_one_launch(device) {
         rig::in_a_child(false, |_| {
-            let (mut whole, mut total) = (iota(device, [300])?, device.zeros([1])?);
+            let mut whole = iota(device, [300])?;
+            let mut total = device.zeros([1])?;
             let mut x = whole.slice_mut(1..257)?.step_by_mut(0, 2)?;
             let tuning = autotune!(device, for STEPS in [3000, 1, 2000] {
                 count_up(&mut x, &mut total, STEPS as i32).hints(Hints::new().occupancy(STEPS / 1000 + 1))
@@ -52,7 +53,8 @@ tests::on_both_devices! {
 
     fn a_candidate_that_fails_is_skipped_and_reported(device) {
         rig::in_a_child(false, |_| {
-            let (source, mut x) = (iota(device, [4])?, device.zeros([4])?);
+            let source = iota(device, [4])?;
+            let mut x = device.zeros([4])?;
             let tuning = autotune!(device, [increment::<3>(&mut x), pick(&mut x, &source, 1), increment::<4>(&mut x)])?;
             assert_eq!((tuning.winner(), x.to_vec()?), (Some(2), vec![1; 4]));
             let [odd, past, fine] = tuning.trials() else { panic!("{tuning}") };
@@ -111,7 +113,9 @@ fn the_winner_is_kept_by_gpu_and_bucket_across_processes() -> Result<(), Error> 
         assert_eq!(rig.starts(), starts);
         return Ok(());
     };
-    let (device, other, warm) = (Device::cuda(0)?, Device::cuda(1)?, stage == "warm");
+    let device = Device::cuda(0)?;
+    let other = Device::cuda(1)?;
+    let warm = stage == "warm";
     let launches = |device: &Device, len: usize| {
         let before = rig.launches().len();
         let tuning = tuned(device, &mut device.zeros([len]).unwrap()).unwrap();
@@ -225,7 +229,8 @@ fn a_candidate_that_refused_the_first_shape_of_a_bucket_still_takes_another() {
 fn a_warm_up_or_a_bundle_needs_one_candidate_that_compiles() {
     rig::in_a_child(true, |_| {
         let work = |device: &Device, second: usize| {
-            let (mut x, warps) = (device.zeros([8])?, |warps| Hints::new().worker_warps(warps));
+            let mut x = device.zeros([8])?;
+            let warps = |warps| Hints::new().worker_warps(warps);
             increment::<8>(&mut x).launch(device)?;
             autotune!(
                 device,

@@ -117,9 +117,12 @@ tests::on_both_devices! {
     }
 
     fn one_whose_writes_were_left_out_cannot_be_read(device) {
-        let (mut older, mut out) = (device.zeros([4])?, device.zeros([4])?);
+        let mut older = device.zeros([4])?;
+        let mut out = device.zeros([4])?;
         let tables = kept(device, |device| {
-            let (mut filled, mut uploaded, mut tuned) = (device.zeros([4])?, device.zeros([4])?, device.zeros([4])?);
+            let mut filled = device.zeros([4])?;
+            let mut uploaded = device.zeros([4])?;
+            let mut tuned = device.zeros([4])?;
             filled.fill(1)?;
             uploaded.copy_from_slice(&[1; 4])?;
             autotune!(device, for B in [2, 4] { increment::<B>(&mut tuned) })?;
@@ -179,7 +182,8 @@ tests::on_both_devices! {
     }
 
     fn what_a_graph_makes_can_be_read_once_it_has_run(device) {
-        let (mut made, mut out) = (None, device.zeros([4])?);
+        let mut made = None;
+        let mut out = device.zeros([4])?;
         let first = device.capture(|device| {
             made = Some((computed(device)?, iota(device, [4])?.contiguous()?));
             Ok(())

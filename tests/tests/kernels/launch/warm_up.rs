@@ -9,7 +9,8 @@ use std::fs;
 
 tests::on_both_devices! {
     fn a_warm_up_changes_nothing_and_refuses_what_a_launch_would(device) {
-        let (mut x, source) = (device.zeros([4])?, iota(device, [4])?);
+        let mut x = device.zeros([4])?;
+        let source = iota(device, [4])?;
         device.warm_up(|device| {
             x.fill(5)?;
             x.copy_from(&source)?;
@@ -29,7 +30,9 @@ on_both_drivers! {
     fn after_a_warm_up_nothing_compiles(real) {
         rig::in_a_child(!real, |rig| {
             let device = Device::cuda(0)?;
-            let (mut x, y, mut z) = (device.zeros([64])?, iota(&device, [4, 8])?, device.zeros([4, 8])?);
+            let mut x = device.zeros([64])?;
+            let y = iota(&device, [4, 8])?;
+            let mut z = device.zeros([4, 8])?;
             let mut step = |device: &Device| {
                 increment::<64>(&mut x).launch(device)?;
                 increment::<64>(&mut x).launch(device)?;

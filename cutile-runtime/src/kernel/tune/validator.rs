@@ -1,7 +1,7 @@
 //! Runs candidates on copies of their outputs, and refuses them all if any two disagree.
 
 use super::{
-    Candidates, Comparison, Tuning,
+    CandidateSource, Comparison, Tuning,
     copies::Copies,
     floats::elements_steer,
     snapshot::{Snapshot, is_blank},
@@ -15,10 +15,10 @@ use crate::{
 };
 use cutile_ir::Elem;
 use cutile_lang::__private::Role;
-use std::panic::Location;
+use std::{collections::BTreeSet, panic::Location};
 
 /// Compares the candidates of one call of `autotune!`.
-pub(super) struct Judge<'a> {
+pub(super) struct Validator<'a> {
     pub(super) device: &'a Device,
     pub(super) comparison: &'a Comparison,
     pub(super) verdicts: &'a Verdicts,
@@ -26,7 +26,7 @@ pub(super) struct Judge<'a> {
 }
 
 /// A candidate that is about to be compared.
-pub(super) struct Entrant {
+pub(super) struct Candidate {
     pub(super) position: usize,
     pub(super) label: String,
     /// Why it could not run, if so.
@@ -35,9 +35,13 @@ pub(super) struct Entrant {
     case: Option<Case>,
 }
 
-impl Entrant {
+impl Candidate {
     pub(super) fn new(position: usize, label: String, failure: Option<Error>) -> Self {
         Self { position, label, failure, case: None }
+    }
+
+    fn can_run(&self) -> bool {
+        self.failure.is_none()
     }
 
     fn name(&self) -> String {
@@ -45,22 +49,57 @@ impl Entrant {
     }
 }
 
+/// What one round has shown so far.
+#[derive(Default)]
+struct Findings<'a> {
+    /// Each output as the first to write it left it. Later ones are held against that.
+    references: Vec<(&'a Candidate, Snapshot)>,
+    /// The positions of both sides of each difference.
+    disagreeing: BTreeSet<usize>,
+    /// A line for each difference.
+    report: String,
+}
+
+impl<'a> Findings<'a> {
+    fn add(&mut self, candidate: &'a Candidate, outputs: Vec<Snapshot>, comparison: &Comparison) {
+        let of_others = self.references.len();
+        for output in outputs {
+            let find = |is_match: fn(&Snapshot, &Snapshot) -> bool| {
+                self.references[..of_others].iter().find(|(_, theirs)| is_match(&output, theirs))
+            };
+            let twin = find(Snapshot::is_same_memory).or(find(Snapshot::is_same_parameter));
+            let (other, difference) = if let Some((other, theirs)) = twin {
+                (other, output.difference(theirs, comparison))
+            } else if let Some((other, _)) = find(Snapshot::overlaps) {
+                (other, Some(format!("writes other elements of `{}` than", output.name)))
+            } else {
+                self.references.push((candidate, output));
+                continue;
+            };
+            if let Some(difference) = difference {
+                self.report += &format!("\n  {} {difference} {}", candidate.name(), other.name());
+                self.disagreeing.extend([other.position, candidate.position]);
+            }
+        }
+    }
+}
+
 /// The name, element type, shape and strides of each of a launch's tensors.
 type Forms = Vec<(&'static str, Elem, Vec<usize>, Vec<usize>)>;
 
-impl Judge<'_> {
+impl Validator<'_> {
     /// Compares the candidates of `tuning` for arguments that are new to it. Gives the position of the
     /// fastest that can take them.
     #[cold]
     pub(super) fn choose(
         &self,
         tuning: &Tuning,
-        candidates: &mut Candidates<'_>,
+        source: &mut CandidateSource<'_>,
     ) -> Result<usize, Error> {
         let mut refusal = None;
         let mut jobs = Vec::new();
         for position in tuning.to_try() {
-            match visit(candidates, position, |launch| launch.job(self.device))? {
+            match visit(source, position, |launch| launch.job(self.device))? {
                 Ok(job) => jobs.push((position, job)),
                 Err(error) => _ = refusal.get_or_insert(error),
             }
@@ -69,18 +108,18 @@ impl Judge<'_> {
         let loaded = parallel::map("compiling candidates", &jobs, |(_, job)| {
             job.instance.ready(&job.key, device, None).map(drop)
         });
-        let mut entrants =
+        let mut candidates =
             Vec::from_iter(jobs.iter().zip(loaded).map(|(&(position, _), loaded)| {
                 let label = tuning.trials()[position].label().to_owned();
-                Entrant::new(position, label, loaded.err())
+                Candidate::new(position, label, loaded.err())
             }));
-        self.compare(&mut entrants, candidates)?;
+        self.compare(&mut candidates, source)?;
 
-        let Some(chosen) = entrants.iter().find(|entrant| entrant.failure.is_none()) else {
-            let failure = entrants.into_iter().find_map(|entrant| entrant.failure);
+        let Some(chosen) = candidates.iter().find(|candidate| candidate.can_run()) else {
+            let failure = candidates.into_iter().find_map(|candidate| candidate.failure);
             return Err(failure.or(refusal).expect("a tuning has a winner"));
         };
-        for Entrant { label, failure, .. } in &entrants {
+        for Candidate { label, failure, .. } in &candidates {
             if let Some(error) = failure {
                 stderr::say(&format!("warning: the autotuner skipped `{label}`: {error}"));
             }
@@ -88,29 +127,37 @@ impl Judge<'_> {
         Ok(chosen.position)
     }
 
-    /// Compares the entrants that have not failed, and keeps the verdicts. One that fails a check gets
+    /// Compares the candidates that have not failed, and keeps the verdicts. One that fails a check gets
     /// that as its failure.
     pub(super) fn compare(
         &self,
-        entrants: &mut [Entrant],
-        candidates: &mut Candidates<'_>,
+        candidates: &mut [Candidate],
+        source: &mut CandidateSource<'_>,
     ) -> Result<(), Error> {
-        let able = |entrants: &[Entrant]| entrants.iter().filter(|e| e.failure.is_none()).count();
-        if able(entrants) > 1 {
+        let able = |candidates: &[Candidate]| candidates.iter().filter(|it| it.can_run()).count();
+        if able(candidates) > 1 {
             self.device.refuse_capture("autotuning for a new shape or scalar argument")?;
             // A fault of earlier work must not be taken for a candidate's.
             self.device.synchronize()?;
-            self.round(entrants, candidates, &[])?;
+            self.round(candidates, source, &[])?;
         }
-        if able(entrants) > 1 {
+        if able(candidates) > 1 {
             // Programs often tune on zeros, from which a wrong candidate makes zeros as well.
-            let blank = self.blank_tensors(entrants, candidates)?;
+            let blank = self.blank_tensors(candidates, source)?;
             if !blank.is_empty() {
-                self.round(entrants, candidates, &blank)?;
+                self.round(candidates, source, &blank)?;
             }
         }
+        self.keep_verdicts(candidates, source)
+    }
+
+    fn keep_verdicts(
+        &self,
+        candidates: &mut [Candidate],
+        source: &mut CandidateSource<'_>,
+    ) -> Result<(), Error> {
         let mut verdicts = Vec::new();
-        for &mut Entrant { position, ref failure, ref mut case, .. } in entrants {
+        for &mut Candidate { position, ref failure, ref mut case, .. } in candidates {
             let verdict = match failure {
                 None => Verdict::Agrees,
                 Some(Error::Compile(_) | Error::Fault(_)) => Verdict::Fails,
@@ -118,9 +165,8 @@ impl Judge<'_> {
                 Some(_) => continue,
             };
             if case.is_none() {
-                *case = visit(candidates, position, |launch| {
-                    Case::of(position, launch, self.comparison)
-                })?;
+                *case =
+                    visit(source, position, |launch| Case::of(position, launch, self.comparison))?;
             }
             verdicts.extend(case.take().map(|case| (case, verdict)));
         }
@@ -128,66 +174,44 @@ impl Judge<'_> {
         Ok(())
     }
 
-    /// Runs each entrant once, and holds each output against the first entrant's that has it.
+    /// Runs each candidate once, and holds each output against the first candidate's that has it.
     fn round(
         &self,
-        entrants: &mut [Entrant],
-        candidates: &mut Candidates<'_>,
+        candidates: &mut [Candidate],
+        source: &mut CandidateSource<'_>,
         made_up: &[usize],
     ) -> Result<(), Error> {
         // In the user's order, so that a message does not depend on which is faster.
-        let mut able = Vec::from_iter(entrants.iter_mut().filter(|e| e.failure.is_none()));
-        able.sort_by_key(|entrant| entrant.position);
-        let mut firsts: Vec<(&Entrant, Snapshot)> = Vec::new();
-        let mut positions = Vec::new();
-        let mut report = String::new();
-        for entrant in able {
-            let outputs = visit(candidates, entrant.position, |launch| {
+        let mut able = Vec::from_iter(candidates.iter_mut().filter(|it| it.can_run()));
+        able.sort_by_key(|candidate| candidate.position);
+        let mut findings = Findings::default();
+        for candidate in able {
+            let outputs = visit(source, candidate.position, |launch| {
                 if made_up.is_empty() {
-                    entrant.case = Case::of(entrant.position, launch, self.comparison);
+                    candidate.case = Case::of(candidate.position, launch, self.comparison);
                 }
                 self.run(launch, made_up)
             })?;
-            let outputs = match outputs {
+            match outputs {
+                Ok(outputs) => findings.add(candidate, outputs, self.comparison),
                 Err(Error::Fault(fault)) if !fault.is_context_lost() => {
-                    entrant.failure = Some(Error::Fault(fault));
-                    continue;
+                    candidate.failure = Some(Error::Fault(fault));
                 }
-                outputs => outputs?,
-            };
-            let entrant = &*entrant;
-            let earlier = firsts.len();
-            for output in outputs {
-                let find = |same: fn(&Snapshot, &Snapshot) -> bool| {
-                    firsts[..earlier].iter().find(|(_, first)| same(&output, first))
-                };
-                let twin = find(Snapshot::is_same_memory).or(find(Snapshot::is_same_parameter));
-                let (other, difference) = match (twin, find(Snapshot::overlaps)) {
-                    (Some((other, first)), _) => (other, output.difference(first, self.comparison)),
-                    (None, Some((other, _))) => {
-                        (other, Some(format!("writes other elements of `{}` than", output.name)))
-                    }
-                    (None, None) => {
-                        firsts.push((entrant, output));
-                        continue;
-                    }
-                };
-                if let Some(difference) = difference {
-                    report += &format!("\n  {} {difference} {}", entrant.name(), other.name());
-                    positions.extend([other.position, entrant.position]);
-                }
+                Err(error) => return Err(error),
             }
         }
-        if positions.is_empty() {
+        let Findings { disagreeing, mut report, .. } = findings;
+        if disagreeing.is_empty() {
             return Ok(());
         }
         if !made_up.is_empty() {
             report += "\nnote: tensors that hold only zeros were given made-up values to show this";
         }
-        positions.sort_unstable();
-        positions.dedup();
-        let (caller, report) = (self.caller, report.into());
-        Err(Error::CandidatesDisagree { caller, candidates: positions.into(), report })
+        Err(Error::CandidatesDisagree {
+            caller: self.caller,
+            candidates: disagreeing.into_iter().collect(),
+            report: report.into(),
+        })
     }
 
     /// What `launch` would leave in the outputs that are compared.
@@ -212,16 +236,16 @@ impl Judge<'_> {
     }
 
     /// The positions of the float tensors that are all zeros, and can safely be given other values: the
-    /// entrants read them alike, and none is steered by them.
+    /// candidates read them alike, and none is steered by them.
     fn blank_tensors(
         &self,
-        entrants: &[Entrant],
-        candidates: &mut Candidates<'_>,
+        candidates: &[Candidate],
+        source: &mut CandidateSource<'_>,
     ) -> Result<Vec<usize>, Error> {
         let mut shared: Option<Forms> = None;
         let mut blank = Vec::new();
-        for entrant in entrants.iter().filter(|entrant| entrant.failure.is_none()) {
-            visit(candidates, entrant.position, |launch| {
+        for candidate in candidates.iter().filter(|candidate| candidate.can_run()) {
+            visit(source, candidate.position, |launch| {
                 launch.job(self.device)?;
                 let instance = launch.recipe.instance()?;
                 let handles = Handles::of(instance);
