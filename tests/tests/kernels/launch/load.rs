@@ -179,6 +179,11 @@ fn mixed(device: &Device, shared: &Tensor<i32, 2>, rounds: usize) -> Result<(), 
 fn sixteen_threads(device: Device, launches: usize) -> Result<(), Error> {
     const THREADS: usize = 16;
     const PHASES: usize = 5;
+    // The CPU device starts its pool once a launch has been slow, which on a busy machine could be in
+    // any phase. The first of these is timed, and the second starts the pool.
+    for _ in 0..2 {
+        increment::<64>(&mut device.zeros([1 << 20])?).launch(&device)?;
+    }
     let shared = iota(&device, [8, 8])?;
     let pause = Barrier::new(THREADS + 1);
     let rounds = launches / (4 * THREADS * PHASES);
