@@ -103,6 +103,20 @@ on_both_devices! {
         refused(add(&mut middle, &x, &y).launch(device), &["cannot write `z`", "memory with `y`"]);
         assert_eq!(whole.to_vec()?, expected);
     }
+
+    fn a_traded_handle_keeps_its_own_layout_and_cannot_read_what_is_unwritten(device) {
+        let mut whole = iota(device, [4])?;
+        let mut windows = past_its_borrow(whole.strided_mut([3, 2], [1, 1])?)?;
+        drop(whole);
+        assert_eq!(windows.to_vec()?, [0, 1, 1, 2, 2, 3]);
+        refused(windows.fill(0), &["its elements overlap"]);
+
+        let mut kept = None;
+        device.warm_up(|device| kept.insert(device.zeros::<i32, 1>([4])?).fill(1))?;
+        let mut half = past_its_borrow(kept.unwrap().slice_mut(..2)?)?;
+        half.fill(1)?;
+        refused(half.to_vec(), &["lacks its values"]);
+    }
 }
 
 on_both_drivers! {
