@@ -1,7 +1,6 @@
 //! Host values that enter a kernel: as arguments at each launch, or as constants when it is lowered.
 
 use crate::{Carry, control::admit_constant, signature::Signature};
-use std::marker::PhantomData;
 
 /// A host value that a kernel can take by value: a number, or an array, tuple or
 /// `#[derive(KernelArg)]` struct of them.
@@ -10,7 +9,7 @@ use std::marker::PhantomData;
 #[diagnostic::on_unimplemented(
     message = "a kernel cannot take a `{Self}`",
     label = "this cannot be passed to a kernel",
-    note = "a parameter is a number, `&Tensor`, an output such as `Out`, or a struct with `#[derive(KernelArg)]`"
+    note = "a parameter is a number, `&Tensor<T, RANK>` to load tiles from, an output such as `Out<T, S![..]>` by value, or a struct with `#[derive(KernelArg)]`"
 )]
 pub trait KernelArg {
     /// What the kernel sees.
@@ -109,35 +108,4 @@ impl<T> LiftOther<T> for &mut Lift<T> {
         admit_constant::<T>();
         self.0.take().expect("the macros lift each value once")
     }
-}
-
-/// The same choice for a type's name: `Probe::<T>::IS_ARG` is the inherent constant where `T` is a
-/// [`KernelArg`], and [`NotArg`]'s otherwise.
-pub struct Probe<T: ?Sized>(PhantomData<T>);
-
-impl<T: KernelArg> Probe<T> {
-    /// See [`Probe`].
-    pub const IS_ARG: bool = true;
-}
-
-/// See [`Probe`].
-pub trait NotArg {
-    /// See [`Probe`].
-    const IS_ARG: bool = false;
-}
-
-impl<T: ?Sized> NotArg for Probe<T> {}
-
-/// What a type's name stands for in a kernel.
-pub trait Named<const IS_ARG: bool> {
-    /// The type.
-    type InKernel: ?Sized;
-}
-
-impl<T: KernelArg> Named<true> for T {
-    type InKernel = T::InKernel;
-}
-
-impl<T: ?Sized> Named<false> for T {
-    type InKernel = T;
 }

@@ -29,6 +29,7 @@ mod lower;
 mod memory;
 mod ops;
 mod parameter;
+mod parameter_types;
 pub mod shape;
 mod signature;
 mod signposts;
@@ -54,7 +55,7 @@ pub use value::{Fits, Like, Operand, Scalar, Tile, Value};
 #[doc(hidden)]
 pub mod __private {
     pub use crate::{
-        argument::{Lift, LiftNumber, LiftOther, Named, NotArg, Probe},
+        argument::{Lift, LiftNumber, LiftOther},
         control::{
             Admit, Built, Call, Flow, Jumped, Label, Restore, Sides, Takes0, Takes1, Takes2,
             Takes3, Witness, assigns_outside, boolean, branch, call, check_patterns, defaulted,
@@ -71,6 +72,9 @@ pub mod __private {
             convert::cast,
         },
         parameter::{ParamLayout, Role, TensorParam},
+        parameter_types::{
+            ByValue, Parameter, Probe, ProbeFallback, Read, Staged, Written, declare,
+        },
         signature::Signature,
         signposts::OutsideKernel,
         trace::{Dims, MAX_RANK, Source, Val, grid::MAX_DEALT_TILES},

@@ -6,11 +6,14 @@
 mod body;
 mod helper;
 mod hidden_methods;
+mod hygiene;
 mod kernel;
 mod options;
+mod parameter;
 mod parse;
 mod runtime;
 mod shape;
+mod stage;
 mod structs;
 mod types;
 mod validate;

@@ -1,5 +1,6 @@
 //! How generated code names `cutile-runtime`, and tells it where the user's code is.
 
+use crate::hygiene::SyntaxContext;
 use proc_macro_crate::{FoundCrate, crate_name};
 use proc_macro2::{Delimiter, Ident, Span, TokenStream, TokenTree};
 use quote::{quote, quote_spanned};
@@ -8,8 +9,8 @@ use syn::ext::IdentExt;
 pub(crate) struct Runtime {
     /// The name that the user's `Cargo.toml` gives the runtime.
     name: String,
-    /// The first and last line of the code that is being rewritten.
-    lines: Option<(u32, u32)>,
+    /// The expression for `Source::lines`.
+    lines: TokenStream,
 }
 
 impl Runtime {
@@ -18,13 +19,12 @@ impl Runtime {
             Ok(FoundCrate::Name(name)) => name,
             _ => "cutile_runtime".to_owned(),
         };
-        Self { name, lines: None }
+        Self { name, lines: quote!(::core::option::Option::None) }
     }
 
     /// As [`find`](Self::find), to rewrite `code`.
     pub(crate) fn rewriting(code: TokenStream) -> Self {
-        let attribute = Span::call_site().unwrap().line() as u32;
-        Self { lines: widen((attribute, attribute), code), ..Self::find() }
+        Self { lines: Lines::of(code).into_expression(), ..Self::find() }
     }
 
     /// The crate's root. A call through it is located at `span`, in errors and in `#[track_caller]`.
@@ -45,10 +45,7 @@ impl Runtime {
         // `file!()` is relative to the directory that rustc runs in.
         let directory = std::env::current_dir().unwrap_or_default();
         let directory = directory.to_string_lossy();
-        let lines = match self.lines {
-            Some((first, last)) => quote!(Some((#first, #last))),
-            None => quote!(None),
-        };
+        let lines = &self.lines;
         quote_spanned! {span=>
             &#private::Source {
                 name: #name,
@@ -56,7 +53,7 @@ impl Runtime {
                 directory: #directory,
                 line: ::core::line!(),
                 column: ::core::column!(),
-                lines: ::core::option::Option::#lines,
+                lines: #lines,
             }
         }
     }
@@ -67,40 +64,74 @@ impl Runtime {
     }
 }
 
-/// Widens `lines` to take in `code`. Gives `None` if a macro wrote any of it: at run time, such code
-/// is located where that macro was called, which a span does not tell.
-fn widen(mut lines: (u32, u32), code: TokenStream) -> Option<(u32, u32)> {
-    for token in code {
-        let span = token.span();
-        let marks_a_function = match &token {
-            TokenTree::Group(group) => group.delimiter() == Delimiter::Brace,
-            TokenTree::Ident(word) => word == "fn",
-            TokenTree::Punct(mark) => mark.as_char() == '|',
-            TokenTree::Literal(_) => false,
-        };
-        if marks_a_function && expansion(span).as_deref() != Some("#0") {
-            return None;
-        }
-        let line = span.unwrap().line() as u32;
-        lines = (lines.0.min(line), lines.1.max(line));
-        if let TokenTree::Group(group) = token {
-            lines.1 = lines.1.max(group.span_close().unwrap().line() as u32);
-            lines = widen(lines, group.stream())?;
+/// The lines that the code being rewritten covers. The tracer takes an op from anywhere else for
+/// host code.
+///
+/// If a macro wrote some of the code, its ops are located where that macro was called, and not where
+/// their tokens are. `line!()` is located in the same way, so it tells whether the lines can be used.
+struct Lines {
+    first: u32,
+    last: u32,
+    /// One token for each syntax context in which a function, a block or a closure was written.
+    samples: Vec<(SyntaxContext, Span)>,
+}
+
+impl Lines {
+    fn of(code: TokenStream) -> Self {
+        let attribute = line_of(Span::call_site());
+        let mut lines = Self { first: attribute, last: attribute, samples: Vec::new() };
+        lines.cover(code);
+        lines
+    }
+
+    fn cover(&mut self, code: TokenStream) {
+        for token in code {
+            let span = token.span();
+            self.first = self.first.min(line_of(span));
+            self.last = self.last.max(line_of(span));
+            if begins_code(&token) {
+                let context = SyntaxContext::of(span);
+                if self.samples.iter().all(|(seen, _)| *seen != context) {
+                    self.samples.push((context, span));
+                }
+            }
+            if let TokenTree::Group(group) = token {
+                self.last = self.last.max(line_of(group.span_close()));
+                self.cover(group.stream());
+            }
         }
     }
-    Some(lines)
+
+    /// A constant that is `Some((first, last))`, or `None` if a macro wrote any of the code.
+    fn into_expression(self) -> TokenStream {
+        let Self { first, last, samples } = self;
+        let is_in_place = samples.into_iter().map(|(_, span)| {
+            let line = line_of(span);
+            let column = span.unwrap().column() as u32;
+            quote_spanned!(span=> ::core::line!() == #line && ::core::column!() == #column)
+        });
+        quote!(const {
+            if true #(&& #is_in_place)* {
+                ::core::option::Option::Some((#first, #last))
+            } else {
+                ::core::option::Option::None
+            }
+        })
+    }
 }
 
-/// Names the macro expansion that made `span`, with `#0` for none. On stable Rust only a span's
-/// `Debug` form shows that.
-pub(crate) fn expansion(span: Span) -> Option<String> {
-    let described = format!("{span:?}");
-    described.split(' ').next().filter(|word| word.starts_with('#')).map(str::to_owned)
+fn line_of(span: Span) -> u32 {
+    span.unwrap().line() as u32
 }
 
-/// A local variable of ours, which the user's code can neither see nor shadow.
-pub(crate) fn hidden(name: &str, at: Span) -> Ident {
-    Ident::new(name, Span::mixed_site().located_at(at))
+/// Whether `token` may begin a function, a block or a closure.
+fn begins_code(token: &TokenTree) -> bool {
+    match token {
+        TokenTree::Group(group) => group.delimiter() == Delimiter::Brace,
+        TokenTree::Ident(word) => word == "fn",
+        TokenTree::Punct(mark) => mark.as_char() == '|',
+        TokenTree::Literal(_) => false,
+    }
 }
 
 /// Silences what would be said of the generated code in a rewritten body, which has the user's spans.

@@ -83,7 +83,8 @@ pub mod prelude {
 #[doc(hidden)]
 pub mod __private {
     pub use crate::kernel::{
-        Arguments, Definition, HostOutput, HostShape, Instances, Tuner, launch, tensor_facts,
+        Arguments, AsInput, AsOutput, Definition, Host, Instances, TensorOf, Tuner, launch, pass,
+        tensor_facts,
     };
     pub use cutile_lang::__private::*;
     pub use cutile_toolchain::symbol::GenericArg;

@@ -1,7 +1,7 @@
 //! Assignments.
 
 use super::{Rewriter, expr::is_host_index, refuse};
-use crate::runtime::hidden;
+use crate::hygiene::hidden;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::{Expr, spanned::Spanned, visit_mut::VisitMut};

@@ -7,7 +7,7 @@ use super::{
     refuse,
     scope::{Kind, Region},
 };
-use crate::runtime::hidden;
+use crate::hygiene::hidden;
 use proc_macro2::{Ident, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::{Expr, Pat, ReturnType, Stmt, spanned::Spanned, visit::Visit, visit_mut::VisitMut};

@@ -10,9 +10,8 @@ use super::{
     closure::names_in,
     expr::bare,
     lends::{Lends, only_reads},
-    scope::same_variable,
 };
-use crate::runtime::hidden;
+use crate::hygiene::{hidden, same_name};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote_spanned};
 use syn::{
@@ -106,7 +105,7 @@ fn contested(input: &Expr, value: &Expr) -> Vec<Ident> {
         return Vec::new();
     }
     let in_value = names_in(value);
-    let is_shared = |name: &Ident| in_value.iter().any(|other| same_variable(name, other));
+    let is_shared = |name: &Ident| in_value.iter().any(|other| same_name(name, other));
     names_in(input).into_iter().filter(is_shared).collect()
 }
 

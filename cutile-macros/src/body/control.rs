@@ -7,9 +7,9 @@ use super::{
     Rewriter, block_expr, is_conditional,
     lends::Lends,
     refuse,
-    scope::{Kind, Region, same_variable},
+    scope::{Kind, Region},
 };
-use crate::runtime::hidden;
+use crate::hygiene::{hidden, same_name};
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::{Expr, Lifetime, Stmt, spanned::Spanned};
@@ -310,5 +310,5 @@ fn is_loop(kind: &Kind, label: &Option<Lifetime>) -> bool {
 }
 
 fn same_label(a: &Lifetime, b: &Lifetime) -> bool {
-    same_variable(&a.ident, &b.ident)
+    same_name(&a.ident, &b.ident)
 }

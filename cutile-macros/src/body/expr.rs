@@ -1,7 +1,7 @@
 //! Expressions other than control flow: names, operators, casts, indices and ranges.
 
 use super::{Rewriter, calls::first_span, lends::only_reads, refuse};
-use crate::{runtime::hidden, types};
+use crate::{hygiene::hidden, types};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::{

@@ -102,7 +102,7 @@ impl Rewriter<'_> {
         let mut values: Vec<(Option<String>, Expr)> = given.iter().map(named).collect();
         let (mut used, mut next) = (vec![false; values.len()], 0..);
         let held =
-            |position: usize, span| crate::runtime::hidden(&format!("argument{position}"), span);
+            |position: usize, span| crate::hygiene::hidden(&format!("argument{position}"), span);
         let mut calls = TokenStream::new();
         for piece in pieces(&text).map_err(|message| Error::new(span, message))? {
             let (name, spec) = match piece {

@@ -2,7 +2,7 @@
 //! to an attribute, so its control flow and literals could not be rewritten.
 
 use super::{Rewriter, control::leave_with, expr::bare, refuse};
-use crate::runtime::hidden;
+use crate::hygiene::hidden;
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::{

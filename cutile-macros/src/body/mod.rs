@@ -20,7 +20,7 @@ mod scope;
 
 pub(crate) use attrs::is_conditional;
 
-use crate::types::Types;
+use crate::{hygiene, types::Types};
 use lends::Lends;
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
@@ -37,6 +37,10 @@ struct Rewriter<'a> {
 }
 
 fn rewrite(types: &Types<'_>, pass: impl Fn(&mut Rewriter<'_>) -> TokenStream) -> TokenStream {
+    if let Err(error) = hygiene::check() {
+        let error = error.into_compile_error();
+        return quote!({ #error });
+    }
     let mut rewriter =
         Rewriter { types, scopes: Scopes::new(Facts::default()), sites: 0, in_unsafe: false };
     pass(&mut rewriter);
@@ -152,7 +156,7 @@ impl Rewriter<'_> {
     /// Binds a pattern that may have a type.
     fn bind_typed(&mut self, pattern: &mut Pat, mut lends: Lends) {
         if let Pat::Type(typed) = pattern {
-            self.types.stage(&mut typed.ty);
+            self.types.stage_fully(&mut typed.ty);
             lends = lends.max(Lends::of_type(&typed.ty));
         }
         self.scopes.bind(pattern, lends);

@@ -4,7 +4,7 @@
 //! on enum variants looks at host values, and stays as it is.
 
 use super::{Rewriter, is_conditional, lends::Lends, refuse};
-use crate::runtime::hidden;
+use crate::hygiene::hidden;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::{

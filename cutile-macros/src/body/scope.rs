@@ -5,7 +5,7 @@
 //! name is bound to a `&mut` of it, and each use is rewritten to `(*name)`.
 
 use super::{expr::bare, lends::Lends, pattern::each_name};
-use crate::runtime::{expansion, hidden};
+use crate::hygiene::{hidden, same_name};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
 use std::collections::{BTreeMap, BTreeSet};
@@ -77,12 +77,6 @@ pub(super) struct Scopes {
     closures: BTreeMap<usize, Region>,
 }
 
-/// Whether rustc takes two identifiers for one variable or label. Those that come from different
-/// `macro_rules!` expansions differ.
-pub(super) fn same_variable(a: &Ident, b: &Ident) -> bool {
-    a.unraw() == b.unraw() && expansion(a.span()) == expansion(b.span())
-}
-
 impl Scopes {
     pub(super) fn new(facts: Facts) -> Self {
         Self { facts, ..Self::default() }
@@ -137,11 +131,7 @@ impl Scopes {
     }
 
     pub(super) fn resolve(&self, ident: &Ident) -> Option<usize> {
-        self.visible
-            .iter()
-            .rev()
-            .copied()
-            .find(|&id| same_variable(&self.bindings[id].ident, ident))
+        self.visible.iter().rev().copied().find(|&id| same_name(&self.bindings[id].ident, ident))
     }
 
     fn named(&self, expr: &Expr) -> Option<usize> {

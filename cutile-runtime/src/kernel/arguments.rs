@@ -1,26 +1,11 @@
 //! The arguments of one launch, without their types.
 
-use crate::tensor::{AsTensorMut, RawTensor, Tensor};
+use crate::tensor::{RawTensor, Tensor};
 use cutile_lang::{
     __private::{ParamLayout, TensorParam},
     Element,
-    shape::Dim,
 };
 use smallvec::SmallVec;
-
-/// [`AsTensorMut`] by the tensor's whole type, for an output whose rank the macros cannot see.
-#[diagnostic::on_unimplemented(message = "expected a mutable `{Whole}`, found `{Self}`")]
-pub trait HostOutput<Whole> {
-    /// The tensor that the kernel writes.
-    fn output(&mut self) -> &Whole;
-}
-
-#[diagnostic::do_not_recommend]
-impl<T, const R: usize, A: AsTensorMut<T, R>> HostOutput<Tensor<T, R>> for A {
-    fn output(&mut self) -> &Tensor<T, R> {
-        self.as_tensor_mut()
-    }
-}
 
 pub(super) const INLINE_SLOTS: usize = 64;
 
@@ -59,21 +44,3 @@ impl<'a> Arguments<'a> {
             && self.tensors.iter().zip(params).all(fits)
     }
 }
-
-/// The tensor that an output of this tile shape is on the host.
-#[diagnostic::on_unimplemented(
-    message = "the rank of a kernel's output must be known: write its shape as `S![..]`"
-)]
-pub trait HostShape {
-    /// A tensor of the shape's rank.
-    type Tensor<T>;
-}
-
-macro_rules! ranks {
-    ($($rank:literal: $($axis:ident)*;)*) => {$(
-        impl<$($axis: Dim),*> HostShape for ($($axis,)*) {
-            type Tensor<T> = Tensor<T, $rank>;
-        }
-    )*};
-}
-ranks!(0: ; 1: A; 2: A B; 3: A B C; 4: A B C D; 5: A B C D E; 6: A B C D E F;);

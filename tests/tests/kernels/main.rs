@@ -1,5 +1,6 @@
 //! Kernels, from their source to their results. Tests that end in `::gpu` need `--include-ignored`.
 
+mod aliases;
 mod cases;
 mod escapes;
 mod hidden_methods;

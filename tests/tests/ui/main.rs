@@ -7,13 +7,8 @@ mod docs;
 
 use std::{
     fs,
-    io::Write,
     path::{Path, PathBuf},
-    process::Command,
 };
-
-/// rustc's wording changes from one release to the next.
-const RECORDED_WITH: &str = "rustc 1.95.";
 
 /// The mistakes of which rustc says more than one thing, whatever the macros do.
 const SEVERAL_ERRORS: &[(&str, usize)] = &[
@@ -41,16 +36,10 @@ fn snapshots() -> Vec<(String, String)> {
     mistakes.iter().map(snapshot).collect()
 }
 
+/// rustc's wording changes from one release to the next.
+#[rustversion::attr(not(stable(1.95)), ignore = "the snapshots were recorded with rustc 1.95")]
 #[test]
 fn each_mistake_gives_its_recorded_message() {
-    let rustc = std::env::var_os("RUSTC").unwrap_or("rustc".into());
-    let version = Command::new(rustc).arg("--version").output().unwrap().stdout;
-    let version = String::from_utf8_lossy(&version);
-    if !version.starts_with(RECORDED_WITH) {
-        // Unlike `eprintln!`, this is not hidden when the test passes.
-        let notice = format!("skipped: the snapshots are of {RECORDED_WITH}x, not {version}");
-        return std::io::stderr().write_all(notice.as_bytes()).unwrap();
-    }
     trybuild::TestCases::new().compile_fail("tests/ui/mistakes/*.rs");
 }
 
