@@ -1,4 +1,4 @@
-//! `S![..]`
+//! `S![..]`, which writes a shape as a tuple of types: `S![1, 64, N]` is `(One, C<64>, C<{ N }>)`.
 
 use crate::runtime::Runtime;
 use proc_macro2::{Span, TokenStream};

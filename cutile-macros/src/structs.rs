@@ -1,4 +1,12 @@
 //! `#[tile_struct]` and `#[derive(KernelArg)]`.
+//!
+//! A `#[tile_struct]` exists only in kernels, so its fields are staged in place. A `KernelArg` struct
+//! is the host's, and gets a *twin* for kernels. Both implement `Carry`, field by field.
+//!
+//! ```text
+//! #[tile_struct] struct A { x: f32 }          =>    struct A { x: Scalar<f32> }
+//! #[derive(KernelArg)] struct B { x: f32 }    =>    struct BInKernel { x: <f32 as KernelArg>::InKernel }
+//! ```
 
 use crate::{runtime::Runtime, types::Types};
 use proc_macro2::{Span, TokenStream};
@@ -29,12 +37,15 @@ impl VisitMut for ExpandShapes {
     }
 }
 
+/// The `impl Carry` for a struct.
 fn carry(runtime: &Runtime, name: &Ident, generics: &Generics, fields: &Fields) -> TokenStream {
-    let (root, private) = (runtime.root(Span::call_site()), runtime.private(Span::call_site()));
+    let root = runtime.root(Span::call_site());
+    let private = runtime.private(Span::call_site());
     let mut generics = generics.clone();
     // As bounds, so that a field that cannot be carried is one error, on its type.
     let bounds = fields.iter().map(|field| {
-        let (ty, root) = (&field.ty, runtime.root(field.ty.span()));
+        let ty = &field.ty;
+        let root = runtime.root(field.ty.span());
         syn::parse_quote_spanned!(ty.span()=> #ty: #root::Carry)
     });
     generics.make_where_clause().predicates.extend(bounds.collect::<Vec<syn::WherePredicate>>());
@@ -60,7 +71,8 @@ fn carry(runtime: &Runtime, name: &Ident, generics: &Generics, fields: &Fields) 
 /// Defines the struct's twin in kernels, which has the same fields.
 pub(crate) fn kernel_arg(item: &ItemStruct) -> TokenStream {
     let runtime = Runtime::find();
-    let (root, private) = (runtime.root(Span::call_site()), runtime.private(Span::call_site()));
+    let root = runtime.root(Span::call_site());
+    let private = runtime.private(Span::call_site());
     // As bounds, so that a field that cannot be passed is one error, on its type.
     let mut item = item.clone();
     for syn::Field { ty, .. } in &item.fields {
@@ -74,12 +86,14 @@ pub(crate) fn kernel_arg(item: &ItemStruct) -> TokenStream {
         ..item.clone()
     };
     for field in &mut twin.fields {
-        let (ty, root) = (&field.ty, runtime.root(field.ty.span()));
+        let ty = &field.ty;
+        let root = runtime.root(field.ty.span());
         field.ty =
             syn::Type::Verbatim(quote_spanned!(ty.span()=> <#ty as #root::KernelArg>::InKernel));
         field.attrs.clear();
     }
-    let (name, twin_name) = (&item.ident, &twin.ident);
+    let name = &item.ident;
+    let twin_name = &twin.ident;
     let (impl_generics, type_generics, where_clause) = item.generics.split_for_impl();
     let members: Vec<_> = item.fields.members().collect();
     let types: Vec<_> = item.fields.iter().map(|field| &field.ty).collect();

@@ -1,4 +1,12 @@
 //! How variables get into and out of run-time branches and loops.
+//!
+//! The tracer knows no Rust types, so a variable is flattened to a list of values, and later filled
+//! from one. What exists only while lowering, such as an `Option`'s variant or a reference's address,
+//! is listed as a *tag*. Two paths can be merged only if their tags agree.
+//!
+//! ```text
+//! (x, [a, b], Some(t))    <=>    x, a, b, Tag(1), t
+//! ```
 
 use crate::{
     Element, Scalar, Shape, Tile, Value,
@@ -117,8 +125,8 @@ impl<T: Carry> Carry for Option<T> {
         self.as_slice().save(state);
     }
     fn restore(&mut self, state: &mut Restore<'_>) {
-        *self =
-            (state.next_handle() == Handle::Tag(1)).then(|| self.take().unwrap_or_else(T::unset));
+        let is_some = state.next_handle() == Handle::Tag(1);
+        *self = is_some.then(|| self.take().unwrap_or_else(T::unset));
         self.as_mut_slice().restore(state);
     }
     fn unset() -> Self {

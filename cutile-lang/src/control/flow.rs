@@ -3,6 +3,18 @@
 //! The body of each is a closure that runs once, to emit its ops. It gets the variables that it may
 //! assign as an argument, and is bound by `Fn`, so rustc refuses any assignment that the macro did
 //! not see. A jump returns [`Jumped`] from the closure.
+//!
+//! The *state* of a region is the list of all the values in those variables, and in its result. A
+//! branch saves the state, runs each arm from it, and lets the tracer merge what they end with:
+//!
+//! ```text
+//! if c { x = x + y }        before      x = %1
+//!                           first arm   x = %2            %3 = if c { %2 = addi %1, y; yield %2 }
+//!                           second arm  x = %1      =>         else { yield %1 }
+//!                           after       x = %3
+//! ```
+//!
+//! A loop is alike: its body runs from a state that the tracer makes of the loop's arguments.
 
 use super::{Carry, Restore, Vars, method, returned};
 use crate::{
@@ -23,8 +35,8 @@ pub(super) fn unroll_step(number: usize) -> bool {
     trace(|t| {
         t.step();
         if number == MAX_UNROLLED {
-            let (what, remedy) =
-                ("iterations in an unrolled loop", "loop over a plain range instead");
+            let what = "iterations in an unrolled loop";
+            let remedy = "loop over a plain range instead";
             t.fail(LowerErrorKind::Limit { what, limit: MAX_UNROLLED as u64, remedy });
         }
         !t.halted()
@@ -79,6 +91,7 @@ pub fn known(condition: impl Condition) -> bool {
     trace(|t| t.constant_in(condition.condition(), what, 0..2)) == Some(1)
 }
 
+/// The state that `vars` and `value` hold.
 fn snapshot(vars: &dyn Vars, value: &dyn Carry) -> Vec<Val> {
     let mut state = Vec::new();
     vars.save_all(&mut state);
@@ -108,8 +121,9 @@ fn resume<R: Carry>(vars: &mut dyn Vars, seen: Option<R>, state: Option<Vec<Val>
     Ok(value)
 }
 
+/// Skips a region that control does not reach.
 #[track_caller]
-fn live() -> Flow<()> {
+fn ensure_reachable() -> Flow<()> {
     if trace(|t| t.halted()) { Err(Jumped) } else { Ok(()) }
 }
 
@@ -121,12 +135,14 @@ pub fn branch<V: Vars, R: Carry>(
     then: &dyn Fn(&mut V) -> Flow<R>,
     otherwise: &dyn Fn(&mut V) -> Flow<R>,
 ) -> Flow<R> {
-    live()?;
+    ensure_reachable()?;
     let condition = condition.condition();
     if let Some(known) = condition.as_int() {
         return if known != 0 { then(vars) } else { otherwise(vars) };
     }
+
     let before = snapshot(vars, &());
+    // The result of an arm that reaches its end. It lends the merged result its Rust value.
     let mut seen = None;
     let mut arms = Vec::new();
     for body in [then, otherwise] {
@@ -135,7 +151,9 @@ pub fn branch<V: Vars, R: Carry>(
         let value = body(vars).ok();
         let state = value.as_ref().map(|value| snapshot(vars, value));
         let arm = trace(|t| t.close_arm(state));
-        seen = if arm.falls_through() { value } else { seen };
+        if arm.falls_through() {
+            seen = value;
+        }
         arms.push(arm);
     }
     let state = trace(|t| t.branch(condition, arms));
@@ -144,7 +162,9 @@ pub fn branch<V: Vars, R: Carry>(
 
 /// A loop, block or function body that a jump can leave with an `R`.
 pub struct Label<R> {
+    /// Where `break` goes.
     leave: Target,
+    /// Where `continue` goes. In an unrolled loop, that is out of the block of one iteration.
     next: Exit,
     marker: PhantomData<fn(R) -> R>,
 }
@@ -178,19 +198,18 @@ impl<R: Carry> Label<R> {
     }
 }
 
-/// Also says whether a run-time branch leaves the block early.
+/// Runs a labelled block. Also says whether a run-time branch leaves it early.
 #[track_caller]
 fn block<V: Vars, R: Carry>(
     vars: &mut V,
     body: impl FnOnce(&mut V, Label<R>) -> Flow<R>,
 ) -> (Flow<R>, bool) {
-    if live().is_err() {
+    if ensure_reachable().is_err() {
         return (Err(Jumped), false);
     }
-    let (target, loc) = trace(|t| {
-        t.open();
-        (t.target(), t.loc)
-    });
+    trace(|t| t.open());
+    let target = trace(|t| t.target());
+    let loc = trace(|t| t.loc);
     let value = body(vars, Label::new(target)).ok();
     let state = value.as_ref().map(|value| snapshot(vars, value));
     let (state, left_early) = trace(|t| t.close_label(target, state, loc));
@@ -219,13 +238,15 @@ pub(crate) fn run_loop<V: Vars, R: Carry>(
     fresh_space: Option<u32>,
     body: Body<'_, V, Val, R>,
 ) -> Flow<R> {
-    live()?;
+    ensure_reachable()?;
     let before = snapshot(vars, &());
     let mut open = trace(|t| t.open_loop(&before, counter));
     open.notes.fresh_space = fresh_space;
     assign(vars, &mut (), &open.state);
     let label = Label::new(open.target);
-    match body(vars, label, open.counter.map_or(Ty::USIZE.unset(), |(_, count)| count)) {
+    let count = open.counter.map_or(Ty::USIZE.unset(), |(_, count)| count);
+    match body(vars, label, count) {
+        // Reaching the end of the body is a `continue`.
         Ok(()) => {
             let state = snapshot(vars, &());
             trace(|t| t.jump(label.next, state));
@@ -277,35 +298,36 @@ impl<I: IntoIterator<Item: Carry>> Iterate for I {
 
     #[track_caller]
     fn iterate<V: Vars>(self, vars: &mut V, body: Body<'_, V, I::Item>) -> Flow<()> {
-        // What is written through a `&mut` item is not among `vars`, so no jump could take it along.
-        let (mut lends, mut left_early) = (false, false);
-        // Nor is how far a borrowed iterator has got, or what making an item assigns.
-        let mut advances = std::any::type_name::<I::IntoIter>().contains("&mut ");
+        // A jump takes only `vars` along. So it would lose what is written through a `&mut` item,
+        // how far a borrowed iterator has got, and what making an item assigns.
+        let mut has_mut_items = false;
+        let mut next_has_effects = std::any::type_name::<I::IntoIter>().contains("&mut ");
+        let mut continued_early = false;
+
         let mut items = self.into_iter();
         let items = std::iter::from_fn(|| {
             let before = trace(|t| t.assigning_calls);
             let item = method(NEXT_SITE, "next", &mut items).next();
             returned(NEXT_SITE);
-            advances |= trace(|t| t.assigning_calls) > before;
+            next_has_effects |= trace(|t| t.assigning_calls) > before;
             item
         });
         let (flow, broke_early) = block(vars, |vars, whole: Label<()>| {
             for (count, item) in items.enumerate() {
                 unroll_step(count);
-                lends |= snapshot(&(), &item)
-                    .iter()
-                    .any(|val| matches!(val.handle, Handle::MutableTag(_)));
+                has_mut_items |= has_mut_reference(&item);
                 let (flow, skipped) = block(vars, |vars, one: Label<()>| {
                     body(vars, Label { next: Exit::Break(one.leave), ..whole }, item)
                 });
-                left_early |= skipped;
+                continued_early |= skipped;
                 flow?;
             }
             Ok(())
         });
-        let what = if lends && (left_early || broke_early) {
+
+        let what = if has_mut_items && (continued_early || broke_early) {
             "a run-time `break` or `continue` in a loop over `&mut` items"
-        } else if advances && broke_early {
+        } else if next_has_effects && broke_early {
             "a run-time `break` in a loop over a `&mut` iterator, or one that assigns variables,"
         } else {
             return flow;
@@ -314,6 +336,10 @@ impl<I: IntoIterator<Item: Carry>> Iterate for I {
         trace(|t| t.fail(LowerErrorKind::Unsupported { what, remedy }));
         flow
     }
+}
+
+fn has_mut_reference(value: &dyn Carry) -> bool {
+    snapshot(&(), value).iter().any(|val| matches!(val.handle, Handle::MutableTag(_)))
 }
 
 /// `items.enumerate()`, with indices that a kernel can compute with.

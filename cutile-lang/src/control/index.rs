@@ -1,4 +1,11 @@
 //! Arrays indexed by a kernel's `usize`. A run-time index selects among all of the items.
+//!
+//! An array exists only while the kernel is lowered: each item is a value of its own in the IR.
+//!
+//! ```text
+//! x = v[i]      =>    x = select(i == 2, v2, select(i == 1, v1, v0))
+//! v[i] = x      =>    v0 = select(i == 0, x, v0);  v1 = select(i == 1, x, v1);  ..
+//! ```
 
 use super::{Carry, Restore};
 use crate::{
@@ -21,7 +28,8 @@ fn checked(index: Scalar<usize>, len: usize) -> Option<usize> {
 /// Makes `item` equal to `other` where `index` is `position`.
 #[track_caller]
 fn replace_if(index: Scalar<usize>, position: usize, item: &mut dyn Carry, other: &dyn Carry) {
-    let (mut old, mut new) = (Vec::new(), Vec::new());
+    let mut old = Vec::new();
+    let mut new = Vec::new();
     item.save(&mut old);
     other.save(&mut new);
     let chosen: Vec<Val> = trace(|t| {
@@ -41,6 +49,7 @@ fn replace_if(index: Scalar<usize>, position: usize, item: &mut dyn Carry, other
     item.restore(&mut Restore(chosen.iter()));
 }
 
+/// A copy of the item at `index`.
 #[track_caller]
 fn selected<T: Carry + Clone>(items: &[T], index: Scalar<usize>) -> T {
     let mut found = items.first().cloned().unwrap_or_else(T::unset);

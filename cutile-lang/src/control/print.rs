@@ -1,4 +1,7 @@
 //! `println!`, `dbg!`, `assert!` and `panic!`.
+//!
+//! The macros build a [`Message`] of text and values, which becomes one `print` op in `printf`'s
+//! notation: `println!("{i}: {x:.1}")` is `print "%d: %.1f\n", i, x`.
 
 use super::Jumped;
 use crate::{
@@ -159,20 +162,24 @@ impl Message {
     }
 
     fn check(self, t: &mut Tracer, condition: Val) {
-        let mut whole = true;
+        let mut has_run_time_values = false;
         let mut text = String::new();
         for part in &self.0 {
             match part {
                 Part::Text(piece) => text += piece,
                 Part::Value(val, _) => match val.as_int().filter(|_| val.ty.elem() != Elem::I1) {
                     Some(known) => text += &known.to_string(),
-                    None => (whole, text) = (false, text + "{}"),
+                    None => {
+                        has_run_time_values = true;
+                        text += "{}";
+                    }
                 },
             }
         }
-        if !whole {
+        if has_run_time_values {
             let holds = t.all_lanes(condition);
-            let (fails, line) = (t.not(holds), self.text("\n"));
+            let fails = t.not(holds);
+            let line = self.text("\n");
             t.when(fails, |t| print(t, line.0.clone()));
         }
         t.check(condition, &text);
@@ -188,6 +195,7 @@ pub fn fails(condition: impl Value<Element = bool>) -> Scalar<bool> {
     })
 }
 
+/// `printf` has no words for a `bool`, so each is first replaced by a branch over both of its texts.
 fn print(t: &mut Tracer, parts: Vec<Part>) {
     let flag = |(position, part): (usize, &Part)| match part {
         Part::Value(val, _) if val.ty == Ty::BOOL => Some((position, *val)),
@@ -201,7 +209,12 @@ fn print(t: &mut Tracer, parts: Vec<Part>) {
             print(t, parts);
         });
     }
-    let (mut format, mut operands) = (String::new(), Vec::new());
+    emit_print(t, parts);
+}
+
+fn emit_print(t: &mut Tracer, parts: Vec<Part>) {
+    let mut format = String::new();
+    let mut operands = Vec::new();
     for part in parts {
         match part {
             Part::Text(text) => format += &text.replace('%', "%%"),

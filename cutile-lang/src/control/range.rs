@@ -1,4 +1,12 @@
 //! Ranges, and the run-time loops over them.
+//!
+//! Tile IR's `for` counts upwards, and stops before its end. `a..b` maps to that directly. Any other
+//! range becomes [`Steps`]: the loop counts from 0, and each item is computed from the count. So an
+//! inclusive range can end at its type's greatest value without overflow.
+//!
+//! ```text
+//! for i in (2..=8).rev().step_by(3)    =>    for k in 0..3 { i = 8 + k * -3; .. }
+//! ```
 
 use super::{Carry, Flow, Iterate, Label, Vars, flow::unroll_step, run_loop};
 use crate::{
@@ -23,7 +31,9 @@ pub struct Steps<T> {
     /// The items are `first + k * step` for `k` in `0..=last`, wrapping at 64 bits.
     first: Val,
     step: Val,
+    /// The last `k`, and not the count, which could be 2^64.
     last: Val,
+    /// Whether there are any items. If not, `last` is 0.
     any: Val,
     marker: PhantomData<fn() -> T>,
 }
@@ -37,7 +47,9 @@ pub fn range<T: Number>(start: Scalar<T>, end: Scalar<T>, inclusive: bool) -> Ra
 #[track_caller]
 pub fn range_from<T: Integer>(start: Scalar<T>) -> Steps<T> {
     let first = trace(|t| t.cast(start.val(), Ty::USIZE));
-    let (step, last, any) = (Ty::USIZE.int(1), Ty::USIZE.int(-1), Ty::BOOL.int(1));
+    let step = Ty::USIZE.int(1);
+    let last = Ty::USIZE.int(-1);
+    let any = Ty::BOOL.int(1);
     Steps { first, step, last, any, marker: PhantomData }
 }
 
@@ -119,20 +131,21 @@ impl<T: Integer> Steps<T> {
     /// the step must be constants.
     #[track_caller]
     pub fn unroll(self) -> impl Iterator<Item = Scalar<T>> {
-        let known = trace(|t| {
+        let (count, first, step) = trace(|t| {
             let count = self.count(t);
-            let known = count.as_int().zip(self.first.as_int().zip(self.step.as_int()));
-            if known.is_none() {
+            let known = (count.as_int(), self.first.as_int(), self.step.as_int());
+            let (Some(count), Some(first), Some(step)) = known else {
                 t.fail(LowerErrorKind::NotConstant { what: "the range of an unrolled loop" });
-            }
-            known
+                return (0, 0, 0);
+            };
+            (count, first, step)
         });
-        let (count, (first, step)) = known.unwrap_or_default();
         (0..count).take_while(|&k| unroll_step(k as usize)).map(move |k| {
             Scalar::from_handle(Ty::of::<T>().int(k.wrapping_mul(step).wrapping_add(first)).handle)
         })
     }
 
+    /// Item number `k`.
     fn item(self, t: &mut Tracer, k: Val) -> Val {
         let distance = t.binary(Binary::Mul, k, self.step);
         t.binary(Binary::Add, self.first, distance)
@@ -140,8 +153,8 @@ impl<T: Integer> Steps<T> {
 
     /// The number of items. Of all 2^64, the last is left out: no loop lives to see it.
     fn count(self, t: &mut Tracer) -> Val {
-        let (last, any) =
-            (t.by(Binary::Min, self.last, i128::from(u64::MAX) - 1), t.cast(self.any, Ty::USIZE));
+        let last = t.by(Binary::Min, self.last, i128::from(u64::MAX) - 1);
+        let any = t.cast(self.any, Ty::USIZE);
         t.binary(Binary::Add, last, any)
     }
 }

@@ -1,6 +1,13 @@
 //! Assignments.
+//!
+//! An item at a run-time index is no place that Rust could borrow: any of the array's items may
+//! change. So the assignment is made to a copy, in a closure, and `update` selects it into the array:
+//!
+//! ```text
+//! v[i].x = y;    =>    { let value = y; let index0 = i; update(&mut v[..], index0, |item0| (*item0).x = value) }
+//! ```
 
-use super::{Rewriter, expr::is_host_index, refuse};
+use super::{Rewriter, expr::is_host_index, refuse, scope::Write};
 use crate::hygiene::hidden;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
@@ -39,6 +46,16 @@ pub(super) struct Assignment {
     pub(super) update: TokenStream,
 }
 
+/// A run-time index on the way to a place.
+struct IndexStep {
+    array: Expr,
+    index: Expr,
+    /// The variable that is to hold the index.
+    index_name: Ident,
+    /// The closure's parameter that stands for the item.
+    item_name: Ident,
+}
+
 impl Rewriter<'_> {
     /// `left = right`
     pub(super) fn assignment(&mut self, expr: syn::ExprAssign) -> Expr {
@@ -51,7 +68,8 @@ impl Rewriter<'_> {
         ) {
             return self.assign(span, *left, *right, apply);
         }
-        let (value, mut places) = (self.expr(*right), Vec::new());
+        let value = self.expr(*right);
+        let mut places = Vec::new();
         take_places(&mut left, &mut places);
         let each = places
             .into_iter()
@@ -83,20 +101,20 @@ impl Rewriter<'_> {
     ) -> Assignment {
         let value = self.expr(value);
         let mut steps = Vec::new();
-        self.scopes.changes(&place, true);
+        self.scopes.record_write(&place, Write::Certain);
         self.place(&mut place, &mut steps);
-        let (private, held) = (self.private(span), hidden("value", value.span()));
+        let private = self.private(span);
+        let held = hidden("value", value.span());
         let mut update = apply(&place, &held);
-        for (items, index, item, _) in steps.iter().rev() {
-            update = quote_spanned!(items.span()=> #private::update(&mut #items[..], #index, |#item| #update));
+        for IndexStep { array, index_name, item_name, .. } in steps.iter().rev() {
+            update = quote_spanned!(array.span()=> #private::update(&mut #array[..], #index_name, |#item_name| #update));
         }
-        let indices = steps.into_iter().map(|(_, name, _, index)| (name, index)).collect();
+        let indices = steps.into_iter().map(|step| (step.index_name, step.index)).collect();
         Assignment { value: (held, value), indices, update }
     }
 
-    /// Rewrites the left side of an assignment. A run-time index cannot lend a place, so each one
-    /// becomes a step: the array, a name for the index, a name for the item, and the index.
-    fn place(&mut self, place: &mut Expr, steps: &mut Vec<(Expr, Ident, Ident, Expr)>) {
+    /// Rewrites the left side of an assignment. Each run-time index is taken out of it, into `steps`.
+    fn place(&mut self, place: &mut Expr, steps: &mut Vec<IndexStep>) {
         match place {
             Expr::Field(syn::ExprField { base: inner, .. })
             | Expr::Group(syn::ExprGroup { expr: inner, .. })
@@ -104,15 +122,12 @@ impl Rewriter<'_> {
             Expr::Index(indexed) => {
                 self.place(&mut indexed.expr, steps);
                 if !is_host_index(&indexed.index) {
-                    let [name, item] = ["index", "item"]
-                        .map(|name| hidden(&format!("{name}{}", steps.len()), indexed.span()));
-                    steps.push((
-                        (*indexed.expr).clone(),
-                        name,
-                        item.clone(),
-                        self.expr((*indexed.index).clone()),
-                    ));
-                    *place = Expr::Verbatim(quote!((*#item)));
+                    let index_name = hidden(&format!("index{}", steps.len()), indexed.span());
+                    let item_name = hidden(&format!("item{}", steps.len()), indexed.span());
+                    let array = (*indexed.expr).clone();
+                    let index = self.expr((*indexed.index).clone());
+                    *place = Expr::Verbatim(quote!((*#item_name)));
+                    steps.push(IndexStep { array, index, index_name, item_name });
                 }
             }
             Expr::Path(_) if self.in_unsafe && self.scopes.variable(place).is_none() => {
@@ -121,7 +136,7 @@ impl Rewriter<'_> {
                 *place = Expr::Verbatim(quote!((*#error)));
             }
             // Never a copy, as a constant in any other place is: the assignment would be lost.
-            Expr::Path(path) => *place = self.path(path.clone(), true),
+            Expr::Path(path) => *place = self.path_in_place(path.clone()),
             other => self.visit_expr_mut(other),
         }
     }

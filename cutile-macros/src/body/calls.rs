@@ -43,7 +43,8 @@ impl Rewriter<'_> {
         callee: Operand,
         mut call: syn::ExprCall,
     ) -> Expr {
-        let (site, private) = (self.next_site(), self.private(start));
+        let site = self.next_site();
+        let private = self.private(start);
         let end = call.paren_token.span.close();
         let function = &call.func;
         let before = match callee {
@@ -69,7 +70,8 @@ impl Rewriter<'_> {
         mut call: syn::ExprMethodCall,
     ) -> Expr {
         let span = call.method.span();
-        let (site, private) = (self.next_site(), self.private(span));
+        let site = self.next_site();
+        let private = self.private(span);
         let name = call.method.unraw().to_string();
         let end = call.paren_token.span.close();
         let hiding = hidden_methods::probes(self.types, &call);
@@ -104,7 +106,8 @@ impl Rewriter<'_> {
         if search.0 {
             return made;
         }
-        let (start, end) = (first_span(original), last_span(original));
+        let start = first_span(original);
+        let end = last_span(original);
         let private = self.private(start);
         let built = quote_spanned!(start=> #private::Built(#made));
         let admit = Ident::new("admit", start);

@@ -1,11 +1,19 @@
 //! Closures, and calls.
+//!
+//! A closure stays one, and is inlined by being run. If it assigns variables and a region calls it,
+//! it is *lifted*: it takes those variables as arguments, because the region borrows them too.
+//!
+//! ```text
+//! let mut add = |x| sum += x;           let mut add = |x, sum: &mut _| *sum += x;
+//! if c { add(1) }                 =>    if c { add(1, &mut sum) }
+//! ```
 
 use super::{
     Rewriter,
+    borrows::Borrows,
     calls::{Operand, is_constructor, is_trusted},
-    lends::Lends,
     refuse,
-    scope::{Kind, Region},
+    scope::{Region, RegionKind},
 };
 use crate::hygiene::hidden;
 use proc_macro2::{Ident, TokenStream};
@@ -17,20 +25,19 @@ impl Rewriter<'_> {
         if let Some(token) = closure.asyncness {
             return refuse(token.span, "kernel code cannot be `async`");
         }
-        let (span, outer) = (closure.inputs_begin.span, self.scopes.visible());
-        let copies = closure.capture.map(|_| self.scopes.copies(&names_in(&closure.body)));
-        let parameters = self.scopes.declared();
-        closure.inputs.iter_mut().for_each(|input| self.bind_typed(input, Lends::No));
+        let span = closure.inputs_begin.span;
+        let scope = self.scopes.begin_scope();
+        let copies = closure.capture.map(|_| self.scopes.declare_copies(&names_in(&closure.body)));
+        let first_parameter = self.scopes.next_variable();
+        closure.inputs.iter_mut().for_each(|input| self.bind_typed(input, Borrows::No));
         if let ReturnType::Type(_, ty) = &mut closure.output {
             self.types.stage(ty);
         }
-        let body = self.function_body(*closure.body, parameters);
-        self.scopes.hide(outer);
-        let (private, source, call) = (
-            self.private(span),
-            self.types.runtime.source("{closure}", span),
-            hidden("_call", span),
-        );
+        let body = self.function_body(*closure.body, first_parameter);
+        self.scopes.end_scope(scope);
+        let private = self.private(span);
+        let source = self.types.runtime.source("{closure}", span);
+        let call = hidden("_call", span);
         *closure.body = Expr::Verbatim(
             quote_spanned!(span=> { let #call = #private::Call::enter(#source); #body }),
         );
@@ -43,13 +50,16 @@ impl Rewriter<'_> {
     /// Rewrites the closure of a `let`. If it is lifted, `before` gets statements that fix the types
     /// of its new parameters.
     pub(super) fn named_closure(&mut self, closure: &mut Expr, before: &mut Vec<Stmt>) -> Region {
-        let region = self.scopes.enter(Kind::Closure);
+        let region = self.scopes.enter(RegionKind::Closure);
         self.visit_expr_mut(closure);
         self.scopes.exit();
         if let (Expr::Closure(closure), true) = (closure, self.scopes.is_lifted(region)) {
             let span = closure.inputs_begin.span;
-            let (private, mut pins) = (self.private(span), TokenStream::new());
-            for (position, (name, borrow)) in self.scopes.lent(region).into_iter().enumerate() {
+            let private = self.private(span);
+            let mut pins = TokenStream::new();
+            for (position, (name, borrow)) in
+                self.scopes.lifted_arguments(region).into_iter().enumerate()
+            {
                 let witness = hidden(&format!("{}_{position}", region.label(span)), span);
                 let statement =
                     quote_spanned!(span=> let #witness = #private::Witness::of(#borrow));
@@ -64,33 +74,33 @@ impl Rewriter<'_> {
     }
 
     pub(super) fn call(&mut self, mut call: syn::ExprCall) -> Expr {
-        if let Expr::Path(syn::ExprPath { path, .. }) = &*call.func
-            && call.args.is_empty()
-            && path
-                .segments
-                .last()
-                .is_some_and(|last| last.ident == "size_of" && !last.arguments.is_none())
-        {
+        if is_size_of(&call) {
             return self.lift(call.func.span(), &quote!(#call));
         }
-        let (start, operand) = (call.func.span(), self.operand(&call.func));
+
+        // What syntax shows of the callee is noted before it is rewritten.
+        let start = call.func.span();
+        let operand = self.operand(&call.func);
         let path = match &*call.func {
             Expr::Path(path) if operand == Operand::Value => Some(path.path.clone()),
             _ => None,
         };
         let constructed =
             path.as_ref().is_some_and(is_constructor).then(|| Expr::Call(call.clone()));
-        let closure = self.scopes.call(&call.func);
+        let closure = self.scopes.record_call(&call.func);
+
         *call.func = match *call.func {
             callee if closure.is_some() => callee,
-            Expr::Path(path) => self.path(path, true),
+            Expr::Path(path) => self.path_in_place(path),
             other => self.expr(other),
         };
         call.args.iter_mut().for_each(|argument| self.visit_expr_mut(argument));
         if let Some(region) = closure.filter(|&region| self.scopes.is_lifted(region)) {
-            let lent = self.scopes.lent(region).into_iter();
+            let lent = self.scopes.lifted_arguments(region).into_iter();
             call.args.extend(lent.map(|(_, borrow)| Expr::Verbatim(quote!(#borrow))));
         }
+
+        // What is left is the check that keeps host code out.
         if closure.is_some() || path.as_ref().is_some_and(is_trusted) {
             return Expr::Call(call);
         }
@@ -102,6 +112,14 @@ impl Rewriter<'_> {
         let call = self.checked_call(start, operand, call);
         if is_default { self.defaulted(start, &call) } else { call }
     }
+}
+
+/// Whether `call` is `size_of::<T>()`, whose result is a host constant.
+fn is_size_of(call: &syn::ExprCall) -> bool {
+    let Expr::Path(function) = &*call.func else { return false };
+    let last = function.path.segments.last();
+    call.args.is_empty()
+        && last.is_some_and(|last| last.ident == "size_of" && !last.arguments.is_none())
 }
 
 /// Every identifier in `expr`, those inside macro calls included.

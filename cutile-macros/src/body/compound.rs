@@ -7,13 +7,14 @@
 use super::{
     Rewriter,
     assign::Assignment,
+    borrows::{Borrows, only_reads},
     closure::names_in,
     expr::bare,
-    lends::{Lends, only_reads},
+    operator::is_compound,
 };
 use crate::hygiene::{hidden, same_name};
 use proc_macro2::{Ident, Span, TokenStream};
-use quote::{ToTokens, quote_spanned};
+use quote::quote_spanned;
 use syn::{
     Expr,
     visit::{self, Visit},
@@ -37,7 +38,8 @@ impl Rewriter<'_> {
             return self.assign(span, place, value, apply);
         }
 
-        let (private, sides) = (self.private(span), hidden("sides", span));
+        let private = self.private(span);
+        let sides = hidden("sides", span);
         let typed = |place: &Expr, value: &Ident| {
             let update = apply(place, value);
             quote_spanned!(span=> { if false { #sides.of(&#place, &#value); loop {} } #update })
@@ -65,7 +67,7 @@ impl Rewriter<'_> {
 
     fn can_change(&self, name: &Ident) -> bool {
         let variable = self.scopes.variable(&syn::parse_quote!(#name));
-        variable.is_some_and(|(mutable, lends)| mutable || lends != Lends::No)
+        variable.is_some_and(|variable| variable.is_mut || variable.borrows != Borrows::No)
     }
 }
 
@@ -117,10 +119,7 @@ impl Visit<'_> for Effects {
         self.0 |= match expr {
             Expr::Assign(_) | Expr::Call(_) | Expr::Macro(_) => true,
             Expr::MethodCall(call) => !only_reads(&call.method),
-            Expr::Binary(binary) => {
-                let operator = binary.op.to_token_stream().to_string();
-                operator.ends_with('=') && !["==", "!=", "<=", ">="].contains(&&*operator)
-            }
+            Expr::Binary(binary) => is_compound(binary.op),
             _ => false,
         };
         visit::visit_expr(self, expr);

@@ -1,15 +1,23 @@
-//! Expressions other than control flow: names, operators, casts, indices and ranges.
+//! The dispatch on an expression's kind, and the small kinds: names, method calls, casts, indices and ranges.
+//!
+//! ```text
+//! LIMIT          Lift(Some(LIMIT)).lift()     a host constant becomes the kernel's
+//! f32::max       Scalar::<f32>::max
+//! x as f32       cast::<f32, _>(x)
+//! a..b           range(a, b, false)
+//! ```
 
-use super::{Rewriter, calls::first_span, lends::only_reads, refuse};
+use super::{Rewriter, borrows::only_reads, calls::first_span, refuse, scope::Write};
 use crate::{hygiene::hidden, types};
-use proc_macro2::{Ident, Span, TokenStream};
+use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::{
-    BinOp, Expr, RangeLimits,
+    Expr, RangeLimits,
     spanned::Spanned,
     visit_mut::{self, VisitMut},
 };
 
+/// The expression inside parentheses, or inside the invisible group around a `macro_rules!` `$expr`.
 pub(super) fn bare(expr: &Expr) -> &Expr {
     match expr {
         Expr::Paren(syn::ExprParen { expr, .. }) | Expr::Group(syn::ExprGroup { expr, .. }) => {
@@ -49,7 +57,7 @@ impl Rewriter<'_> {
             Expr::Return(expr) => self.return_expr(expr),
             Expr::Closure(expr) => self.closure(expr),
             Expr::Macro(expr) => self.macro_call(expr),
-            Expr::Path(expr) => self.path(expr, false),
+            Expr::Path(expr) => self.path_value(expr),
             Expr::Binary(expr) => self.binary(expr),
             Expr::Cast(expr) => self.cast(expr),
             Expr::Range(expr) => self.range(expr),
@@ -93,7 +101,7 @@ impl Rewriter<'_> {
                 if let Expr::Reference(syn::ExprReference { mutability: Some(_), expr, .. }) =
                     &other
                 {
-                    self.scopes.changes(expr, true);
+                    self.scopes.record_write(expr, Write::Certain);
                 }
                 visit_mut::visit_expr_mut(self, &mut other);
                 other
@@ -109,56 +117,76 @@ impl Rewriter<'_> {
         )
     }
 
-    pub(super) fn path(&mut self, expr: syn::ExprPath, called: bool) -> Expr {
-        let (span, segments) = (expr.span(), &expr.path.segments);
-        if let Some(ident) = expr.path.get_ident().filter(|_| expr.qself.is_none())
-            && let Some(id) = self.scopes.resolve(ident)
-        {
-            return Expr::Verbatim(self.scopes.mention(id, ident));
-        }
-        if let Some(error) = types::refuse_cell(&expr.path) {
-            return refuse(error.span(), &error.to_string());
-        }
-        // `f32::max` is a method of the kernel's `f32`, where `f32::MAX` is a constant of the host's.
-        if let [ty, item] = &segments.iter().collect::<Vec<_>>()[..]
-            && self.types.is_element(&ty.ident)
-            && item.ident.to_string().starts_with(char::is_lowercase)
-        {
-            let root = self.types.runtime.root(span);
-            return Expr::Verbatim(quote_spanned!(span=> #root::Scalar::<#ty>::#item));
-        }
-        // These of std's functions would take or give host values.
-        if let [.., module, item] = &segments.iter().collect::<Vec<_>>()[..]
-            && item.arguments.is_none()
-            && (segments.len() == 2 || types::is_one_of(&segments[0].ident, &["std", "core"]))
-        {
-            let (root, private) = (self.types.runtime.root(span), self.private(span));
-            // Should the path name a function of the user's, `same` makes that an error.
-            let replace = |generics: TokenStream, ours: TokenStream| {
-                Expr::Verbatim(quote_spanned! {span=>
-                    ({ #private::same(::core::#module::#item::<#generics>, #expr); #ours::#item })
-                })
-            };
-            if module.ident == "cmp" && types::is_one_of(&item.ident, &["min", "max"]) {
-                return replace(quote!(()), quote_spanned!(span=> #root::Scalar));
-            } else if module.ident == "array" && item.ident == "from_fn" {
-                return replace(quote!((), 0, fn(usize)), private.clone());
-            }
-        }
-        if called {
-            Expr::Path(expr)
+    /// A path that is used for its value. A constant is lifted.
+    fn path_value(&mut self, path: syn::ExprPath) -> Expr {
+        if let Some(replacement) = self.replace_path(&path) {
+            replacement
         } else if self.in_unsafe {
-            self.lift(span, &self.unless_static_mut(&expr))
+            self.lift(path.span(), &self.unless_static_mut(&path))
         } else {
-            self.lift(span, &quote!(#expr))
+            self.lift(path.span(), &quote!(#path))
         }
+    }
+
+    /// A path that is called or assigned, and so must not be lifted.
+    pub(super) fn path_in_place(&mut self, path: syn::ExprPath) -> Expr {
+        self.replace_path(&path).unwrap_or(Expr::Path(path))
+    }
+
+    /// What stands for `path` in a kernel, if it cannot stay as it is.
+    fn replace_path(&mut self, path: &syn::ExprPath) -> Option<Expr> {
+        if let Some(name) = path.path.get_ident().filter(|_| path.qself.is_none())
+            && let Some(id) = self.scopes.resolve(name)
+        {
+            return Some(Expr::Verbatim(self.scopes.use_variable(id, name)));
+        }
+        if let Some(error) = types::refuse_cell(&path.path) {
+            return Some(refuse(error.span(), &error.to_string()));
+        }
+        self.number_method(path).or_else(|| self.std_function(path)).map(Expr::Verbatim)
+    }
+
+    /// `f32::max` is a method of the kernel's `f32`, where `f32::MAX` is a constant of the host's.
+    fn number_method(&self, path: &syn::ExprPath) -> Option<TokenStream> {
+        let [ty, item] = path.path.segments.iter().collect::<Vec<_>>()[..] else { return None };
+        let is_method = item.ident.to_string().starts_with(char::is_lowercase);
+        if !self.types.is_element(&ty.ident) || !is_method {
+            return None;
+        }
+        let span = path.span();
+        let root = self.types.runtime.root(span);
+        Some(quote_spanned!(span=> #root::Scalar::<#ty>::#item))
+    }
+
+    /// Ours in place of `cmp::min`, `cmp::max` or `array::from_fn`, which take or give host values.
+    fn std_function(&self, path: &syn::ExprPath) -> Option<TokenStream> {
+        let segments: Vec<_> = path.path.segments.iter().collect();
+        let [.., module, item] = segments[..] else { return None };
+        let may_be_stds =
+            segments.len() == 2 || types::is_one_of(&segments[0].ident, &["std", "core"]);
+        if !may_be_stds || !item.arguments.is_none() {
+            return None;
+        }
+        let span = path.span();
+        let root = self.types.runtime.root(span);
+        let private = self.private(span);
+        let (generics, ours) = match (&*module.ident.to_string(), &*item.ident.to_string()) {
+            ("cmp", "min" | "max") => (quote!(()), quote_spanned!(span=> #root::Scalar)),
+            ("array", "from_fn") => (quote!((), 0, fn(usize)), private.clone()),
+            _ => return None,
+        };
+        // Should the path name a function of the user's, `same` makes that an error.
+        Some(quote_spanned! {span=>
+            ({ #private::same(::core::#module::#item::<#generics>, #path); #ours::#item })
+        })
     }
 
     /// The value of `path`, which rustc refuses if it is a `static mut`: the lint in `cargo check`,
     /// and the `const` in a build, also that of a dependency, whose lints are off.
     fn unless_static_mut(&self, path: &syn::ExprPath) -> TokenStream {
         let span = path.span();
-        let (private, constant) = (self.private(span), hidden("constant", span));
+        let private = self.private(span);
+        let constant = hidden("constant", span);
         let reason = "a kernel would keep its first value: pass it as an argument instead";
         quote_spanned! {span=> {
             let #constant = const { #path };
@@ -170,7 +198,7 @@ impl Rewriter<'_> {
 
     fn method_call(&mut self, mut call: syn::ExprMethodCall) -> Expr {
         if !only_reads(&call.method) {
-            self.scopes.changes(&call.receiver, false);
+            self.scopes.record_write(&call.receiver, Write::Possible);
         }
         let start = first_span(&call.receiver);
         let operand = self.operand(&call.receiver);
@@ -182,7 +210,8 @@ impl Rewriter<'_> {
         {
             self.types.stage_element(ty);
         }
-        let (span, receiver) = (call.method.span(), &call.receiver);
+        let span = call.method.span();
+        let receiver = &call.receiver;
         match call.method.to_string().as_str() {
             // An array's own methods give host values.
             "len" | "is_empty" if call.args.is_empty() => {
@@ -197,86 +226,21 @@ impl Rewriter<'_> {
         }
     }
 
-    /// Each operator is located at its own token, and not at its left operand.
-    fn binary(&mut self, expr: syn::ExprBinary) -> Expr {
-        let syn::ExprBinary { left, op, right, .. } = expr;
-        let span = op.span();
-        let constant = |value: bool| {
-            let literal = syn::LitBool::new(value, span);
-            Expr::Lit(syn::parse_quote!(#literal))
-        };
-        let (name, assigns) = match op {
-            BinOp::And(_) => {
-                return self.branch(span, *left, [self.boolean(span, *right), constant(false)]);
-            }
-            BinOp::Or(_) => {
-                return self.branch(span, *left, [constant(true), self.boolean(span, *right)]);
-            }
-            BinOp::Eq(_) => ("eq", false),
-            BinOp::Ne(_) => ("ne", false),
-            BinOp::Lt(_) => ("lt", false),
-            BinOp::Le(_) => ("le", false),
-            BinOp::Gt(_) => ("gt", false),
-            BinOp::Ge(_) => ("ge", false),
-            BinOp::Add(_) | BinOp::AddAssign(_) => ("Add", matches!(op, BinOp::AddAssign(_))),
-            BinOp::Sub(_) | BinOp::SubAssign(_) => ("Sub", matches!(op, BinOp::SubAssign(_))),
-            BinOp::Mul(_) | BinOp::MulAssign(_) => ("Mul", matches!(op, BinOp::MulAssign(_))),
-            BinOp::Div(_) | BinOp::DivAssign(_) => ("Div", matches!(op, BinOp::DivAssign(_))),
-            BinOp::Rem(_) | BinOp::RemAssign(_) => ("Rem", matches!(op, BinOp::RemAssign(_))),
-            BinOp::Shl(_) | BinOp::ShlAssign(_) => ("Shl", matches!(op, BinOp::ShlAssign(_))),
-            BinOp::Shr(_) | BinOp::ShrAssign(_) => ("Shr", matches!(op, BinOp::ShrAssign(_))),
-            BinOp::BitAnd(_) | BinOp::BitAndAssign(_) => {
-                ("BitAnd", matches!(op, BinOp::BitAndAssign(_)))
-            }
-            BinOp::BitOr(_) | BinOp::BitOrAssign(_) => {
-                ("BitOr", matches!(op, BinOp::BitOrAssign(_)))
-            }
-            BinOp::BitXor(_) | BinOp::BitXorAssign(_) => {
-                ("BitXor", matches!(op, BinOp::BitXorAssign(_)))
-            }
-            _ => return self.expr(*left),
-        };
-        let ident = |text: &str| Ident::new(text, span);
-        if assigns {
-            let (operator, method) = (
-                ident(&format!("{name}Assign")),
-                ident(&format!("{}_assign", name.to_lowercase())),
-            );
-            let call = |place: &Expr, value: &Ident| quote_spanned!(span=> ::core::ops::#operator::#method(&mut #place, #value));
-            return self.compound_assignment(span, *left, *right, call);
-        }
-        let (left, right, method) =
-            (self.expr(*left), self.expr(*right), ident(&name.to_lowercase()));
-        Expr::Verbatim(if method == name {
-            let private = self.private(span);
-            quote_spanned!(span=> #private::#method(#left, #right))
-        } else {
-            quote_spanned!(span=> (match (#left, #right) { (left_operand, right_operand) => left_operand #op right_operand }))
-        })
-    }
-
-    /// The right side of `&&` or `||`, so that a mask there gets the error that one on the left does.
-    fn boolean(&self, span: Span, operand: Expr) -> Expr {
-        if !matches!(bare(&operand), Expr::Binary(_) | Expr::Path(_) | Expr::Unary(_)) {
-            return operand;
-        }
-        let private = self.private(span);
-        let mut call: syn::ExprCall = syn::parse_quote_spanned!(span=> #private::boolean());
-        call.args.push(operand);
-        Expr::Call(call)
-    }
-
     fn cast(&mut self, expr: syn::ExprCast) -> Expr {
         let syn::ExprCast { expr: value, as_token, ty, .. } = expr;
-        let (span, private) = (as_token.span, self.private(as_token.span));
+        let span = as_token.span;
+        let private = self.private(as_token.span);
         let value = self.cast_literal(&value, &ty).unwrap_or_else(|| self.expr(*value));
         Expr::Verbatim(quote_spanned!(span=> #private::cast::<#ty, _>(#value)))
     }
 
     fn range(&mut self, expr: syn::ExprRange) -> Expr {
-        let (span, inclusive) = (expr.limits.span(), matches!(expr.limits, RangeLimits::Closed(_)));
+        let span = expr.limits.span();
+        let inclusive = matches!(expr.limits, RangeLimits::Closed(_));
         let private = self.private(span);
-        match (expr.start.map(|start| self.expr(*start)), expr.end.map(|end| self.expr(*end))) {
+        let start = expr.start.map(|start| self.expr(*start));
+        let end = expr.end.map(|end| self.expr(*end));
+        match (start, end) {
             (Some(start), Some(end)) => {
                 Expr::Verbatim(quote_spanned!(span=> #private::range(#start, #end, #inclusive)))
             }

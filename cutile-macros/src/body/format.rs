@@ -1,13 +1,21 @@
 //! Format strings, for what `printf` can do of them.
+//!
+//! ```text
+//! "{} of {n:4}", i    =>    .then(match (&i, &n) { (a0, a1) => EMPTY.value(a0, ..).text(" of ").value(a1, ..) })
+//! ```
+//!
+//! As in Rust, each argument is evaluated once and in its written order, however the string uses it.
 
 use super::{Rewriter, expr::bare};
+use crate::hygiene::hidden;
 use proc_macro2::{Ident, Span, TokenStream};
-use quote::{quote, quote_spanned};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::{Error, Expr, Lit, spanned::Spanned};
 
 /// What follows the colon in `{name:..}`.
 #[derive(Debug, Default, PartialEq)]
 struct Spec {
+    /// The flags and the width, as `printf` writes them.
     flags: String,
     precision: Option<u16>,
     style: Option<char>,
@@ -19,7 +27,8 @@ impl Spec {
         let mut rest = text;
         for (written, flag) in [("<", "-"), (">", ""), ("+", "+"), ("#", "#"), ("0", "0")] {
             if let Some(after) = rest.strip_prefix(written) {
-                (rest, spec.flags) = (after, spec.flags + flag);
+                rest = after;
+                spec.flags += flag;
             }
         }
         let digits = |text: &str| text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len());
@@ -29,7 +38,8 @@ impl Spec {
         }
         if let Some(after) = rest.strip_prefix('.') {
             let (precision, after) = after.split_at(digits(after));
-            (rest, spec.precision) = (after, Some(precision.parse().ok()?));
+            rest = after;
+            spec.precision = Some(precision.parse().ok()?);
         }
         match rest {
             "" | "?" => spec.flags = spec.flags.replace('#', ""),
@@ -43,6 +53,7 @@ impl Spec {
 #[derive(Debug, PartialEq)]
 enum Piece<'a> {
     Text(&'a str),
+    /// A `{name:spec}`. The name may be empty, or a position.
     Value(&'a str, Spec),
 }
 
@@ -73,9 +84,74 @@ fn pieces(mut rest: &str) -> Result<Vec<Piece<'_>>, String> {
     Ok(pieces)
 }
 
+/// A value that a format string can show.
+struct Argument {
+    name: Option<String>,
+    value: Expr,
+    is_used: bool,
+}
+
+/// The arguments that follow a format string, and then the variables that it names by itself.
+struct Arguments {
+    all: Vec<Argument>,
+    /// How many of them follow the string.
+    given: usize,
+    /// The position that the next `{}` stands for.
+    next: usize,
+}
+
+impl Arguments {
+    fn new(given: &[Expr]) -> Self {
+        let argument = |written: &Expr| {
+            let (name, value) = match written {
+                Expr::Assign(named) => {
+                    (Some(named.left.to_token_stream().to_string()), &*named.right)
+                }
+                _ => (None, written),
+            };
+            Argument { name, value: value.clone(), is_used: false }
+        };
+        Self { all: given.iter().map(argument).collect(), given: given.len(), next: 0 }
+    }
+
+    /// The position of the argument that `{name}` shows, in the string at `span`.
+    fn position_of(&mut self, name: &str, span: Span) -> syn::Result<usize> {
+        let number = if name.is_empty() {
+            self.next += 1;
+            Some(self.next - 1)
+        } else {
+            name.parse().ok()
+        };
+        if let Some(position) = number {
+            let message = format!("this format string has no argument number {position}");
+            return if position < self.given {
+                Ok(position)
+            } else {
+                Err(Error::new(span, message))
+            };
+        }
+        let is_named = |argument: &Argument| argument.name.as_deref() == Some(name);
+        if let Some(position) = self.all.iter().position(is_named) {
+            return Ok(position);
+        }
+        let mut variable: Ident = syn::parse_str(name)
+            .map_err(|_| Error::new(span, format!("`{name}` is not the name of a variable")))?;
+        variable.set_span(span);
+        let value = syn::parse_quote!(#variable);
+        self.all.push(Argument { name: Some(name.to_owned()), value, is_used: false });
+        Ok(self.all.len() - 1)
+    }
+
+    /// The variable that holds the argument at `position`.
+    fn holder(&self, position: usize) -> Ident {
+        hidden(&format!("argument{position}"), self.all[position].value.span())
+    }
+}
+
 impl Rewriter<'_> {
     fn spec(&self, span: Span, Spec { flags, precision, style }: &Spec) -> TokenStream {
-        let (private, style) = (self.private(span), style.unwrap_or(' '));
+        let private = self.private(span);
+        let style = style.unwrap_or(' ');
         let precision = precision.map_or(quote!(None), |digits| quote!(Some(#digits)));
         quote!(#private::Spec { flags: #flags, precision: ::core::option::Option::#precision, style: #style })
     }
@@ -91,67 +167,29 @@ impl Rewriter<'_> {
         let Expr::Lit(syn::ExprLit { lit: Lit::Str(format), .. }) = bare(format) else {
             return Err(Error::new(format.span(), "expected a format string, as in `\"x = {x}\"`"));
         };
-        let (span, text) = (format.span(), format.value());
-        let named = |argument: &Expr| match argument {
-            Expr::Assign(assign) => (
-                Some(quote::ToTokens::to_token_stream(&assign.left).to_string()),
-                (*assign.right).clone(),
-            ),
-            _ => (None, argument.clone()),
-        };
-        let mut values: Vec<(Option<String>, Expr)> = given.iter().map(named).collect();
-        let (mut used, mut next) = (vec![false; values.len()], 0..);
-        let held =
-            |position: usize, span| crate::hygiene::hidden(&format!("argument{position}"), span);
+        let span = format.span();
+        let mut arguments = Arguments::new(given);
         let mut calls = TokenStream::new();
-        for piece in pieces(&text).map_err(|message| Error::new(span, message))? {
-            let (name, spec) = match piece {
-                Piece::Text(text) => {
-                    calls.extend(quote!(.text(#text)));
-                    continue;
+        for piece in pieces(&format.value()).map_err(|message| Error::new(span, message))? {
+            match piece {
+                Piece::Text(text) => calls.extend(quote!(.text(#text))),
+                Piece::Value(name, spec) => {
+                    let position = arguments.position_of(name, span)?;
+                    arguments.all[position].is_used = true;
+                    let value = arguments.holder(position);
+                    let spec = self.spec(span, &spec);
+                    calls.extend(quote!(.value(#value, #spec)));
                 }
-                Piece::Value(name, spec) => (name, self.spec(span, &spec)),
-            };
-            let position = if name.is_empty() { next.next() } else { name.parse().ok() };
-            let position = match position
-                .or_else(|| values.iter().position(|(given, _)| given.as_deref() == Some(name)))
-            {
-                Some(position)
-                    if position >= given.len()
-                        && !name.starts_with(char::is_alphabetic)
-                        && !name.starts_with('_') =>
-                {
-                    return Err(Error::new(
-                        span,
-                        format!("this format string has no argument number {position}"),
-                    ));
-                }
-                Some(position) => position,
-                None => {
-                    let mut captured: Ident = syn::parse_str(name).map_err(|_| {
-                        Error::new(span, format!("`{name}` is not the name of a variable"))
-                    })?;
-                    captured.set_span(span);
-                    values.push((Some(name.to_owned()), syn::parse_quote!(#captured)));
-                    values.len() - 1
-                }
-            };
-            used.get_mut(position).into_iter().for_each(|used| *used = true);
-            let value = held(position, values[position].1.span());
-            calls.extend(quote!(.value(#value, #spec)));
+            }
         }
-        if let Some(position) = used.iter().position(|used| !used) {
-            return Err(Error::new(
-                given[position].span(),
-                "the format string never uses this argument",
-            ));
+        if let Some(position) = arguments.all.iter().position(|argument| !argument.is_used) {
+            let message = "the format string never uses this argument";
+            return Err(Error::new(given[position].span(), message));
         }
-        let names: Vec<Ident> = values
-            .iter()
-            .enumerate()
-            .map(|(position, (_, value))| held(position, value.span()))
-            .collect();
-        let values: Vec<Expr> = values.into_iter().map(|(_, value)| self.expr(value)).collect();
+
+        let names: Vec<Ident> = (0..arguments.all.len()).map(|at| arguments.holder(at)).collect();
+        let values: Vec<Expr> =
+            arguments.all.into_iter().map(|argument| self.expr(argument.value)).collect();
         let empty = self.empty_message(span);
         Ok(quote_spanned!(span=> .then(match (#(&#values,)*) { (#(#names,)*) => #empty #calls })))
     }

@@ -1,4 +1,12 @@
 //! Number and `bool` literals.
+//!
+//! ```text
+//! 7        int(0, 7i128)
+//! 0.5      float(0.0, BITS_AS_F64, BITS_AS_F32)
+//! 7u8      KernelArg::constant(&7u8)
+//! ```
+//!
+//! The first argument only steers type inference: see `control/literal.rs` in `cutile-lang`.
 
 use super::{Rewriter, expr::bare, refuse};
 use crate::types::{self, INTEGERS};
@@ -33,8 +41,9 @@ impl Rewriter<'_> {
             _ => return None,
         };
         let span = expr.span();
-        let (root, private) = (self.types.runtime.root(span), self.private(span));
-        let typed = |names: &[&str]| {
+        let root = self.types.runtime.root(span);
+        let private = self.private(span);
+        let turbofish_if_cast_to = |names: &[&str]| {
             cast.filter(|ty| types::as_ident(ty).is_some_and(|name| types::is_one_of(name, names)))
                 .map(|ty| quote!(::<#ty>))
         };
@@ -46,7 +55,7 @@ impl Rewriter<'_> {
                 // One too great for `i32` can be meant only as the type itself, whatever its name.
                 let great = cast
                     .filter(|ty| magnitude > i32::MAX as u64 && types::last_segment(ty).is_some());
-                let ty = typed(INTEGERS).or_else(|| great.map(|ty| quote!(::<#ty>)));
+                let ty = turbofish_if_cast_to(INTEGERS).or_else(|| great.map(|ty| quote!(::<#ty>)));
                 let magnitude = Literal::i128_suffixed(magnitude.into());
                 let function = if negative {
                     quote_spanned!(span=> negative_int)
@@ -56,10 +65,11 @@ impl Rewriter<'_> {
                 quote_spanned!(span=> #private::#function #ty(0, #magnitude))
             }
             Lit::Float(float) if float.suffix().is_empty() => {
-                let (wide, narrow) =
-                    (float.base10_parse::<f64>().ok()?, float.base10_parse::<f32>().ok()?);
-                let (wide, narrow) = if negative { (-wide, -narrow) } else { (wide, narrow) };
-                let (ty, wide, narrow) = (typed(&["f32"]), wide.to_bits(), narrow.to_bits());
+                let wide = float.base10_parse::<f64>().ok()?;
+                let narrow = float.base10_parse::<f32>().ok()?;
+                let wide = if negative { -wide } else { wide }.to_bits();
+                let narrow = if negative { -narrow } else { narrow }.to_bits();
+                let ty = turbofish_if_cast_to(&["f32"]);
                 quote_spanned!(span=> #private::float #ty(0.0, #wide, #narrow))
             }
             Lit::Int(_) | Lit::Float(_) | Lit::Bool(_) | Lit::Byte(_) => {

@@ -1,5 +1,12 @@
 //! The standard macros that a kernel can call. No other can be: what a macro expands to is not shown
 //! to an attribute, so its control flow and literals could not be rewritten.
+//!
+//! Those that print or fail build a `Message`, and end with the method that emits it:
+//!
+//! ```text
+//! println!("{x}")    =>    Message::default().then(FORMATTED).text("\n").print()
+//! assert!(c)         =>    { let holds = c; Message::default().text("assertion failed: c").assert(holds) }
+//! ```
 
 use super::{Rewriter, control::leave_with, expr::bare, refuse};
 use crate::hygiene::hidden;
@@ -9,6 +16,7 @@ use syn::{
     Error, Expr, Macro, Pat, Token, parse::ParseStream, punctuated::Punctuated, spanned::Spanned,
 };
 
+/// The arguments of a macro that takes expressions.
 pub(super) fn arguments(mac: &Macro) -> syn::Result<Vec<Expr>> {
     Ok(mac.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated)?.into_iter().collect())
 }
@@ -54,8 +62,8 @@ impl Rewriter<'_> {
         let empty = self.empty_message(span);
         Ok(Expr::Verbatim(match name.as_str() {
             "print" | "println" | "eprint" | "eprintln" => {
-                let (parts, end) =
-                    (self.format(&arguments(mac)?)?, if name.ends_with("ln") { "\n" } else { "" });
+                let parts = self.format(&arguments(mac)?)?;
+                let end = if name.ends_with("ln") { "\n" } else { "" };
                 quote_spanned!(span=> #empty #parts.text(#end).print())
             }
             "panic" | "unreachable" | "todo" | "unimplemented" => {
@@ -101,7 +109,8 @@ impl Rewriter<'_> {
         } else {
             format!("{lead}: ")
         };
-        let (empty, parts) = (self.empty_message(span), self.format(arguments)?);
+        let empty = self.empty_message(span);
+        let parts = self.format(arguments)?;
         self.end_function();
         Ok(leave_with(span, &quote_spanned!(span=> #empty.text(#lead) #parts.panic())))
     }
@@ -112,8 +121,9 @@ impl Rewriter<'_> {
         name: &str,
         arguments: &[Expr],
     ) -> syn::Result<TokenStream> {
-        let (empty, private, spec) =
-            (self.empty_message(span), self.private(span), self.plain_spec(span));
+        let empty = self.empty_message(span);
+        let private = self.private(span);
+        let spec = self.plain_spec(span);
         let operands = if name == "assert" { 1 } else { 2 };
         if arguments.len() < operands {
             return Err(Error::new(
@@ -124,6 +134,7 @@ impl Rewriter<'_> {
         let (tested, message) = arguments.split_at(operands);
         let values: Vec<Expr> = tested.iter().map(|value| self.expr(value.clone())).collect();
         let [left, right, holds] = ["left", "right", "holds"].map(|name| hidden(name, span));
+        // `test` binds `holds`. The user's message goes between `lead` and the operands in `shown`.
         let (test, lead, shown) = if let [condition] = &values[..] {
             let lead = if message.is_empty() {
                 format!("assertion failed: {}", text_of(&tested[0]))
@@ -162,14 +173,16 @@ impl Rewriter<'_> {
     }
 
     fn dbg(&mut self, span: Span, arguments: Vec<Expr>) -> TokenStream {
-        let (empty, spec, held) =
-            (self.empty_message(span), self.plain_spec(span), hidden("value", span));
+        let empty = self.empty_message(span);
+        let spec = self.plain_spec(span);
+        let held = hidden("value", span);
         let place = quote_spanned!(span=> #empty.text(::core::concat!("[", ::core::file!(), ":", ::core::line!(), ":", ::core::column!(), "]")));
         if arguments.is_empty() {
             return quote_spanned!(span=> #place.text("\n").print());
         }
         let shown = arguments.into_iter().map(|argument| {
-            let (text, value) = (format!(" {} = ", text_of(&argument)), self.expr(argument));
+            let text = format!(" {} = ", text_of(&argument));
+            let value = self.expr(argument);
             quote_spanned! {span=> {
                 let #held = #value;
                 #place.text(#text).type_of(&#held).value(&#held, #spec).text("\n").print();

@@ -1,31 +1,43 @@
 //! Rewrites a body into Rust that emits Tile IR when it runs.
 //!
-//! A region's closure must be given the variables that it assigns, and those are known only once
-//! all of it has been read. So a body is rewritten twice: the first result is thrown away, and the
-//! second uses the [`Facts`] that the first gathered.
+//! ```text
+//! if i < 4 { v[i] = x as f32; }
+//!
+//! branch(lt(i, int(4)), &mut (&mut v, ()), &|..| update(&mut v[..], i, |item| *item = cast::<f32, _>(x)), ..)
+//! ```
+//!
+//! Each file adds the methods for one kind of syntax to [`Rewriter`]. The functions that the result
+//! calls are in `cutile-lang`, most of them in `control/`.
+//!
+//! Each branch and loop becomes a closure, called a *region*. That closure must be given the variables
+//! that it assigns, and those are known only once all of it has been read. So a body is rewritten
+//! twice: the first result is thrown away, and the second uses the [`Facts`] that the first gathered.
 
 mod assign;
 mod attrs;
+mod borrows;
 mod calls;
 mod closure;
 mod compound;
 mod control;
 mod expr;
 mod format;
-mod lends;
 mod literal;
 mod macros;
+mod operator;
 mod pattern;
 mod scope;
 
 pub(crate) use attrs::is_conditional;
 
 use crate::{hygiene, types::Types};
-use lends::Lends;
+use borrows::Borrows;
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
-use scope::{Facts, Kind, Scopes};
-use syn::{Block, Error, Expr, FnArg, Pat, Stmt, spanned::Spanned, visit_mut::VisitMut};
+use scope::{Facts, RegionKind, Scopes};
+use syn::{
+    Block, Error, Expr, FnArg, Pat, Stmt, spanned::Spanned, token::Semi, visit_mut::VisitMut,
+};
 
 struct Rewriter<'a> {
     types: &'a Types<'a>,
@@ -36,6 +48,7 @@ struct Rewriter<'a> {
     in_unsafe: bool,
 }
 
+/// Runs `pass` twice, and gives its second result.
 fn rewrite(types: &Types<'_>, pass: impl Fn(&mut Rewriter<'_>) -> TokenStream) -> TokenStream {
     if let Err(error) = hygiene::check() {
         let error = error.into_compile_error();
@@ -45,7 +58,8 @@ fn rewrite(types: &Types<'_>, pass: impl Fn(&mut Rewriter<'_>) -> TokenStream) -
         Rewriter { types, scopes: Scopes::new(Facts::default()), sites: 0, in_unsafe: false };
     pass(&mut rewriter);
     rewriter.scopes = Scopes::new(rewriter.scopes.into_facts());
-    let (body, private) = (pass(&mut rewriter), types.runtime.private(Span::call_site()));
+    let body = pass(&mut rewriter);
+    let private = types.runtime.private(Span::call_site());
     quote!({
         #[allow(unused_imports)]
         use #private::{Admit as _, LiftNumber as _, LiftOther as _};
@@ -63,11 +77,12 @@ pub(crate) fn kernel(
     rewrite(types, |this| {
         this.in_unsafe = is_unsafe(signature);
         let span = block.brace_token.span.open();
-        let region = this.scopes.enter(Kind::Function);
-        parameters.iter().for_each(|pattern| this.scopes.bind(pattern, Lends::No));
+        let region = this.scopes.enter(RegionKind::Function);
+        parameters.iter().for_each(|pattern| this.scopes.bind(pattern, Borrows::No));
         let body = this.block(block.clone());
         this.scopes.exit();
-        let (private, label) = (this.private(span), region.label(span));
+        let private = this.private(span);
+        let label = region.label(span);
         quote_spanned!(span=> #private::kernel_body(move |#label| ::core::result::Result::Ok(#body)))
     })
 }
@@ -79,7 +94,7 @@ pub(crate) fn helper(types: &Types<'_>, signature: &syn::Signature, block: &Bloc
         for input in &signature.inputs {
             match input {
                 FnArg::Receiver(receiver) => this.scopes.bind_self(receiver),
-                FnArg::Typed(input) => this.scopes.bind(&input.pat, Lends::of_type(&input.ty)),
+                FnArg::Typed(input) => this.scopes.bind(&input.pat, Borrows::of_type(&input.ty)),
             }
         }
         this.function_body(block_expr(block.clone()), 0)
@@ -106,6 +121,7 @@ fn refuse(span: Span, message: &str) -> Expr {
 }
 
 impl Rewriter<'_> {
+    /// The path of the runtime's hidden module, located at `span`.
     fn private(&self, span: Span) -> TokenStream {
         self.types.runtime.private(span)
     }
@@ -120,46 +136,70 @@ impl Rewriter<'_> {
         block_expr(block)
     }
 
-    /// `before` takes the statements that must precede it.
+    /// Rewrites a `let`. `before` takes the statements that must precede it.
     fn local(&mut self, local: &mut syn::Local, before: &mut Vec<Stmt>) {
         pattern::test_let_else(local);
-        let (mut lends, mut closure) = (Lends::No, None);
-        if let Some(init) = &mut local.init {
-            lends = Lends::of_value(&init.expr, &self.scopes);
-            match (&local.pat, &*init.expr) {
-                (Pat::Ident(_), Expr::Closure(syn::ExprClosure { capture: None, .. })) => {
-                    closure = Some(self.named_closure(&mut init.expr, before));
-                    local.attrs.push(syn::parse_quote!(#[allow(unused_mut)]));
-                }
-                _ => self.visit_expr_mut(&mut init.expr),
+        let Some(init) = &mut local.init else {
+            self.initialize_as_unset(local);
+            return self.bind_typed(&mut local.pat, Borrows::No);
+        };
+
+        let borrows = Borrows::of_value(&init.expr, &self.scopes);
+        let closure = match (&local.pat, &*init.expr) {
+            (Pat::Ident(_), Expr::Closure(syn::ExprClosure { capture: None, .. })) => {
+                // Once it is lifted, a closure that assigns variables needs no `mut`.
+                local.attrs.push(syn::parse_quote!(#[allow(unused_mut)]));
+                Some(self.named_closure(&mut init.expr, before))
             }
-            init.diverge.iter_mut().for_each(|(_, otherwise)| self.visit_expr_mut(otherwise));
-        } else {
-            // A region can assign only what exists, so the variable starts out unset.
-            let span = local.pat.span();
-            let root = self.types.runtime.root(span);
-            let expr = Box::new(Expr::Verbatim(quote_spanned!(span=> #root::Carry::unset())));
-            local.init =
-                Some(syn::LocalInit { eq_token: syn::Token![=](span), expr, diverge: None });
-            local.attrs.push(syn::parse_quote!(#[allow(unused_mut, unused_assignments)]));
-            pattern::each_name(&mut local.pat, &mut |binding| {
-                binding.mutability = Some(syn::Token![mut](span))
-            });
+            _ => {
+                self.visit_expr_mut(&mut init.expr);
+                None
+            }
+        };
+        if let Some((_, otherwise)) = &mut init.diverge {
+            self.visit_expr_mut(otherwise);
         }
-        let outer = self.scopes.visible();
-        self.bind_typed(&mut local.pat, lends);
-        if self.scopes.visible() > outer {
-            closure.into_iter().for_each(|region| self.scopes.holds_closure(region));
+
+        self.bind_typed(&mut local.pat, borrows);
+        if let Some(region) = closure {
+            self.scopes.record_closure(region);
         }
     }
 
+    /// Turns `let x;` into `let mut x = Carry::unset();`, since a region can be passed only what exists.
+    fn initialize_as_unset(&self, local: &mut syn::Local) {
+        let span = local.pat.span();
+        let root = self.types.runtime.root(span);
+        let expr = Box::new(Expr::Verbatim(quote_spanned!(span=> #root::Carry::unset())));
+        local.init = Some(syn::LocalInit { eq_token: syn::Token![=](span), expr, diverge: None });
+        local.attrs.push(syn::parse_quote!(#[allow(unused_mut, unused_assignments)]));
+        pattern::each_name(&mut local.pat, &mut |binding| {
+            binding.mutability = Some(syn::Token![mut](span))
+        });
+    }
+
+    /// Rewrites an expression that is a statement, or the value of its block.
+    fn expr_statement(&mut self, mut expr: Expr, semi: Option<Semi>, is_last: bool) -> Stmt {
+        let attrs = attrs::take(&mut expr, true);
+        let statement = Stmt::Expr(self.expr(expr), semi);
+        // What was an `if` or a loop is now a call, which cannot stand without a semicolon. A block
+        // around it can, and can also have the attributes.
+        let needs_block = (semi.is_none() && !is_last) || !attrs.is_empty();
+        if !needs_block {
+            return statement;
+        }
+        let brace_token = syn::token::Brace(statement.span());
+        let block = Block { brace_token, stmts: vec![statement] };
+        Stmt::Expr(Expr::Block(syn::ExprBlock { attrs, label: None, block }), None)
+    }
+
     /// Binds a pattern that may have a type.
-    fn bind_typed(&mut self, pattern: &mut Pat, mut lends: Lends) {
+    fn bind_typed(&mut self, pattern: &mut Pat, mut borrows: Borrows) {
         if let Pat::Type(typed) = pattern {
             self.types.stage_fully(&mut typed.ty);
-            lends = lends.max(Lends::of_type(&typed.ty));
+            borrows = borrows.max(Borrows::of_type(&typed.ty));
         }
-        self.scopes.bind(pattern, lends);
+        self.scopes.bind(pattern, borrows);
     }
 }
 
@@ -171,42 +211,29 @@ impl VisitMut for Rewriter<'_> {
     }
 
     fn visit_block_mut(&mut self, block: &mut Block) {
-        let outer = self.scopes.visible();
+        let scope = self.scopes.begin_scope();
         let count = block.stmts.len();
-        for (position, mut owned) in std::mem::take(&mut block.stmts).into_iter().enumerate() {
-            let stmt = &mut owned;
-            if let Stmt::Macro(syn::StmtMacro { attrs, mac, semi_token }) = stmt {
-                *stmt = Stmt::Expr(
-                    Expr::Macro(syn::ExprMacro { attrs: std::mem::take(attrs), mac: mac.clone() }),
-                    *semi_token,
-                );
-            }
-            match stmt {
-                Stmt::Local(local) => self.local(local, &mut block.stmts),
-                Stmt::Expr(expr, semi) => {
-                    let attrs = attrs::take(expr, true);
-                    self.visit_expr_mut(expr);
-                    // What was an `if` or a loop is now a call, which cannot stand without a semicolon.
-                    if (semi.is_none() && position + 1 < count) || !attrs.is_empty() {
-                        let inner = Stmt::Expr(std::mem::replace(expr, Expr::PLACEHOLDER), *semi);
-                        let block = Block {
-                            brace_token: syn::token::Brace(inner.span()),
-                            stmts: vec![inner],
-                        };
-                        *stmt = Stmt::Expr(
-                            Expr::Block(syn::ExprBlock { attrs, label: None, block }),
-                            None,
-                        );
-                    }
+        for (position, statement) in std::mem::take(&mut block.stmts).into_iter().enumerate() {
+            let is_last = position + 1 == count;
+            let rewritten = match statement {
+                Stmt::Local(mut local) => {
+                    self.local(&mut local, &mut block.stmts);
+                    Stmt::Local(local)
                 }
-                Stmt::Item(_) | Stmt::Macro(_) => {}
-            }
-            block.stmts.push(owned);
+                Stmt::Expr(expr, semi) => self.expr_statement(expr, semi, is_last),
+                Stmt::Macro(syn::StmtMacro { attrs, mac, semi_token }) => {
+                    let expr = Expr::Macro(syn::ExprMacro { attrs, mac });
+                    self.expr_statement(expr, semi_token, is_last)
+                }
+                Stmt::Item(_) => statement,
+            };
+            block.stmts.push(rewritten);
         }
-        self.scopes.hide(outer);
+        self.scopes.end_scope(scope);
     }
 
     fn visit_field_value_mut(&mut self, field: &mut syn::FieldValue) {
+        // The `x` of `Point { x }` may become `(*x)`, which needs the long form.
         field.colon_token.get_or_insert_with(|| syn::Token![:](field.member.span()));
         self.visit_expr_mut(&mut field.expr);
     }

@@ -2,8 +2,15 @@
 //!
 //! One on literals, ranges and constants tests run-time numbers, and becomes a chain of `if`s. One
 //! on enum variants looks at host values, and stays as it is.
+//!
+//! ```text
+//! match pair {                  let matched = pair;
+//!     (0, n) => n,        =>    if { let (part0, n) = matched; part0 == 0 } { let (part0, n) = matched; n }
+//!     _ => 7,                   else { let _ = matched; 7 }
+//! }
+//! ```
 
-use super::{Rewriter, is_conditional, lends::Lends, refuse};
+use super::{Rewriter, borrows::Borrows, is_conditional, refuse};
 use crate::hygiene::hidden;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
@@ -81,26 +88,36 @@ pub(super) fn test_let_else(local: &mut syn::Local) {
         Pat::Type(typed) => &mut *typed.pat,
         untyped => untyped,
     };
-    let (mut host, arm) = (HostPattern::default(), Split::of(pattern));
+    let mut host = HostPattern::default();
     host.visit_pat(pattern);
-    if host.found || arm.split.tests.is_empty() || arm.split.error.is_some() {
+    let split = Split::of(pattern);
+    if host.found || split.tests.is_empty() || split.binding_in_choice.is_some() {
         return;
     }
     let Some((keyword, otherwise)) = init.diverge.take() else { return };
-    let (value, whole) = (&init.expr, hidden("whole", keyword.span));
+    let value = &init.expr;
+    let whole = hidden("whole", keyword.span);
     *init.expr = syn::parse_quote_spanned!(keyword.span=> match #value { #whole @ (#pattern) => #whole, _ => #otherwise });
-    *pattern = arm.pattern;
+    *pattern = split.irrefutable;
     local.attrs.push(syn::parse_quote!(#[allow(unused_variables)]));
 }
 
-/// Turns a pattern into one that always matches, and the tests on its parts that it stood for.
-#[derive(Default)]
+/// A pattern as one that always matches, and the tests on its parts that it stood for.
 struct Split {
+    irrefutable: Pat,
     tests: Vec<TokenStream>,
-    error: Option<Span>,
+    /// The first `|` that binds a variable, which cannot be split.
+    binding_in_choice: Option<Span>,
 }
 
-impl VisitMut for Split {
+/// Replaces each part of a pattern that tests a number with a variable, and collects the tests.
+#[derive(Default)]
+struct Splitter {
+    tests: Vec<TokenStream>,
+    binding_in_choice: Option<Span>,
+}
+
+impl VisitMut for Splitter {
     fn visit_pat_mut(&mut self, pattern: &mut Pat) {
         let span = pattern.span();
         let part = hidden(&format!("part{}", self.tests.len()), span);
@@ -119,8 +136,10 @@ impl VisitMut for Split {
                 quote_spanned!(span=> #(#bounds)&*)
             }
             Pat::Or(choices) => {
-                self.error = self.error.or(has_bindings(pattern).then_some(span));
-                let tests = choices.cases.iter().map(|case| Self::of(case).test(&part, span));
+                if has_bindings(pattern) {
+                    self.binding_in_choice.get_or_insert(span);
+                }
+                let tests = choices.cases.iter().map(|case| Split::of(case).test(&part, span));
                 quote_spanned!(span=> #((#tests))|*)
             }
             _ => return visit_mut::visit_pat_mut(self, pattern),
@@ -132,27 +151,24 @@ impl VisitMut for Split {
     fn visit_expr_mut(&mut self, _: &mut Expr) {}
 }
 
-struct Arm {
-    pattern: Pat,
-    split: Split,
-}
-
 impl Split {
-    fn of(pattern: &Pat) -> Arm {
-        let (mut split, mut pattern) = (Self::default(), pattern.clone());
-        split.visit_pat_mut(&mut pattern);
-        Arm { pattern, split }
+    fn of(pattern: &Pat) -> Self {
+        let mut irrefutable = pattern.clone();
+        let mut splitter = Splitter::default();
+        splitter.visit_pat_mut(&mut irrefutable);
+        Self { irrefutable, tests: splitter.tests, binding_in_choice: splitter.binding_in_choice }
     }
-}
 
-impl Arm {
+    /// The `let` that binds the pattern's variables to the parts of `value`.
     fn bind(&self, value: &Ident) -> TokenStream {
-        let pattern = &self.pattern;
+        let pattern = &self.irrefutable;
         quote!(#[allow(unused_variables, unused_mut)] let #pattern = #value;)
     }
 
+    /// The condition under which `value` matches.
     fn test(&self, value: &Ident, span: Span) -> TokenStream {
-        let (bind, tests) = (self.bind(value), &self.split.tests);
+        let bind = self.bind(value);
+        let tests = &self.tests;
         quote_spanned!(span=> { #bind true #(& (#tests))* })
     }
 }
@@ -179,7 +195,7 @@ impl Rewriter<'_> {
         expr.arms.iter().for_each(|arm| host.visit_pat(&arm.pat));
         let tests_numbers = |arm: &syn::Arm| {
             let (pattern, guard) = without_guard(&arm.pat);
-            guard.is_some() || !Split::of(pattern).split.tests.is_empty()
+            guard.is_some() || !Split::of(pattern).tests.is_empty()
         };
         if !host.found && expr.arms.iter().any(tests_numbers) {
             self.run_time_match(&expr, !host.has_struct)
@@ -189,23 +205,25 @@ impl Rewriter<'_> {
     }
 
     fn host_match(&mut self, mut expr: syn::ExprMatch) -> Expr {
-        let lends = Lends::of_value(&expr.expr, &self.scopes).min(Lends::Maybe);
+        let borrows = Borrows::of_value(&expr.expr, &self.scopes).min(Borrows::Maybe);
         self.visit_expr_mut(&mut expr.expr);
         for arm in &mut expr.arms {
-            let outer = self.scopes.visible();
+            let scope = self.scopes.begin_scope();
             each_name(&mut arm.pat, &mut |name| {
                 if is_binding(name) {
-                    self.scopes.bind(&Pat::Ident(PatIdent { subpat: None, ..name.clone() }), lends);
+                    self.scopes
+                        .bind(&Pat::Ident(PatIdent { subpat: None, ..name.clone() }), borrows);
                 }
             });
             if let Pat::Guard(syn::PatGuard { guard, .. }) = &mut arm.pat {
-                let (span, private) = (guard.span(), self.private(guard.span()));
+                let span = guard.span();
+                let private = self.private(guard.span());
                 self.visit_expr_mut(guard);
                 **guard = Expr::Verbatim(quote_spanned!(span=> #private::known(#guard)));
             }
             self.visit_expr_mut(&mut arm.body);
             arm.comma.get_or_insert_default();
-            self.scopes.hide(outer);
+            self.scopes.end_scope(scope);
         }
         Expr::Match(expr)
     }
@@ -213,43 +231,58 @@ impl Rewriter<'_> {
     /// Writes the chain of `if`s as the user might have, and rewrites that. Where the scrutinee has a
     /// twin in plain Rust, it is `checked`: rustc sees to it that the arms leave no value out.
     fn run_time_match(&mut self, expr: &syn::ExprMatch, checked: bool) -> Expr {
-        let (span, scrutinee) = (expr.match_token.span, &expr.expr);
+        let span = expr.match_token.span;
+        let scrutinee = &expr.expr;
         let value = hidden("matched", scrutinee.span());
-        let mut chain: Option<TokenStream> = None;
-        for arm in expr.arms.iter().rev() {
+        let chain = match self.if_chain(&expr.arms, &value, checked) {
+            Ok(chain) => chain,
+            Err(error) => return refuse(error.span(), &error.to_string()),
+        };
+        let mut block: syn::Block =
+            syn::parse_quote_spanned!(span=> { let #value = #scrutinee; #chain });
+        self.visit_block_mut(&mut block);
+        if checked {
+            // It is plain Rust, so it goes in after the rewrite.
+            let check = Expr::Verbatim(self.exhaustiveness_check(expr, &value));
+            block.stmts.insert(1, syn::Stmt::Expr(check, Some(syn::Token![;](span))));
+        }
+        super::block_expr(block)
+    }
+
+    /// The `if`s that test `value` against `arms`. They are built from the last one up.
+    fn if_chain(
+        &self,
+        arms: &[syn::Arm],
+        value: &Ident,
+        checked: bool,
+    ) -> syn::Result<Option<TokenStream>> {
+        let mut chain = None;
+        for arm in arms.iter().rev() {
             let (pattern, guard) = without_guard(&arm.pat);
-            let mut variable = None;
-            each_name(&mut pattern.clone(), &mut |name| {
-                if !is_binding(name) && self.scopes.resolve(&name.ident).is_some() {
-                    variable = Some(name.ident.span());
-                }
-            });
-            if let Some(span) = variable {
-                return refuse(
-                    span,
-                    "a pattern cannot test against a variable: use a guard, as in `n if n == ..`",
-                );
-            }
+            self.refuse_variable_as_constant(pattern)?;
             // Each choice binds its own parts, and has its own try at the guard.
             let cases = match pattern {
                 Pat::Or(choices) if has_bindings(pattern) => choices.cases.iter().collect(),
                 _ => vec![pattern],
             };
             for case in cases.into_iter().rev() {
-                let (span, body, case) = (case.span(), &arm.body, Split::of(case));
-                if let Some(span) = case.split.error {
-                    return refuse(
-                        span,
-                        "in a kernel, only an arm's outermost `|` can bind variables",
-                    );
+                let span = case.span();
+                let split = Split::of(case);
+                if let Some(span) = split.binding_in_choice {
+                    let message = "in a kernel, only an arm's outermost `|` can bind variables";
+                    return Err(syn::Error::new(span, message));
                 }
-                let (bind, test) = (case.bind(&value), case.test(&value, span));
+                let bind = split.bind(value);
+                let matches = split.test(value, span);
                 let guarded = guard.map(|guard| quote_spanned!(span=> && { #bind #guard }));
-                let missed = quote_spanned!(span=> { unreachable!() });
-                let test = quote_spanned!(span=> (#test) #guarded);
+                let test = quote_spanned!(span=> (#matches) #guarded);
                 let test = if_enabled(arm, test, &quote_spanned!(span=> false));
+
+                let body = &arm.body;
+                let missed = quote_spanned!(span=> { unreachable!() });
                 let taken = if_enabled(arm, quote_spanned!(body.span()=> { #bind #body }), &missed);
                 chain = Some(match chain {
+                    // The last arm of an exhaustive `match` needs no test.
                     None if checked && guard.is_none() && !is_conditional(&arm.attrs) => taken,
                     rest => {
                         let rest = rest.unwrap_or(missed);
@@ -258,22 +291,32 @@ impl Rewriter<'_> {
                 });
             }
         }
-        let mut block: syn::Block =
-            syn::parse_quote_spanned!(span=> { let #value = #scrutinee; #chain });
-        self.visit_block_mut(&mut block);
-        if !checked {
-            return super::block_expr(block);
-        }
+        Ok(chain)
+    }
 
-        let (private, plain) =
-            (self.private(scrutinee.span()), Ident::new("scrutinee", scrutinee.span()));
+    /// A capitalized name is taken for a constant. If it is a variable's, Rust would bind it anew.
+    fn refuse_variable_as_constant(&self, pattern: &Pat) -> syn::Result<()> {
+        let mut variable = None;
+        each_name(&mut pattern.clone(), &mut |name| {
+            if !is_binding(name) && self.scopes.resolve(&name.ident).is_some() {
+                variable = Some(name.ident.span());
+            }
+        });
+        let message = "a pattern cannot test against a variable: use a guard, as in `n if n == ..`";
+        variable.map_or(Ok(()), |span| Err(syn::Error::new(span, message)))
+    }
+
+    /// The same `match` with empty arms, on the plain twin of `value`, in a closure that never runs.
+    fn exhaustiveness_check(&self, expr: &syn::ExprMatch, value: &Ident) -> TokenStream {
+        let span = expr.expr.span();
+        let private = self.private(span);
+        let plain = Ident::new("scrutinee", span);
         let arms = expr.arms.iter().map(|arm| {
             let (pattern, guard) = without_guard(&arm.pat);
-            let (attrs, guard) = (&arm.attrs, guard.map(|_| quote!(if true)));
+            let attrs = &arm.attrs;
+            let guard = guard.map(|_| quote!(if true));
             quote_spanned!(arm.body.span()=> #(#attrs)* #[allow(unused_variables, unused_mut)] #pattern #guard => {})
         });
-        let check = quote_spanned!(scrutinee.span()=> #private::check_patterns(&#value, |#plain| match #plain { #(#arms)* }));
-        block.stmts.insert(1, syn::Stmt::Expr(Expr::Verbatim(check), Some(syn::Token![;](span))));
-        super::block_expr(block)
+        quote_spanned!(span=> #private::check_patterns(&#value, |#plain| match #plain { #(#arms)* }))
     }
 }

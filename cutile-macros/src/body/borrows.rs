@@ -1,16 +1,27 @@
-//! Whether a variable holds a `&mut`, as far as syntax shows. A wrong guess is a compile error.
+//! Whether a variable holds a `&mut`, as far as syntax shows.
+//!
+//! Such a variable need not be `mut` for a region to change what it points to, so the region must be
+//! passed it all the same. A wrong guess is a compile error, never a wrong kernel.
+//!
+//! ```text
+//! let a = &mut x;          Yes
+//! let b = (&mut x, 1);     Maybe
+//! let c = x + 1;           No
+//! ```
 
 use super::{expr::bare, scope::Scopes};
 use syn::{Expr, Type};
 
+/// Whether a value is a `&mut`. The order is that of growing certainty.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Lends {
+pub(super) enum Borrows {
     No,
+    /// It may be one, or have one among its parts.
     Maybe,
     Yes,
 }
 
-impl Lends {
+impl Borrows {
     pub(super) fn of_type(ty: &Type) -> Self {
         match crate::types::bare(ty) {
             Type::Reference(reference) if reference.mutability.is_some() => Self::Yes,
@@ -19,6 +30,7 @@ impl Lends {
     }
 
     pub(super) fn of_value(value: &Expr, scopes: &Scopes) -> Self {
+        // What is made from a `&mut` may hold it.
         let within = |parts: &mut dyn Iterator<Item = &Expr>| {
             parts
                 .map(|part| Self::of_value(part, scopes))
@@ -27,11 +39,11 @@ impl Lends {
         };
         match bare(value) {
             Expr::Reference(reference) if reference.mutability.is_some() => Self::Yes,
-            Expr::Path(_) => scopes.variable(value).map_or(Self::No, |(_, lends)| lends),
+            Expr::Path(_) => scopes.variable(value).map_or(Self::No, |variable| variable.borrows),
             Expr::MethodCall(call) if call.method.to_string().ends_with("_mut") => Self::Maybe,
             Expr::MethodCall(call) if only_reads(&call.method) => Self::No,
             Expr::MethodCall(call)
-                if scopes.variable(&call.receiver).is_some_and(|(mutable, _)| mutable) =>
+                if scopes.variable(&call.receiver).is_some_and(|variable| variable.is_mut) =>
             {
                 Self::Maybe
             }
