@@ -160,6 +160,7 @@ impl Signature {
                 "a function that a kernel takes cannot capture variables: pass them as arguments"
             )
         }
+        trace(|t| t.note_function_parameter(std::any::type_name::<F>()));
         // SAFETY: `F` has no bytes and is `Copy`, so this is a copy of the value that exists.
         unsafe { std::mem::zeroed() }
     }

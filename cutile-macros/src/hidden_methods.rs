@@ -78,29 +78,80 @@ fn number_of(item: &ItemImpl) -> Option<&Ident> {
 /// resort for each of these methods.
 pub(crate) fn probes(types: &Types<'_>, call: &syn::ExprMethodCall) -> Option<TokenStream> {
     let method = &call.method;
-    // Without their type arguments, the user's methods of these names could not be called either.
-    let needs_types = method.to_string().contains("cast");
-    if needs_types || call.turbofish.is_some() || lacking(method).next().is_none() {
-        return None;
-    }
-    let span = method.span();
-    let root = types.runtime.root(Span::call_site());
-    let private = types.runtime.private(Span::call_site());
-    let last_resort = ["Takes0", "Takes1", "Takes2", "Takes3"].get(call.args.len())?;
-    let last_resort = Ident::new(last_resort, Span::call_site());
-    let arguments: Vec<_> = call.args.iter().map(|_| quote!(loop {})).collect();
-    let host_type = |name: &str| {
-        let ty = Ident::new(name, Span::call_site());
-        if name.ends_with("f16") { quote!(#root::#ty) } else { quote!(::core::primitive::#ty) }
+    lacking(method).next()?;
+    let (last_resort, turbofish) = match &call.turbofish {
+        None => (*["Takes0", "Takes1", "Takes2", "Takes3"].get(call.args.len())?, quote!()),
+        Some(turbofish) => ("TakesType", conversion_target(types, call, turbofish)?),
     };
-    let probes = lacking(method)
-        .map(host_type)
-        .map(|ty| quote!(#private::has_method(|mut number: #ty| number.#method(#(#arguments),*))));
-    Some(quote_spanned! {span=> {
+    let last_resort = Ident::new(last_resort, Span::call_site());
+    let private = types.runtime.private(Span::call_site());
+    let arguments: Vec<_> = call.args.iter().map(|_| quote!(loop {})).collect();
+    let probe = |ty: TokenStream| {
+        quote! {
+            #private::has_method::<#ty, _>(if false {
+                ::core::option::Option::Some(#private::any_number::<#ty>().#method #turbofish(#(#arguments),*))
+            } else {
+                ::core::option::Option::None
+            })
+        }
+    };
+    // A bound can give a type parameter the method, although its trait is not in scope.
+    let parameters = types.elements_with_other_bounds().iter().map(|name| quote!(#name));
+    let probes = lacking(method).map(|name| host_type(types, name)).chain(parameters).map(probe);
+    Some(quote_spanned! {method.span()=> {
         #[allow(unused_imports)]
         use #private::#last_resort as _;
-        #[allow(unused_mut, unstable_name_collisions)]
+        #[allow(unstable_name_collisions)]
         let hiding = [#(#probes),*];
         hiding
     }})
+}
+
+/// The `::<U>` for the probes of a conversion. No other method of ours takes one, so any other call
+/// that has one is not of ours.
+fn conversion_target(
+    types: &Types<'_>,
+    call: &syn::ExprMethodCall,
+    turbofish: &syn::AngleBracketedGenericArguments,
+) -> Option<TokenStream> {
+    let arity = match call.method.to_string().as_str() {
+        "cast" | "bitcast" => 0,
+        "cast_with" => 1,
+        _ => return None,
+    };
+    let [GenericArgument::Type(target)] = turbofish.args.iter().collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    // Any other name may be a constant's, or `_`. Which type it is does not change the method.
+    let target = match types::as_ident(target) {
+        Some(name) if types.is_element(name) => quote!(#name),
+        _ => quote!(::core::primitive::f32),
+    };
+    (call.args.len() == arity).then(|| quote!(::<#target>))
+}
+
+/// For the path `number::method`: a statement that refuses it if plain Rust would find a trait's
+/// method there. rustc itself refuses a trait in scope, as ambiguous with the last resort.
+pub(crate) fn path_probe(types: &Types<'_>, number: &Ident, method: &Ident) -> Option<TokenStream> {
+    let is_parameter = !types::is_primitive(number);
+    lacking(method).find(|ty| is_parameter || number == ty)?;
+    let span = method.span();
+    let private = types.runtime.private(span);
+    let name = method.to_string();
+    Some(quote_spanned! {span=>
+        #[allow(unused_imports)]
+        use #private::Takes0 as _;
+        #[allow(unstable_name_collisions)]
+        let () = #private::unhidden_path(#name, <#number>::#method);
+    })
+}
+
+fn host_type(types: &Types<'_>, name: &str) -> TokenStream {
+    let ty = Ident::new(name, Span::call_site());
+    if HALVES.split(' ').chain(SMALL_FLOATS.split(' ')).any(|ours| ours == name) {
+        let root = types.runtime.root(Span::call_site());
+        quote!(#root::#ty)
+    } else {
+        quote!(::core::primitive::#ty)
+    }
 }

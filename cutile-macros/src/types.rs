@@ -144,13 +144,21 @@ pub(crate) struct Types<'a> {
     generics: Vec<Ident>,
     /// Those of them that are element types.
     elements: Vec<Ident>,
+    /// Those with a bound that makes them element types, and with another that is not ours.
+    elements_with_other_bounds: Vec<Ident>,
     /// See [`stand_in`](Self::stand_in).
     stand_ins: Vec<(Ident, GenericArgument)>,
 }
 
 impl<'a> Types<'a> {
     pub(crate) fn new(runtime: &'a Runtime) -> Self {
-        Self { runtime, generics: Vec::new(), elements: Vec::new(), stand_ins: Vec::new() }
+        Self {
+            runtime,
+            generics: Vec::new(),
+            elements: Vec::new(),
+            elements_with_other_bounds: Vec::new(),
+            stand_ins: Vec::new(),
+        }
     }
 
     /// Brings an item's parameters into scope.
@@ -159,6 +167,10 @@ impl<'a> Types<'a> {
             self.generics.push(param.ident.clone());
             if is_bound_by(generics, &param.ident, ELEMENT_TRAITS) {
                 self.elements.push(param.ident.clone());
+                let bounds = bounds_of(generics, &param.ident);
+                if !bounds.into_iter().all(|bound| is_trait(bound, ELEMENT_TRAITS)) {
+                    self.elements_with_other_bounds.push(param.ident.clone());
+                }
             }
         }
         // A method's `where` clause can add to the bounds of its `impl`'s parameters.
@@ -176,6 +188,10 @@ impl<'a> Types<'a> {
         let mut types = self.with_generics(&signature.generics);
         types.visit_signature(signature);
         types
+    }
+
+    pub(crate) fn elements_with_other_bounds(&self) -> &[Ident] {
+        &self.elements_with_other_bounds
     }
 
     pub(crate) fn is_element(&self, name: &Ident) -> bool {

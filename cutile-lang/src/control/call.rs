@@ -12,6 +12,12 @@ pub struct Call(());
 impl Call {
     /// Begins a call of a closure, from wherever the last op was.
     pub fn enter(source: &'static Source) -> Self {
+        Self::enter_at(source, "")
+    }
+
+    /// `path` is that of a helper, which shows the type that a method belongs to.
+    fn enter_at(source: &'static Source, path: &'static str) -> Self {
+        trace(|t| t.note_helper(source.name, path));
         if !trace(|t| t.enter(source)) {
             std::panic::resume_unwind(Box::new(TooDeep));
         }
@@ -57,6 +63,6 @@ pub fn call<R>(source: &'static Source, body: impl FnOnce() -> R) -> R {
     if (site.file(), site.line()) != (source.file, source.line) {
         trace(|_| ());
     }
-    let _call = Call::enter(source);
+    let _call = Call::enter_at(source, std::any::type_name_of_val(&body));
     body()
 }

@@ -16,7 +16,7 @@
 //!
 //! A loop is alike: its body runs from a state that the tracer makes of the loop's arguments.
 
-use super::{Carry, Restore, Vars, method, returned};
+use super::{Carry, Restore, Vars, iterated, method, returned};
 use crate::{
     LowerErrorKind, Scalar, Value,
     trace::{Counter, Exit, Handle, Target, Ty, Val, trace},
@@ -304,7 +304,7 @@ impl<I: IntoIterator<Item: Carry>> Iterate for I {
         let mut next_has_effects = std::any::type_name::<I::IntoIter>().contains("&mut ");
         let mut continued_early = false;
 
-        let mut items = self.into_iter();
+        let mut items = iterated(self).into_iter();
         let items = std::iter::from_fn(|| {
             let before = trace(|t| t.assigning_calls);
             let item = method(NEXT_SITE, "next", &mut items).next();

@@ -2,10 +2,10 @@
 //!
 //! A kernel's `f32` has `rsqrt`, and Rust's does not. If a trait in scope gives the host's `f32` one,
 //! `x.rsqrt()` reads as a call of that. So beside such a call the macros write the same call on each
-//! host type, in closures that never run, with a last resort that gives [`Absent`]. Any other result
-//! is the trait's.
+//! host type, in code that never runs, with a last resort that gives [`Absent`]. Any other result
+//! is the trait's. A path such as `f32::rsqrt` is checked in the same way, by what it names.
 
-use super::origin::referent;
+use super::origin::{Origin, referent};
 use crate::{Element, LowerErrorKind, Scalar, trace::trace};
 use std::any::type_name;
 
@@ -36,7 +36,8 @@ macro_rules! last_resorts {
 
 last_resorts! {
     [
-        abs add_with assume_multiple_of atan2 ceil cos cosh div_ceil div_euclid div_with erf erfc
+        abs add_with assume_multiple_of atan2 bitcast cast cast_with ceil cos cosh div_ceil
+        div_euclid div_with erf erfc
         exp exp2 exp2_with exp_with floor fract from_f32 is_multiple_of is_negative is_positive
         is_power_of_two ln log10 log2 max_with min_with mul_add mul_add_with mul_high mul_with
         next_multiple_of next_power_of_two powf powi recip rem_euclid round round_ties_even rsqrt
@@ -46,8 +47,29 @@ last_resorts! {
     Takes0() Takes1(_a) Takes2(_a _b) Takes3(_a _b _c)
 }
 
-/// The name of `Scalar<T>`, if `call` finds a method of the user's on `T`.
-pub fn has_method<T: Element, R>(_call: impl Fn(T) -> R) -> Option<&'static str> {
+/// The last resort for a conversion that is given its type, as in `x.cast::<f32>()`.
+#[doc(hidden)]
+pub trait TakesType {
+    fn bitcast<U>(&mut self) -> Absent {
+        Absent
+    }
+    fn cast<U>(&mut self) -> Absent {
+        Absent
+    }
+    fn cast_with<U>(&mut self, _mode: ()) -> Absent {
+        Absent
+    }
+}
+
+impl<T: Element> TakesType for T {}
+
+/// A receiver for a call that is never made.
+pub fn any_number<T: Element>() -> T {
+    T::default()
+}
+
+/// The name of `Scalar<T>`, if `R` is the result of a method of the user's on `T`.
+pub fn has_method<T: Element, R>(_result: Option<R>) -> Option<&'static str> {
     (type_name::<R>() != type_name::<Absent>()).then(type_name::<Scalar<T>>)
 }
 
@@ -63,4 +85,12 @@ pub fn unhidden<T>(method: &'static str, hiding: &[Option<&str>], receiver: T) -
         trace(|t| t.fail(LowerErrorKind::HiddenMethod { method }));
     }
     receiver
+}
+
+/// Refuses the path `T::method` if on the host it names `_function`, and that is the user's.
+#[track_caller]
+pub fn unhidden_path<F>(method: &'static str, _function: F) {
+    if Origin::of_function(type_name::<F>()) == Origin::User {
+        trace(|t| t.fail(LowerErrorKind::HiddenMethod { method }));
+    }
 }

@@ -11,24 +11,31 @@
 //!
 //! The number tells the calls of one body apart. If the callee is not built in, the first half
 //! leaves a refusal with the tracer. A helper withdraws it as it begins, and otherwise `returned`
-//! reports it.
+//! reports it. An operator is bracketed in the same way. `indirect.rs` sees to the calls that are not
+//! written out.
 
 use super::{
     Carry,
-    origin::{Origin, function_name},
+    indirect::{expect_method, try_out},
+    origin::{Origin, function_name, users_path},
 };
 use crate::{
     LowerError, LowerErrorKind,
     trace::{Awaited, is_lowering, trace},
 };
-use std::{any::type_name, mem::needs_drop};
+use std::{
+    any::type_name,
+    cell::Cell,
+    mem::needs_drop,
+    ops::{Deref, DerefMut},
+};
 
 /// Methods that the standard library derives or provides for the user's types.
-const PROVIDED: &[&str] = &[
+const PROVIDED: &[&str] = &["clone", "clone_from"];
+/// Methods that it provides for the user's iterators, which call their `next`.
+const ADAPTORS: &[&str] = &[
     "by_ref",
     "chain",
-    "clone",
-    "clone_from",
     "cloned",
     "copied",
     "enumerate",
@@ -36,7 +43,6 @@ const PROVIDED: &[&str] = &[
     "flatten",
     "fold",
     "for_each",
-    "into",
     "into_iter",
     "map",
     "product",
@@ -57,12 +63,14 @@ pub fn function_in<F: ?Sized>(site: u32, _place: Option<&F>) {
 }
 
 /// Begins call number `site`, of the method `name` of `receiver`.
+#[track_caller]
 pub fn method<T>(site: u32, name: &'static str, receiver: T) -> T {
     begin_method(site, name, type_name::<T>());
     receiver
 }
 
 /// As [`method`], for a receiver that must stay in its place.
+#[track_caller]
 pub fn method_of<T: ?Sized>(site: u32, name: &'static str, _place: Option<&T>) {
     begin_method(site, name, type_name::<T>());
 }
@@ -70,26 +78,64 @@ pub fn method_of<T: ?Sized>(site: u32, name: &'static str, _place: Option<&T>) {
 fn begin_function(site: u32, ty: &'static str) {
     let name = function_name(ty);
     let is_constructor = name.is_some_and(|name| name.starts_with(char::is_uppercase));
-    // The macros see to `default` with `defaulted`.
-    let is_derived = ["Default>::default", "Clone>::clone"].iter().any(|end| ty.ends_with(end));
     let refusal = match Origin::of_function(ty) {
         Origin::BuiltIn => return,
-        Origin::User if is_constructor || is_derived => return,
+        Origin::User if is_constructor || is_derived(ty) => return,
         Origin::User => LowerErrorKind::HostCode { name: ty.to_owned() },
         Origin::HostState => LowerErrorKind::HostState { name: ty },
     };
     trace(|t| t.await_helper(Awaited { site, name, refusal }));
 }
 
+/// Whether the function `ty` may be derived. The macros see to `default` with [`defaulted`].
+pub(super) fn is_derived(ty: &str) -> bool {
+    ["Default>::default", "Clone>::clone"].iter().any(|end| ty.ends_with(end))
+}
+
+/// Begins call number `site`, of the method `name` of an operator on these operands.
+pub fn operator<L: ?Sized, R: ?Sized>(site: u32, name: &'static str, _left: &L, _right: &R) {
+    begin_operator(site, name, [type_name::<L>(), type_name::<R>()]);
+}
+
+/// As [`operator`], for a compound assignment.
+pub fn assigned<'a, L: ?Sized, R>(
+    site: u32,
+    name: &'static str,
+    place: &'a mut L,
+    value: &R,
+) -> &'a mut L {
+    operator(site, name, place, value);
+    place
+}
+
+/// An operator's `impl` can be the user's only if one of the operands is.
+fn begin_operator(site: u32, name: &'static str, operands: [&'static str; 2]) {
+    if let Some(ty) = operands.into_iter().find(|ty| Origin::of_type(ty) == Origin::User) {
+        await_method(site, name, host_method(ty, name));
+    }
+}
+
+fn host_method(ty: &str, name: &str) -> LowerErrorKind {
+    LowerErrorKind::HostCode { name: format!("{}::{name}", ty.trim_start_matches('&')) }
+}
+
+#[track_caller]
 fn begin_method(site: u32, name: &'static str, ty: &'static str) {
     let refusal = match Origin::of_type(ty) {
         Origin::BuiltIn => return,
         Origin::User if PROVIDED.contains(&name) => return,
-        Origin::User => {
-            LowerErrorKind::HostCode { name: format!("{}::{name}", ty.trim_start_matches('&')) }
+        // The method may also be a helper of the user's that has this name.
+        Origin::User if ADAPTORS.contains(&name) => {
+            return expect_method(ty, &["next", "next_back", "into_iter", name]);
         }
+        Origin::User => host_method(ty, name),
         Origin::HostState => LowerErrorKind::HostState { name: ty },
     };
+    await_method(site, name, refusal);
+}
+
+/// Not `#[track_caller]`, for the reason given at [`take_refusal`].
+fn await_method(site: u32, name: &'static str, refusal: LowerErrorKind) {
     trace(|t| t.await_helper(Awaited { site, name: Some(name), refusal }));
 }
 
@@ -118,16 +164,29 @@ pub(crate) fn admit_constant<T>() {
     let name = type_name::<T>();
     let refusal = match Origin::of_type(name) {
         Origin::HostState => LowerErrorKind::HostState { name },
-        Origin::User if needs_drop::<T>() => DESTRUCTOR,
+        _ if needs_drop::<T>() && users_path(name).is_some() => DESTRUCTOR,
         _ => return,
     };
     trace(|t| t.fail(refusal));
 }
 
-/// A struct or variant that a kernel builds. `Built(value).admit()` is the inherent method if the
-/// type implements `Drop`, and [`Admit`]'s otherwise. `needs_drop` would also count a field that
-/// is an array's iterator.
-pub struct Built<T>(pub T);
+/// A struct or variant that a kernel builds or names, whose `Drop` and `Deref` rustc calls unasked.
+///
+/// `Built::new(value).admit()` is the first method that applies: the inherent one for a `Drop`, and
+/// then those of [`Admit`] for `Self`, `&Self` and `&mut Self`. `needs_drop` would also count a field
+/// that is an array's iterator.
+pub struct Built<T>(Cell<Option<T>>);
+
+impl<T> Built<T> {
+    /// Holds `value` until it is admitted.
+    pub fn new(value: T) -> Self {
+        Self(Cell::new(Some(value)))
+    }
+
+    fn take(&self) -> T {
+        self.0.take().expect("the macros admit each value once")
+    }
+}
 
 #[allow(drop_bounds, reason = "the type's own `impl Drop` is what is asked about")]
 impl<T: Drop> Built<T> {
@@ -135,20 +194,47 @@ impl<T: Drop> Built<T> {
     #[track_caller]
     pub fn admit(self) -> T {
         trace(|t| t.fail(DESTRUCTOR));
-        self.0
+        self.take()
     }
 }
 
 /// See [`Built`].
 pub trait Admit<T> {
-    /// The value as it is.
+    /// Checks the value, and gives it back.
+    #[track_caller]
     fn admit(self) -> T;
 }
 
-impl<T> Admit<T> for Built<T> {
+impl<T: DerefMut> Admit<T> for Built<T> {
     fn admit(self) -> T {
-        self.0
+        let mut value = Admit::admit(&self);
+        try_out::<T>("deref_mut", || _ = value.deref_mut());
+        value
     }
+}
+
+impl<T: Deref> Admit<T> for &Built<T> {
+    fn admit(self) -> T {
+        let value = self.take();
+        try_out::<T>("deref", || _ = value.deref());
+        value
+    }
+}
+
+impl<T> Admit<T> for &mut Built<T> {
+    fn admit(self) -> T {
+        self.take()
+    }
+}
+
+/// Refuses a `T` that has a destructor, where the value cannot pass through [`Built`]. The macros
+/// tie `T` to that value's type through the result, which is always `None`.
+#[track_caller]
+pub fn admit_type<T>() -> Option<T> {
+    if needs_drop::<T>() {
+        trace(|t| t.fail(DESTRUCTOR));
+    }
+    None
 }
 
 /// A type whose `default()` a kernel can call. A derived one cannot be told from one that is written
@@ -164,7 +250,9 @@ pub trait Defaulted {}
 impl<T: Carry> Defaulted for T {}
 
 /// Checks the result of `default()`.
+#[track_caller]
 pub fn defaulted<T: Defaulted>(value: T) -> T {
+    admit_type::<T>();
     value
 }
 

@@ -7,6 +7,7 @@ mod flow;
 mod hidden;
 mod host;
 mod index;
+mod indirect;
 mod literal;
 mod origin;
 mod pattern;
@@ -16,19 +17,24 @@ mod range;
 pub(crate) use call::TooDeep;
 pub use call::{Call, Witness, assigns_outside, call, same};
 pub use carry::{Carry, Restore, Vars};
-pub use compound::Sides;
+pub use compound::{Order, OtherSides, Sides};
 pub(crate) use flow::run_loop;
 pub use flow::{
     Flow, Iterate, Jumped, Label, boolean, branch, enumerate, iterate, kernel_body, known, labeled,
     repeat, settle,
 };
-pub use hidden::{Takes0, Takes1, Takes2, Takes3, has_method, unhidden};
+pub use hidden::{
+    Takes0, Takes1, Takes2, Takes3, TakesType, any_number, has_method, unhidden, unhidden_path,
+};
 pub(crate) use host::admit_constant;
 pub use host::{
-    Admit, Built, defaulted, function, function_in, method, method_of, refuse_nested_lowering,
-    returned,
+    Admit, Built, admit_type, assigned, defaulted, function, function_in, method, method_of,
+    operator, refuse_nested_lowering, returned,
 };
 pub use index::{from_fn, update};
+pub use indirect::{
+    converted, given, given_in, indexed, indexed_in, iterated, iterated_in, produced,
+};
 pub use literal::{float, int, negative_int};
 pub use pattern::check_patterns;
 pub use range::{Range, Steps, range, range_from};

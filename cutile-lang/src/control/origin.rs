@@ -61,6 +61,28 @@ impl Origin {
     }
 }
 
+/// The first path in the type `name` that is the user's, such as the `app::V` of `Option<[app::V; 2]>`.
+pub(super) fn users_path(name: &str) -> Option<&str> {
+    // `f16` and `bf16` come from `half`.
+    let is_users = |path: &&str| {
+        let is_qualified = path.contains("::") && !path.starts_with(':');
+        is_qualified && !starts_with_any(path, BUILT_IN) && !path.starts_with("half::")
+    };
+    paths(name).find(is_users)
+}
+
+/// Whether `name` is a function pointer or a `dyn Fn`, whose type does not say what it calls.
+pub(super) fn is_indirect_function(name: &str) -> bool {
+    let name = referent(name);
+    if let Some(boxed) = name.strip_prefix("alloc::boxed::Box<") {
+        return is_indirect_function(boxed);
+    }
+    starts_with_any(
+        name,
+        &["fn(", "unsafe ", "extern ", "for<", "dyn for<", "dyn core::ops::function::"],
+    )
+}
+
 /// The name that follows `fn` in a function's definition. A closure, a pointer and a `dyn Fn` have none.
 pub(super) fn function_name(name: &str) -> Option<&str> {
     let name = referent(name);

@@ -15,9 +15,9 @@
 //! the call returns shows that the callee was host code.
 
 use super::Tracer;
-use crate::error::LowerErrorKind;
+use crate::error::{LowerError, LowerErrorKind};
 use cutile_ir::{Loc, Location, Subprogram, SubprogramId};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The deepest chain of helper and closure calls.
 const MAX_CALL_DEPTH: usize = 64;
@@ -58,6 +58,24 @@ pub(crate) struct Awaited {
     pub(crate) refusal: LowerErrorKind,
 }
 
+/// A helper that must have been entered when the kernel ends. See `control/indirect.rs`.
+pub(crate) struct Expected {
+    /// The names that it may have.
+    pub(crate) names: Vec<&'static str>,
+    /// The path of the type that it is a method of, or nothing.
+    pub(crate) owner: &'static str,
+    /// The host code that has run if it is not entered.
+    pub(crate) culprit: String,
+}
+
+impl Expected {
+    fn is_met_by(&self, name: &str, path: &str) -> bool {
+        let is_in_path = |c: char| c.is_alphanumeric() || c == '_';
+        let names_owner = |(at, _)| !path[at + self.owner.len()..].starts_with(is_in_path);
+        self.names.contains(&name) && path.match_indices(self.owner).any(names_owner)
+    }
+}
+
 /// A kernel, helper or closure that is running.
 struct Call {
     source: &'static Source,
@@ -83,6 +101,12 @@ pub(super) struct Calls {
     stack: Vec<Call>,
     /// The entry in the debug information of each function that has been called.
     subprograms: FxHashMap<&'static Source, SubprogramId>,
+    /// The name and the path of each helper and closure that has been entered.
+    entered: FxHashSet<(&'static str, &'static str)>,
+    /// Each with the location of the code that needs it.
+    expected: Vec<(Expected, Loc)>,
+    /// The types of the functions that the kernel takes as arguments.
+    function_parameters: Vec<&'static str>,
 }
 
 impl Tracer {
@@ -127,6 +151,36 @@ impl Tracer {
         caller.forget_abandoned(depth);
         let (call, _) = caller.awaited.pop_if(|(call, _)| call.site == site)?;
         Some(call.refusal)
+    }
+
+    pub(crate) fn note_function_parameter(&mut self, ty: &'static str) {
+        self.calls.function_parameters.push(ty);
+    }
+
+    pub(crate) fn is_function_parameter(&self, ty: &str) -> bool {
+        self.calls.function_parameters.contains(&ty)
+    }
+
+    /// Notes that the code at the current location reaches `helper`.
+    pub(crate) fn expect_helper(&mut self, helper: Expected) {
+        if !self.halted() {
+            self.calls.expected.push((helper, self.loc));
+        }
+    }
+
+    /// Notes that a helper or a closure is entered.
+    pub(crate) fn note_helper(&mut self, name: &'static str, path: &'static str) {
+        self.calls.entered.insert((name, path));
+    }
+
+    /// The error for the first expected helper that was never entered.
+    pub(super) fn missed_helper(&self) -> Option<LowerError> {
+        let was_entered = |helper: &Expected| {
+            self.calls.entered.iter().any(|(name, path)| helper.is_met_by(name, path))
+        };
+        let (helper, loc) = self.calls.expected.iter().find(|(helper, _)| !was_entered(helper))?;
+        let kind = LowerErrorKind::HostCode { name: helper.culprit.clone() };
+        Some(LowerError { kind, frames: self.function.locations.frames(*loc) })
     }
 
     /// Locates the next op at this line and column of the innermost call.

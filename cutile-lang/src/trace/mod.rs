@@ -32,8 +32,8 @@ mod val;
 mod window;
 
 pub(crate) use arith::Binary;
-pub(crate) use frame::Awaited;
 pub use frame::Source;
+pub(crate) use frame::{Awaited, Expected};
 pub(crate) use jump::{Counter, Exit, Target};
 pub(crate) use reduce::Reduction;
 pub use val::{Dims, Handle, MAX_RANK, Ty, Val};
@@ -406,7 +406,7 @@ impl Tracer {
 
     /// The finished kernel and its tensors, or the first mistake.
     pub(crate) fn finish(mut self) -> Result<(Function, Memory), LowerError> {
-        if let Some(error) = self.error {
+        if let Some(error) = self.error.take().or_else(|| self.missed_helper()) {
             return Err(error);
         }
         self.function.body = self.current.block;

@@ -7,11 +7,11 @@
 //! v[i].x = y;    =>    { let value = y; let index0 = i; update(&mut v[..], index0, |item0| (*item0).x = value) }
 //! ```
 
-use super::{Rewriter, expr::is_host_index, refuse, scope::Write};
+use super::{Rewriter, calls::Operand, expr::is_host_index, indirect::after, refuse, scope::Write};
 use crate::hygiene::hidden;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
-use syn::{Expr, spanned::Spanned, visit_mut::VisitMut};
+use syn::{Expr, spanned::Spanned};
 
 /// Turns the left side of a destructuring assignment into a pattern, and lists the places in it, each
 /// with the name that stands for it.
@@ -43,11 +43,13 @@ pub(super) struct Assignment {
     /// The run-time indices of the left side, each with its variable.
     pub(super) indices: Vec<(Ident, Expr)>,
     /// The statement that uses those variables.
-    pub(super) update: TokenStream,
+    pub(super) update: Expr,
 }
 
 /// A run-time index on the way to a place.
 struct IndexStep {
+    /// The checks of the constant indices in `array`.
+    checks_before: TokenStream,
     array: Expr,
     index: Expr,
     /// The variable that is to hold the index.
@@ -102,32 +104,44 @@ impl Rewriter<'_> {
         let value = self.expr(value);
         let mut steps = Vec::new();
         self.scopes.record_write(&place, Write::Certain);
-        self.place(&mut place, &mut steps);
+        let mut checks = TokenStream::new();
+        self.place(&mut place, &mut steps, &mut checks);
         let private = self.private(span);
         let held = hidden("value", value.span());
-        let mut update = apply(&place, &held);
-        for IndexStep { array, index_name, item_name, .. } in steps.iter().rev() {
-            update = quote_spanned!(array.span()=> #private::update(&mut #array[..], #index_name, |#item_name| #update));
+        let mut update = after(&checks, Expr::Verbatim(apply(&place, &held)));
+        for IndexStep { checks_before, array, index_name, item_name, .. } in steps.iter().rev() {
+            let call = quote_spanned!(array.span()=> #private::update(&mut #array[..], #index_name, |#item_name| #update));
+            update = after(checks_before, Expr::Verbatim(call));
         }
         let indices = steps.into_iter().map(|step| (step.index_name, step.index)).collect();
         Assignment { value: (held, value), indices, update }
     }
 
     /// Rewrites the left side of an assignment. Each run-time index is taken out of it, into `steps`.
-    fn place(&mut self, place: &mut Expr, steps: &mut Vec<IndexStep>) {
+    /// `checks` gets those of the indices that stay in it.
+    fn place(&mut self, place: &mut Expr, steps: &mut Vec<IndexStep>, checks: &mut TokenStream) {
         match place {
             Expr::Field(syn::ExprField { base: inner, .. })
             | Expr::Group(syn::ExprGroup { expr: inner, .. })
-            | Expr::Paren(syn::ExprParen { expr: inner, .. }) => self.place(inner, steps),
+            | Expr::Paren(syn::ExprParen { expr: inner, .. }) => self.place(inner, steps, checks),
             Expr::Index(indexed) => {
-                self.place(&mut indexed.expr, steps);
-                if !is_host_index(&indexed.index) {
+                let is_place =
+                    matches!(self.operand(&indexed.expr), Operand::Place | Operand::IndexedPlace);
+                self.place(&mut indexed.expr, steps, checks);
+                if is_host_index(&indexed.index) {
+                    if is_place {
+                        let check =
+                            self.index_check(indexed.bracket_token.span.open(), &indexed.expr);
+                        checks.extend(quote!(#check;));
+                    }
+                } else {
+                    let checks_before = std::mem::take(checks);
                     let index_name = hidden(&format!("index{}", steps.len()), indexed.span());
                     let item_name = hidden(&format!("item{}", steps.len()), indexed.span());
                     let array = (*indexed.expr).clone();
                     let index = self.expr((*indexed.index).clone());
                     *place = Expr::Verbatim(quote!((*#item_name)));
-                    steps.push(IndexStep { array, index, index_name, item_name });
+                    steps.push(IndexStep { checks_before, array, index, index_name, item_name });
                 }
             }
             Expr::Path(_) if self.in_unsafe && self.scopes.variable(place).is_none() => {
@@ -137,7 +151,7 @@ impl Rewriter<'_> {
             }
             // Never a copy, as a constant in any other place is: the assignment would be lost.
             Expr::Path(path) => *place = self.path_in_place(path.clone()),
-            other => self.visit_expr_mut(other),
+            other => checks.extend(self.borrowed_place(other)),
         }
     }
 }

@@ -4,8 +4,8 @@
 //! A call stays an item of a tuple, so that its temporaries live as long as they would have, and a
 //! mistake in its type is not reported on a function of ours.
 
-use super::{Rewriter, expr::is_host_index};
-use crate::{hidden_methods, types};
+use super::{Rewriter, expr::is_host_index, scope::root_of};
+use crate::{hidden_methods, hygiene::hidden, types};
 use proc_macro2::{Delimiter, Group, Ident, Literal, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::{Expr, ext::IdentExt, spanned::Spanned, visit::Visit};
@@ -101,17 +101,29 @@ impl Rewriter<'_> {
     /// Checks the struct or variant that `made` builds, unless it borrows a temporary, which lives on
     /// after a `let` only if no call is around it.
     pub(super) fn admitted(&self, original: &Expr, made: Expr) -> Expr {
-        let mut search = BorrowsTemporary(false);
-        search.visit_expr(original);
-        if search.0 {
+        if borrows_temporary(original) {
             return made;
         }
         let start = first_span(original);
         let end = last_span(original);
         let private = self.private(start);
-        let built = quote_spanned!(start=> #private::Built(#made));
+        let built = quote_spanned!(start=> #private::Built::new(#made));
         let admit = Ident::new("admit", start);
         Expr::Verbatim(quote_spanned!(end=> #built.#admit()))
+    }
+
+    /// Checks the struct that is all of a `let`'s value, and that [`admitted`](Self::admitted) had to
+    /// leave out. The arm of a `match`, unlike a call, lets its temporaries live on.
+    pub(super) fn admitted_in_let(&self, made: &Expr) -> Expr {
+        let span = first_span(made);
+        let private = self.private(span);
+        let never = hidden("never", span);
+        Expr::Verbatim(quote_spanned! {span=>
+            match #private::admit_type() {
+                ::core::option::Option::None => #made,
+                ::core::option::Option::Some(#never) => #never,
+            }
+        })
     }
 
     /// Checks the result of a call of `default`, which begins at `start`.
@@ -121,7 +133,7 @@ impl Rewriter<'_> {
         Expr::Verbatim(quote_spanned!(start=> #private::defaulted #arguments))
     }
 
-    fn next_site(&mut self) -> Literal {
+    pub(super) fn next_site(&mut self) -> Literal {
         self.sites += 1;
         Literal::u32_unsuffixed(self.sites)
     }
@@ -164,7 +176,8 @@ fn bracket([start, end]: [Span; 2], items: TokenStream) -> Expr {
     Expr::Verbatim(quote_spanned!(end=> #tuple.1))
 }
 
-fn borrow(span: Span, operand: Operand, place: &Expr) -> TokenStream {
+/// `Some(&place)`, or a `None` of that type if the place must not be evaluated again.
+pub(super) fn borrow(span: Span, operand: Operand, place: &Expr) -> TokenStream {
     let some = quote_spanned!(span=> ::core::option::Option::Some(&#place));
     if operand == Operand::Place {
         return some;
@@ -197,13 +210,31 @@ fn is_arithmetic(expr: &Expr) -> bool {
     }
 }
 
+/// Whether `expr` builds a struct or a variant that borrows a temporary.
+pub(super) fn builds_on_a_temporary(expr: &Expr) -> bool {
+    let builds = match super::expr::bare(expr) {
+        Expr::Struct(_) => true,
+        Expr::Call(call) => {
+            matches!(&*call.func, Expr::Path(callee) if is_constructor(&callee.path) && !is_trusted(&callee.path))
+        }
+        _ => false,
+    };
+    builds && borrows_temporary(expr)
+}
+
+fn borrows_temporary(expr: &Expr) -> bool {
+    let mut search = BorrowsTemporary(false);
+    search.visit_expr(expr);
+    search.0
+}
+
 struct BorrowsTemporary(bool);
 
 impl Visit<'_> for BorrowsTemporary {
     fn visit_expr_reference(&mut self, reference: &syn::ExprReference) {
         // A constant is lifted, and so is a temporary too.
         let is_variable = |name: &Ident| name.to_string().starts_with(char::is_lowercase);
-        let variable = matches!(&*reference.expr, Expr::Path(path) if path.path.get_ident().is_some_and(is_variable));
+        let variable = matches!(root_of(&reference.expr).0, Expr::Path(path) if path.path.get_ident().is_some_and(is_variable));
         self.0 |= !variable;
     }
 }

@@ -36,7 +36,9 @@ impl Rewriter<'_> {
         let body = self.function_body(*closure.body, first_parameter);
         self.scopes.end_scope(scope);
         let private = self.private(span);
-        let source = self.types.runtime.source("{closure}", span);
+        // Only the closure of a `tile_closure!` lies in no function.
+        let name = if self.scopes.is_in_a_region() { "{closure}" } else { "{tile_closure}" };
+        let source = self.types.runtime.source(name, span);
         let call = hidden("_call", span);
         *closure.body = Expr::Verbatim(
             quote_spanned!(span=> { let #call = #private::Call::enter(#source); #body }),
@@ -75,7 +77,8 @@ impl Rewriter<'_> {
 
     pub(super) fn call(&mut self, mut call: syn::ExprCall) -> Expr {
         if is_size_of(&call) {
-            return self.lift(call.func.span(), &quote!(#call));
+            // As a constant, since a plain function of the user's may have this name.
+            return self.lift(call.func.span(), &quote!(const { #call }));
         }
 
         // What syntax shows of the callee is noted before it is rewritten.
@@ -92,9 +95,16 @@ impl Rewriter<'_> {
         *call.func = match *call.func {
             callee if closure.is_some() => callee,
             Expr::Path(path) => self.path_in_place(path),
-            other => self.expr(other),
+            mut other => {
+                self.borrowed_place(&mut other);
+                other
+            }
         };
-        call.args.iter_mut().for_each(|argument| self.visit_expr_mut(argument));
+        let last = path.as_ref().and_then(|path| path.segments.last());
+        match last {
+            Some(last) => self.arguments(&last.ident, &mut call.args),
+            None => call.args.iter_mut().for_each(|argument| self.visit_expr_mut(argument)),
+        }
         if let Some(region) = closure.filter(|&region| self.scopes.is_lifted(region)) {
             let lent = self.scopes.lifted_arguments(region).into_iter();
             call.args.extend(lent.map(|(_, borrow)| Expr::Verbatim(quote!(#borrow))));
@@ -107,7 +117,6 @@ impl Rewriter<'_> {
         if let Some(original) = constructed {
             return self.admitted(&original, Expr::Call(call));
         }
-        let last = path.as_ref().and_then(|path| path.segments.last());
         let is_default = call.args.is_empty() && last.is_some_and(|last| last.ident == "default");
         let call = self.checked_call(start, operand, call);
         if is_default { self.defaulted(start, &call) } else { call }

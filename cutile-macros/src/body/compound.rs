@@ -39,21 +39,29 @@ impl Rewriter<'_> {
         }
 
         let private = self.private(span);
-        let sides = hidden("sides", span);
+        let order = hidden("order", span);
         let typed = |place: &Expr, value: &Ident| {
             let update = apply(place, value);
-            quote_spanned!(span=> { if false { #sides.of(&#place, &#value); loop {} } #update })
+            quote_spanned!(span=> {
+                if false {
+                    #[allow(unused_imports)]
+                    use #private::OtherSides as _;
+                    #order.is(#private::Sides(&#place, &#value).order());
+                    loop {}
+                }
+                #update
+            })
         };
         let Assignment { value: (held, value), indices, update } =
             self.assignment_parts(span, place, value, typed);
         let (names, indices): (Vec<Ident>, Vec<Expr>) = indices.into_iter().unzip();
         // What a call lends cannot be kept while the value is evaluated: for numbers, Rust lets the
         // value use it too.
-        let check = in_arguments.then(|| quote_spanned!(span=> #sides.expect_value_first();));
+        let check = in_arguments.then(|| quote_spanned!(span=> #order.expect_value_first();));
         Expr::Verbatim(quote_spanned! {span=> {
-            let #sides = #private::Sides::UNKNOWN;
+            let #order = #private::Order::UNKNOWN;
             let (#held, #(#names,)*);
-            if #sides.value_is_first() {
+            if #order.value_is_first() {
                 #held = #value;
                 #(#names = #indices;)*
             } else {

@@ -7,8 +7,10 @@
 //! a..b           range(a, b, false)
 //! ```
 
-use super::{Rewriter, borrows::only_reads, calls::first_span, refuse, scope::Write};
-use crate::{hygiene::hidden, types};
+use super::{
+    Rewriter, borrows::only_reads, calls::first_span, indirect::after, refuse, scope::Write,
+};
+use crate::{hidden_methods, hygiene::hidden, types};
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::{
@@ -38,6 +40,12 @@ pub(super) fn is_host_index(index: &Expr) -> bool {
     }
 }
 
+/// Whether `call` is like a tile's `sum::<1>()`, and so not an iterator's.
+fn names_an_axis(call: &syn::ExprMethodCall) -> bool {
+    let first = call.turbofish.as_ref().and_then(|generics| generics.args.first());
+    matches!(first, Some(syn::GenericArgument::Const(_)))
+}
+
 impl Rewriter<'_> {
     pub(super) fn rewrite_expr(&mut self, expr: Expr) -> Expr {
         if let Some(literal) = self.literal(&expr, None) {
@@ -62,7 +70,10 @@ impl Rewriter<'_> {
             Expr::Cast(expr) => self.cast(expr),
             Expr::Range(expr) => self.range(expr),
             Expr::MethodCall(expr) => self.method_call(expr),
-            Expr::Const(expr) => self.lift(expr.span(), &quote!(#expr)),
+            Expr::Const(expr) => {
+                let lifted = self.lift(expr.span(), &quote!(#expr));
+                self.admitted(&Expr::Const(expr), lifted)
+            }
             Expr::Assign(expr) => self.assignment(expr),
             Expr::Call(call) => self.call(call),
             Expr::Struct(mut literal) => {
@@ -76,9 +87,12 @@ impl Rewriter<'_> {
                 self.in_unsafe = outer;
                 Expr::Unsafe(block)
             }
-            Expr::Index(mut index) if is_host_index(&index.index) => {
-                self.visit_expr_mut(&mut index.expr);
-                Expr::Index(index)
+            Expr::Index(expr) => self.index(expr),
+            Expr::Unary(expr) if !matches!(expr.op, syn::UnOp::Deref(_)) => self.unary(expr),
+            Expr::Reference(mut reference) if reference.mutability.is_some() => {
+                self.scopes.record_write(&reference.expr, Write::Certain);
+                let checks = self.borrowed_place(&mut reference.expr);
+                after(&checks, Expr::Reference(reference))
             }
             Expr::Repeat(mut repeat) => {
                 self.visit_expr_mut(&mut repeat.expr);
@@ -98,11 +112,6 @@ impl Rewriter<'_> {
                 "a kernel's variables have no address: use a tensor's `as_ptr()`",
             ),
             mut other => {
-                if let Expr::Reference(syn::ExprReference { mutability: Some(_), expr, .. }) =
-                    &other
-                {
-                    self.scopes.record_write(expr, Write::Certain);
-                }
                 visit_mut::visit_expr_mut(self, &mut other);
                 other
             }
@@ -120,12 +129,11 @@ impl Rewriter<'_> {
     /// A path that is used for its value. A constant is lifted.
     fn path_value(&mut self, path: syn::ExprPath) -> Expr {
         if let Some(replacement) = self.replace_path(&path) {
-            replacement
-        } else if self.in_unsafe {
-            self.lift(path.span(), &self.unless_static_mut(&path))
-        } else {
-            self.lift(path.span(), &quote!(#path))
+            return replacement;
         }
+        let value = if self.in_unsafe { self.unless_static_mut(&path) } else { quote!(#path) };
+        let lifted = self.lift(path.span(), &value);
+        if path.path.is_ident("None") { lifted } else { self.admitted(&Expr::Path(path), lifted) }
     }
 
     /// A path that is called or assigned, and so must not be lifted.
@@ -155,7 +163,11 @@ impl Rewriter<'_> {
         }
         let span = path.span();
         let root = self.types.runtime.root(span);
-        Some(quote_spanned!(span=> #root::Scalar::<#ty>::#item))
+        let method = quote_spanned!(span=> #root::Scalar::<#ty>::#item);
+        Some(match hidden_methods::path_probe(self.types, &ty.ident, &item.ident) {
+            Some(probe) => quote_spanned!(span=> ({ #probe #method })),
+            None => method,
+        })
     }
 
     /// Ours in place of `cmp::min`, `cmp::max` or `array::from_fn`, which take or give host values.
@@ -197,12 +209,16 @@ impl Rewriter<'_> {
     }
 
     fn method_call(&mut self, mut call: syn::ExprMethodCall) -> Expr {
-        if !only_reads(&call.method) {
-            self.scopes.record_write(&call.receiver, Write::Possible);
-        }
         let start = first_span(&call.receiver);
         let operand = self.operand(&call.receiver);
-        visit_mut::visit_expr_method_call_mut(self, &mut call);
+        let mut checks = TokenStream::new();
+        if only_reads(&call.method) {
+            self.visit_expr_mut(&mut call.receiver);
+        } else {
+            self.scopes.record_write(&call.receiver, Write::Possible);
+            checks = self.borrowed_place(&mut call.receiver);
+        }
+        self.arguments(&call.method, &mut call.args);
         // An iterator's `sum::<f32>()` names its result. A tile's takes an axis, which is no element.
         if types::is_one_of(&call.method, &["sum", "product"])
             && let Some(syn::GenericArgument::Type(ty)) =
@@ -212,7 +228,7 @@ impl Rewriter<'_> {
         }
         let span = call.method.span();
         let receiver = &call.receiver;
-        match call.method.to_string().as_str() {
+        let checked = match call.method.to_string().as_str() {
             // An array's own methods give host values.
             "len" | "is_empty" if call.args.is_empty() => {
                 let call = self.checked_method_call(start, operand, call);
@@ -220,10 +236,19 @@ impl Rewriter<'_> {
             }
             "enumerate" if call.args.is_empty() => {
                 let private = self.private(span);
-                Expr::Verbatim(quote_spanned!(span=> #private::enumerate(#receiver)))
+                Expr::Verbatim(
+                    quote_spanned!(span=> #private::enumerate(#private::iterated(#receiver))),
+                )
+            }
+            "into" if call.args.is_empty() => self.conversion(call),
+            "sum" | "product" | "collect" if call.args.is_empty() && !names_an_axis(&call) => {
+                let method = call.method.clone();
+                let result = self.checked_method_call(start, operand, call);
+                self.produced(&method, &result)
             }
             _ => self.checked_method_call(start, operand, call),
-        }
+        };
+        after(&checks, checked)
     }
 
     fn cast(&mut self, expr: syn::ExprCast) -> Expr {

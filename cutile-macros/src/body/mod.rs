@@ -22,6 +22,7 @@ mod compound;
 mod control;
 mod expr;
 mod format;
+mod indirect;
 mod literal;
 mod macros;
 mod operator;
@@ -46,6 +47,9 @@ struct Rewriter<'a> {
     sites: u32,
     /// Whether this is `unsafe` code, which could name a `static mut`.
     in_unsafe: bool,
+    /// While a place that may be borrowed mutably is rewritten: the checks of its indices. They
+    /// borrow it too, so they must come before it.
+    place_checks: Option<TokenStream>,
 }
 
 /// Runs `pass` twice, and gives its second result.
@@ -54,8 +58,13 @@ fn rewrite(types: &Types<'_>, pass: impl Fn(&mut Rewriter<'_>) -> TokenStream) -
         let error = error.into_compile_error();
         return quote!({ #error });
     }
-    let mut rewriter =
-        Rewriter { types, scopes: Scopes::new(Facts::default()), sites: 0, in_unsafe: false };
+    let mut rewriter = Rewriter {
+        types,
+        scopes: Scopes::new(Facts::default()),
+        sites: 0,
+        in_unsafe: false,
+        place_checks: None,
+    };
     pass(&mut rewriter);
     rewriter.scopes = Scopes::new(rewriter.scopes.into_facts());
     let body = pass(&mut rewriter);
@@ -131,6 +140,13 @@ impl Rewriter<'_> {
         expr
     }
 
+    /// Rewrites a place that may be borrowed mutably, and gives the statements that check it.
+    fn borrowed_place(&mut self, place: &mut Expr) -> TokenStream {
+        let outer = self.place_checks.replace(TokenStream::new());
+        self.visit_expr_mut(place);
+        std::mem::replace(&mut self.place_checks, outer).unwrap_or_default()
+    }
+
     fn block(&mut self, mut block: Block) -> Expr {
         self.visit_block_mut(&mut block);
         block_expr(block)
@@ -152,7 +168,11 @@ impl Rewriter<'_> {
                 Some(self.named_closure(&mut init.expr, before))
             }
             _ => {
-                self.visit_expr_mut(&mut init.expr);
+                let is_unchecked = calls::builds_on_a_temporary(&init.expr);
+                self.scrutinee(&mut init.expr, [&local.pat]);
+                if is_unchecked {
+                    *init.expr = self.admitted_in_let(&init.expr);
+                }
                 None
             }
         };
@@ -163,6 +183,19 @@ impl Rewriter<'_> {
         self.bind_typed(&mut local.pat, borrows);
         if let Some(region) = closure {
             self.scopes.record_closure(region);
+        }
+    }
+
+    /// Rewrites what `patterns` are matched against, which a `ref mut` borrows.
+    fn scrutinee<'p>(&mut self, value: &mut Expr, patterns: impl IntoIterator<Item = &'p Pat>) {
+        let mut has_ref = false;
+        for pattern in patterns {
+            pattern::each_name(&mut pattern.clone(), &mut |name| has_ref |= name.by_ref.is_some());
+        }
+        if has_ref {
+            self.borrowed_place(value);
+        } else {
+            self.visit_expr_mut(value);
         }
     }
 
@@ -206,7 +239,18 @@ impl Rewriter<'_> {
 impl VisitMut for Rewriter<'_> {
     fn visit_expr_mut(&mut self, expr: &mut Expr) {
         let attrs = attrs::take(expr, false);
+        // What lies inside any other expression is no part of the place around that.
+        let is_projection = matches!(
+            expr::bare(expr),
+            Expr::Field(_)
+                | Expr::Index(_)
+                | Expr::Unary(syn::ExprUnary { op: syn::UnOp::Deref(_), .. })
+        );
+        let outer_checks = self.place_checks.take_if(|_| !is_projection);
         let rewritten = self.rewrite_expr(std::mem::replace(expr, Expr::PLACEHOLDER));
+        if outer_checks.is_some() {
+            self.place_checks = outer_checks;
+        }
         *expr = attrs::put(attrs, rewritten);
     }
 

@@ -1,4 +1,4 @@
-//! Binary operators.
+//! Operators.
 //!
 //! ```text
 //! a + b       match (a, b) { (left, right) => left + right }
@@ -7,7 +7,8 @@
 //! a += b      see `compound.rs`
 //! ```
 //!
-//! Each op is located at its operator's own token, and not at its left operand.
+//! One that a user can implement is bracketed as a call is: see `calls.rs`. Each op is located at
+//! its operator's own token, and not at its left operand.
 
 use super::{Rewriter, expr::bare};
 use proc_macro2::{Ident, Span};
@@ -22,8 +23,8 @@ enum Operator {
     Comparison(&'static str),
     /// With the names of its trait in `core::ops`, and of that trait's method.
     Compound(&'static str, &'static str),
-    /// Any other, which the kernel's types implement as Rust's do.
-    Arithmetic,
+    /// Any other, with the name of its trait's method.
+    Arithmetic(&'static str),
 }
 
 impl Operator {
@@ -47,7 +48,17 @@ impl Operator {
             BinOp::BitAndAssign(_) => Self::Compound("BitAndAssign", "bitand_assign"),
             BinOp::BitOrAssign(_) => Self::Compound("BitOrAssign", "bitor_assign"),
             BinOp::BitXorAssign(_) => Self::Compound("BitXorAssign", "bitxor_assign"),
-            _ => Self::Arithmetic,
+            BinOp::Add(_) => Self::Arithmetic("add"),
+            BinOp::Sub(_) => Self::Arithmetic("sub"),
+            BinOp::Mul(_) => Self::Arithmetic("mul"),
+            BinOp::Div(_) => Self::Arithmetic("div"),
+            BinOp::Rem(_) => Self::Arithmetic("rem"),
+            BinOp::Shl(_) => Self::Arithmetic("shl"),
+            BinOp::Shr(_) => Self::Arithmetic("shr"),
+            BinOp::BitAnd(_) => Self::Arithmetic("bitand"),
+            BinOp::BitOr(_) => Self::Arithmetic("bitor"),
+            BinOp::BitXor(_) => Self::Arithmetic("bitxor"),
+            _ => Self::Arithmetic("an unknown operator"),
         }
     }
 }
@@ -69,10 +80,16 @@ impl Rewriter<'_> {
                 self.branch(span, *left, [bool_literal(span, true), self.boolean(span, *right)])
             }
             Operator::Compound(name, method) => {
+                let site = self.next_site();
+                let private = self.private(span);
                 let name = Ident::new(name, span);
-                let method = Ident::new(method, span);
+                let function = Ident::new(method, span);
+                // The place is named once, since finding it may have effects.
                 self.compound_assignment(span, *left, *right, |place: &Expr, value: &Ident| {
-                    quote_spanned!(span=> ::core::ops::#name::#method(&mut #place, #value))
+                    quote_spanned! {span=> {
+                        ::core::ops::#name::#function(#private::assigned(#site, #method, &mut #place, &#value), #value);
+                        #private::returned(#site)
+                    }}
                 })
             }
             Operator::Comparison(function) => {
@@ -82,14 +99,37 @@ impl Rewriter<'_> {
                 let function = Ident::new(function, span);
                 Expr::Verbatim(quote_spanned!(span=> #private::#function(#left, #right)))
             }
-            Operator::Arithmetic => {
+            Operator::Arithmetic(method) => {
+                let site = self.next_site();
+                let private = self.private(span);
                 let left = self.expr(*left);
                 let right = self.expr(*right);
                 Expr::Verbatim(quote_spanned! {span=>
-                    (match (#left, #right) { (left_operand, right_operand) => left_operand #op right_operand })
+                    (match (#left, #right) {
+                        (left_operand, right_operand) => (
+                            #private::operator(#site, #method, &left_operand, &right_operand),
+                            left_operand #op right_operand,
+                            #private::returned(#site),
+                        ).1
+                    })
                 })
             }
         }
+    }
+
+    /// `-operand` or `!operand`
+    pub(super) fn unary(&mut self, expr: syn::ExprUnary) -> Expr {
+        let op = expr.op;
+        let span = op.span();
+        let method = if matches!(op, syn::UnOp::Neg(_)) { "neg" } else { "not" };
+        let operand = self.expr(*expr.expr);
+        let site = self.next_site();
+        let private = self.private(span);
+        Expr::Verbatim(quote_spanned! {span=>
+            (match (#operand,) {
+                (only_operand,) => (#private::operator(#site, #method, &only_operand, &()), #op only_operand, #private::returned(#site)).1
+            })
+        })
     }
 
     /// The right side of `&&` or `||`, so that a mask there gets the error that one on the left does.

@@ -206,7 +206,7 @@ impl Rewriter<'_> {
 
     fn host_match(&mut self, mut expr: syn::ExprMatch) -> Expr {
         let borrows = Borrows::of_value(&expr.expr, &self.scopes).min(Borrows::Maybe);
-        self.visit_expr_mut(&mut expr.expr);
+        self.scrutinee(&mut expr.expr, expr.arms.iter().map(|arm| &arm.pat));
         for arm in &mut expr.arms {
             let scope = self.scopes.begin_scope();
             each_name(&mut arm.pat, &mut |name| {

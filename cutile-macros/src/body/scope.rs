@@ -244,6 +244,10 @@ impl Scopes {
         region
     }
 
+    pub(super) fn is_in_a_region(&self) -> bool {
+        !self.open.is_empty()
+    }
+
     /// Ends the innermost region.
     pub(super) fn exit(&mut self) {
         if let Some(open) = self.open.pop() {
@@ -469,7 +473,7 @@ impl Scopes {
 
 /// The way from a variable to a place.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Projection {
+pub(super) enum Projection {
     /// `v`
     None,
     /// `v.field` or `v[index]`, which dereference `v` if it is a reference.
@@ -479,7 +483,7 @@ enum Projection {
 }
 
 /// The expression that `place` is a part of: the `v` of `(*v).items[0]`.
-fn root_of(place: &Expr) -> (&Expr, Projection) {
+pub(super) fn root_of(place: &Expr) -> (&Expr, Projection) {
     let (inner, step) = match bare(place) {
         Expr::Field(field) => (&field.base, Projection::Part),
         Expr::Index(index) => (&index.expr, Projection::Part),

@@ -34,6 +34,80 @@ fn a_call_that_the_host_would_give_to_a_trait_is_refused() -> Result<(), Error> 
     Ok(())
 }
 
+mod rounding {
+    use cutile_runtime::prelude::*;
+
+    /// It rounds, where ours truncates.
+    pub trait Nearest {
+        fn cast(self) -> i32;
+    }
+
+    impl Nearest for f32 {
+        fn cast(self) -> i32 {
+            self.round() as i32
+        }
+    }
+
+    #[tile_kernel]
+    pub fn inferred<const OF_A_TILE: bool>(y: Out<i32, S![1]>, a: f32) {
+        let tile: Tile<i32, S![1]> =
+            if OF_A_TILE { Tile::<f32, S![1]>::splat(a).cast() } else { Tile::splat(a.cast()) };
+        y.store(tile);
+    }
+}
+
+mod saturating {
+    use cutile_runtime::prelude::*;
+
+    /// It saturates, where ours wraps.
+    pub trait Saturating {
+        fn cast<U: From<u8>>(self) -> U;
+    }
+
+    impl Saturating for u32 {
+        fn cast<U: From<u8>>(self) -> U {
+            U::from(self.min(255) as u8)
+        }
+    }
+
+    #[tile_kernel]
+    pub fn named(y: Out<u8, S![1]>, a: u32) {
+        y.store(Tile::splat(a.cast::<u8>()));
+    }
+}
+
+mod by_a_bound {
+    use cutile_runtime::prelude::*;
+
+    #[tile_kernel]
+    pub fn guarded<const BY_PATH: bool, T: Float + super::Guarded>(y: Out<T, S![1]>, a: T) {
+        y.store(Tile::splat(if BY_PATH { T::rsqrt(a) } else { a.rsqrt() }));
+    }
+}
+
+#[test]
+fn a_conversion_or_a_bounds_method_that_ours_would_hide_is_refused() -> Result<(), Error> {
+    assert_eq!(rounding::Nearest::cast(1.75), 2);
+    assert_eq!(saturating::Saturating::cast::<u8>(300), 255);
+    let device = checked_cpu();
+    let mut signed = device.zeros([1])?;
+    let mut byte = device.zeros([1])?;
+    let mut float = device.zeros([1])?;
+    for (method, outcome) in [
+        ("cast", rounding::inferred::<false>(&mut signed, 1.75).launch(&device)),
+        ("cast", saturating::named(&mut byte, 300).launch(&device)),
+        ("rsqrt", by_a_bound::guarded::<false, f32>(&mut float, 0.0).launch(&device)),
+        ("rsqrt", by_a_bound::guarded::<true, f32>(&mut float, 0.0).launch(&device)),
+    ] {
+        let error = outcome.expect_err(method).to_string();
+        assert!(error.contains(&format!("`Scalar::{method}(..)`")), "{error}");
+    }
+    // The trait is not a tile's.
+    rounding::inferred::<true>(&mut signed, 1.75).launch(&device)?;
+    assert_eq!(signed.to_vec()?, [1]);
+    Ok(())
+}
+
 /// Rust's `f32` has an `abs` of its own, and a kernel's `i32` has no `erf`.
 #[tile_fn]
 trait Magnitude {
@@ -101,8 +175,7 @@ fn the_macros_know_each_method_that_rust_lacks() {
     assert!(methods.contains(&"rsqrt"));
     for method in methods {
         assert!(known.contains(&method), "add `{method}` to `LACKING`, or to `SHARED_WITH_RUST`");
-        let is_probed =
-            !SHARED_WITH_RUST.split(' ').any(|name| name == method) && !method.contains("cast");
+        let is_probed = !SHARED_WITH_RUST.split(' ').any(|name| name == method);
         assert_eq!(last_resorts.contains(&method), is_probed, "the last resort for `{method}`");
     }
 }

@@ -5,6 +5,7 @@ mod cases;
 mod escapes;
 mod hidden_methods;
 mod host_state;
+mod indirect_host_code;
 mod items;
 mod launch;
 mod library;

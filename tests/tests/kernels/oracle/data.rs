@@ -96,3 +96,15 @@ bodies! {
     fn reference_to_a_field(a: i32) -> (i32, i32) { let mut p = V::new(a, 2); for i in 0..3 { let y = &mut p.y; if a > i { *y *= 3; } } p.pair() }
     fn mutable_alias_of_a_struct(a: i32) -> (i32, i32) { let mut p = V::new(a, 2); let q = p.bump(1); if a > 0 { q.y = 7; } p.pair() }
 }
+
+bodies! {
+    mod generic_compound_assignment;
+    helpers {
+        fn add_then_step<T: Number + std::ops::AddAssign>(mut v: [T; 2], x: T) -> [T; 2] { let mut i = 0; v[i] += { i += 1; x }; v }
+        fn count_then_step<T: Copy>(_: T, x: i32) -> [i32; 2] { let (mut v, mut i) = ([1, 2], 0); v[i] += { i += 1; x }; v }
+    }
+    fn a_type_parameter_finds_its_place_first(a: i32) -> [i32; 2] { add_then_step([1, 2], a) }
+    fn a_number_beside_a_type_parameter_takes_its_value_first(a: i32) -> [i32; 2] { count_then_step(a, a) }
+    fn inferred_numbers_take_their_value_first(a: u8) -> [u8; 2] { let (mut v, mut i) = ([1, 2], 0); v[i] *= { i += 1; 5 }; v[0] += a; v }
+    fn a_reference_finds_its_place_first(a: i32) -> [i32; 2] { let (mut v, mut i) = ([1, 2], 0); let r = &a; v[i] += { i += 1; r }; v }
+}
