@@ -8,6 +8,7 @@
 
 use crate::{
     Function, Loc, Location, Locations, Module, Opcode, Payload, Subprogram, format_string,
+    variables::Variables,
 };
 use rustc_hash::FxHashMap;
 use std::hash::Hash;
@@ -25,6 +26,7 @@ pub fn anonymize(module: &Module) -> Module {
     }
     for (index, function) in copy.functions.iter_mut().enumerate() {
         function.name = format!("kernel{index}");
+        function.variables = Variables::default();
         relocate(function, &module.functions[index].locations, &mut names);
         function.body.walk_mut(&mut |inst| {
             if let Payload::Text(text) = &mut inst.attrs.payload {
@@ -108,7 +110,7 @@ fn relocate<'a>(function: &mut Function, old: &'a Locations, names: &mut Names<'
         let line = names.line(file, location.line);
         let column = names.columns.entry(line).or_default().of(location.column);
         let caller = renamed(&locs, location.caller);
-        locs.push(new.intern(Location { line, column, caller, ..*location }));
+        locs.push(new.intern(Location::new(location.subprogram, line, column, caller)));
     }
     function.loc = renamed(&locs, function.loc);
     function.body.walk_mut(&mut |inst| inst.loc = renamed(&locs, inst.loc));

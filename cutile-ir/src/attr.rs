@@ -189,6 +189,8 @@ pub struct Notes {
     pub check: Option<u32>,
     /// The number of a `break` or `continue` whose operands the front end has yet to fill in.
     pub jump: Option<u32>,
+    /// The number of the [update](crate::variables) that this `print_tko` stands for.
+    pub update: Option<u32>,
 }
 
 /// The attributes of an op. Those that its [`Field`](crate::Field)s do not name keep their defaults.

@@ -1,6 +1,9 @@
 //! Modules, functions, blocks and instructions: a tree of ops in SSA form.
 
-use crate::{Attrs, Elem, EntryHints, Field, Loc, Locations, Opcode, Payload, Rounding, Type};
+use crate::{
+    Attrs, Elem, EntryHints, Field, Loc, Locations, Opcode, Payload, Rounding, Type,
+    variables::Variables,
+};
 use smallvec::SmallVec;
 
 /// An SSA value of one function. Its type is in [`Function::types`].
@@ -161,6 +164,8 @@ pub struct Function {
     /// Whether the front end saw an access that only the user keeps apart from other blocks'. It is
     /// not written to bytecode.
     pub may_race: bool,
+    /// The user's variables, if it was lowered with them. They are not written to bytecode either.
+    pub variables: Variables,
 }
 
 impl Function {

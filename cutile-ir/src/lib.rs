@@ -14,6 +14,7 @@
 //! | make or change code | [`Builder`], [`Function::rewrite`], [`parse`] |
 //! | check it | [`verify()`], [`check_support`] |
 //! | optimize it | [`passes`], [`analysis`], [`fold`] |
+//! | show the user's variables | [`variables`] |
 //! | hand it to `tileiras` | [`legalize`], [`bytecode`] |
 //! | report a fault of `tileiras` | [`reduce()`], [`anonymize()`] |
 
@@ -36,6 +37,7 @@ mod support;
 mod target;
 mod text;
 mod types;
+pub mod variables;
 mod verify;
 
 pub use anonymize::anonymize;

@@ -1,5 +1,6 @@
 //! Source locations: a line and column within a subprogram, and the call that inlined it.
 
+use crate::variables::ScopeId;
 use rustc_hash::FxHashMap;
 use std::{fmt, path::PathBuf};
 
@@ -33,6 +34,15 @@ pub struct Location {
     pub column: u32,
     /// The call that was inlined to get here, or [`Loc::UNKNOWN`] in the kernel itself.
     pub caller: Loc,
+    /// The variables of its function that are visible there. Bytecode and text do not have this.
+    pub scope: ScopeId,
+}
+
+impl Location {
+    /// A position at which no variable is visible.
+    pub const fn new(subprogram: SubprogramId, line: u32, column: u32, caller: Loc) -> Self {
+        Self { subprogram, line, column, caller, scope: ScopeId::EMPTY }
+    }
 }
 
 /// Names a [`Location`] of a [`Locations`] table.
@@ -85,7 +95,7 @@ impl Locations {
 
     /// The location of `loc`, then those of the calls that led to it. A caller precedes its callee
     /// in the table; the chain ends where one does not, so that it ends in a malformed table too.
-    pub(crate) fn chain(&self, loc: Loc) -> impl Iterator<Item = &Location> {
+    pub fn chain(&self, loc: Loc) -> impl Iterator<Item = &Location> {
         let caller = |&loc: &Loc| Some(self.get(loc)?.caller).filter(|caller| caller.0 < loc.0);
         std::iter::successors(Some(loc), caller).map_while(|loc| self.get(loc))
     }

@@ -57,17 +57,17 @@ pub mod __private {
     pub use crate::{
         argument::{Lift, LiftNumber, LiftOther},
         control::{
-            Admit, Built, Call, Flow, Jumped, Label, Order, OtherSides, Restore, Sides, Takes0,
-            Takes1, Takes2, Takes3, TakesType, Witness, admit_type, any_number, assigned,
-            assigns_outside, boolean, branch, call, check_patterns, converted, defaulted,
-            enumerate, float, from_fn, function, function_in, given, given_in, has_method, indexed,
-            indexed_in, int, iterate, iterated, iterated_in, kernel_body, known, labeled, method,
-            method_of, negative_int, operator,
+            Admit, Built, Call, Flow, Jumped, Label, Locals, Order, OtherSides, Restore, Seen,
+            Sides, Takes0, Takes1, Takes2, Takes3, TakesType, Unseen, Witness, admit_type,
+            any_number, assigned, assigns_outside, boolean, branch, call, check_patterns,
+            converted, defaulted, enumerate, float, from_fn, function, function_in, given,
+            given_in, has_method, indexed, indexed_in, int, iterate, iterated, iterated_in,
+            kernel_body, known, labeled, method, method_of, negative_int, operator,
             print::{Message, Spec, fails},
             produced, range, range_from, refuse_nested_lowering, repeat, returned, same, settle,
             unhidden, unhidden_path, update,
         },
-        lower::{Lowered, lower},
+        lower::{Lowered, lower, lower_with_variables},
         memory::TensorKind,
         ops::{
             compare::{eq, ge, gt, le, lt, ne},
@@ -79,7 +79,7 @@ pub mod __private {
         },
         signature::Signature,
         signposts::OutsideKernel,
-        trace::{Dims, MAX_RANK, Source, Val, grid::MAX_DEALT_TILES},
+        trace::{Binding, Dims, MAX_RANK, Part, Source, Val, grid::MAX_DEALT_TILES},
     };
 }
 

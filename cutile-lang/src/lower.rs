@@ -22,15 +22,23 @@ pub struct Lowered {
 /// Lowers the kernel at `source`. `body` declares its parameters, calls [`Signature::begin`], and
 /// runs the kernel's code.
 pub fn lower(source: &'static Source, body: fn(&mut Signature)) -> Result<Lowered, LowerError> {
-    lower_with(source, &mut |signature| body(signature))
+    lower_with(Tracer::new(source, false), &mut |signature| body(signature))
 }
 
-/// As [`lower`], for a body that has state.
-pub(crate) fn lower_with(
+/// As [`lower`], with the user's [variables](cutile_ir::variables).
+pub fn lower_with_variables(
     source: &'static Source,
+    body: fn(&mut Signature),
+) -> Result<Lowered, LowerError> {
+    lower_with(Tracer::new(source, true), &mut |signature| body(signature))
+}
+
+/// As [`lower`], on a new `tracer`, for a body that has state.
+pub(crate) fn lower_with(
+    tracer: Tracer,
     body: &mut dyn FnMut(&mut Signature),
 ) -> Result<Lowered, LowerError> {
-    let outer = trace::install(Some(Tracer::new(source)));
+    let outer = trace::install(Some(tracer));
     let mut signature = Signature::default();
     // Nothing that the body changed is used after a panic, but for the tracer's error and location.
     let outcome = panic::catch_unwind(panic::AssertUnwindSafe(|| body(&mut signature)));

@@ -91,12 +91,13 @@ impl Signature {
         })
     }
 
-    /// Declares a tensor whose elements have the type `element`, and returns its window's handle.
+    /// Declares a tensor with this element type, which comes with its name in Rust, and returns its
+    /// window's handle.
     pub(crate) fn tensor(
         &mut self,
         t: &mut Tracer,
         name: &'static str,
-        element: Ty,
+        (element, element_name): (Ty, &'static str),
         rank: usize,
         role: Role,
     ) -> Handle {
@@ -134,7 +135,15 @@ impl Signature {
         }
 
         self.tensors.push((layout, role));
-        t.memory.tensors.push(TensorInfo { name, base, extents, strides, view, tile });
+        t.memory.tensors.push(TensorInfo {
+            name,
+            element: element_name,
+            base,
+            extents,
+            strides,
+            view,
+            tile,
+        });
         t.window_handle(window)
     }
 

@@ -1,7 +1,7 @@
 //! [`Scalar`] and [`Tile`], and the traits that let one operation take either.
 
 use crate::{
-    Broadcast, Element, Shape,
+    Broadcast, Carry, Element, Shape,
     element::sealed::Sealed,
     trace::{Handle, Tracer, Ty, Val, trace},
 };
@@ -37,7 +37,7 @@ pub struct Tile<T, S> {
     message = "expected a number or a tile, found `{Self}`",
     note = "bring a host value into a kernel with `const {{ .. }}`"
 )]
-pub trait Value: Sealed + Copy + 'static {
+pub trait Value: Sealed + Carry + Copy + 'static {
     /// The element type.
     type Element: Element;
     /// The same shape with another element type.

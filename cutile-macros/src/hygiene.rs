@@ -47,3 +47,8 @@ pub(crate) fn same_name(a: &Ident, b: &Ident) -> bool {
 pub(crate) fn hidden(name: &str, at: Span) -> Ident {
     Ident::new(name, Span::mixed_site().located_at(at))
 }
+
+/// Whether `name` is one that [`hidden`] made.
+pub(crate) fn is_hidden(name: &Ident) -> bool {
+    SyntaxContext::of(name.span()) == SyntaxContext::of(Span::mixed_site())
+}

@@ -41,8 +41,8 @@ struct Parameters<'a> {
     passes: Vec<TokenStream>,
     /// The body's statements that bind them.
     declarations: Vec<TokenStream>,
-    /// The patterns of those statements.
-    patterns: Vec<&'a Pat>,
+    /// The parameters that those statements bind.
+    bound: Vec<&'a PatType>,
     /// Why some could not be taken.
     errors: Vec<Error>,
 }
@@ -76,7 +76,7 @@ impl<'a> Parameters<'a> {
         self.inputs.push(quote!(#(#attrs)* #name: #host_type));
         self.passes.push(quote!(#(#conditions)* { #pass; }));
         self.declarations.push(quote!(#(#attrs)* let #pat = #declare;));
-        self.patterns.push(pat);
+        self.bound.push(input);
     }
 }
 
@@ -146,7 +146,7 @@ fn define_function(
     let symbol_parts = params.iter().map(|param| symbol_part(types, param));
     let signature = parameter::signature();
     let declarations = &parameters.declarations;
-    let body = body::kernel(types, &item.sig, &parameters.patterns, &item.block);
+    let body = body::kernel(types, &item.sig, &parameters.bound, &item.block);
     quote! {
         #allow
         fn __define<#(#params),*>() -> #private::Definition #where_clause {

@@ -10,7 +10,7 @@
 
 use crate::{runtime::Runtime, types::Types};
 use proc_macro2::{Span, TokenStream};
-use quote::{format_ident, quote, quote_spanned};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::{Fields, Generics, Ident, ItemStruct, spanned::Spanned, visit_mut::VisitMut};
 
 pub(crate) fn tile_struct(mut item: ItemStruct) -> TokenStream {
@@ -51,12 +51,16 @@ fn carry(runtime: &Runtime, name: &Ident, generics: &Generics, fields: &Fields) 
     generics.make_where_clause().predicates.extend(bounds.collect::<Vec<syn::WherePredicate>>());
     let (impl_generics, type_generics, where_clause) = generics.split_for_impl();
     let members: Vec<_> = fields.members().collect();
+    let names = members.iter().map(|member| member.to_token_stream().to_string().replace("r#", ""));
     quote! {
         #[automatically_derived]
         #[allow(unused_variables)]
         impl #impl_generics #root::Carry for #name #type_generics #where_clause {
             fn save(&self, state: &mut ::std::vec::Vec<#private::Val>) {
                 #(#root::Carry::save(&self.#members, state);)*
+            }
+            fn describe(&self) -> #private::Part {
+                #private::Part::with_fields(self, ::std::vec![#((#names, #root::Carry::describe(&self.#members))),*])
             }
             fn restore(&mut self, state: &mut #private::Restore<'_>) {
                 #(#root::Carry::restore(&mut self.#members, state);)*

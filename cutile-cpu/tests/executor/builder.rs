@@ -62,7 +62,7 @@ impl Kernel {
             line: 1,
         });
         let (line, column) = (caller.line(), caller.column());
-        let loc = locations.intern(Location { subprogram, line, column, caller: Loc::UNKNOWN });
+        let loc = locations.intern(Location::new(subprogram, line, column, Loc::UNKNOWN));
         let results = types.iter().map(|ty| self.function.new_value(ty.clone())).collect();
         Inst { results, ..Inst::new(op, ins, loc) }
     }

@@ -162,6 +162,7 @@ impl Display for Notes {
             moves_lanes,
             check,
             jump,
+            update,
         } = *self;
         let items = [
             space.map(|n| format!("space = {n}")),
@@ -173,6 +174,7 @@ impl Display for Notes {
             moves_lanes.then(|| "moves_lanes".into()),
             check.map(|n| format!("check = {n}")),
             jump.map(|n| format!("jump = {n}")),
+            update.map(|n| format!("update = {n}")),
         ];
         write!(f, "{}", join(items.iter().flatten(), ", "))
     }

@@ -61,7 +61,7 @@ impl Builder {
     pub fn new(name: &str) -> Self {
         let mut function = Function { name: name.into(), ..Function::default() };
         let subprogram = function.locations.add_subprogram(Self::subprogram(name));
-        let at = Location { subprogram, line: 1, column: 5, caller: Loc::UNKNOWN };
+        let at = Location::new(subprogram, 1, 5, Loc::UNKNOWN);
         function.loc = function.locations.intern(at);
         Self { function, insts: Vec::new(), at }
     }
@@ -85,7 +85,7 @@ impl Builder {
     pub fn call<T>(&mut self, name: &str, body: impl FnOnce(&mut Self) -> T) -> T {
         let caller = self.next_line();
         let subprogram = self.function.locations.add_subprogram(Self::subprogram(name));
-        let inner = Location { subprogram, line: 1, column: 9, caller };
+        let inner = Location::new(subprogram, 1, 9, caller);
         let outer = std::mem::replace(&mut self.at, inner);
         let result = body(self);
         self.at = outer;

@@ -56,7 +56,7 @@ fn a_location_keeps_its_calls() {
 #[test]
 fn what_only_the_passes_read_is_in_the_long_form_alone() {
     let text = "entry @k(%0: tile<i32>, %1: tile<f32>) may_race {
-  %2 = addi %0, %0 signed notes<space = 1, fresh_space = 2, covers, wraps, unasked_padding, spares_padding, moves_lanes, check = 3, jump = 4> : tile<i32>
+  %2 = addi %0, %0 signed notes<space = 1, fresh_space = 2, covers, wraps, unasked_padding, spares_padding, moves_lanes, check = 3, jump = 4, update = 5> : tile<i32>
   %3 = addf %1, %1 rounding<nearest_even> : tile<f32>
   return
 }
@@ -72,6 +72,7 @@ fn what_only_the_passes_read_is_in_the_long_form_alone() {
         moves_lanes: true,
         check: Some(3),
         jump: Some(4),
+        update: Some(5),
     };
     assert!(function.may_race);
     assert_eq!(function.body.insts[0].attrs, Attrs { notes, ..Attrs::signed(true) });

@@ -156,7 +156,7 @@ fn tileirdisasm_shows_each_location_with_its_subprogram_and_callers() {
 #[test]
 fn locations_that_tileiras_would_refuse_are_mended() {
     let mut stray = kernels::pipeline("stray", 1);
-    let helper = Location { subprogram: SubprogramId(1), line: 9, column: 9, caller: Loc::UNKNOWN };
+    let helper = Location::new(SubprogramId(1), 9, 9, Loc::UNKNOWN);
     stray.body.insts[0].loc = stray.locations.intern(helper);
     stray.body.insts[1].loc = Loc::UNKNOWN;
     let unlocated = Function { loc: Loc::UNKNOWN, ..kernels::pipeline("unlocated", 1) };

@@ -10,7 +10,7 @@
 
 use crate::{
     Element, Scalar, Shape, Tile, Value,
-    trace::{Handle, Val},
+    trace::{Content, Handle, Part, Val},
 };
 
 /// A type that a run-time branch or loop can assign or produce.
@@ -28,6 +28,9 @@ pub trait Carry {
     /// Takes as many values as `save` lists.
     #[doc(hidden)]
     fn restore(&mut self, state: &mut Restore<'_>);
+    /// What a debugger is to show of this.
+    #[doc(hidden)]
+    fn describe(&self) -> Part;
     /// One that holds nothing yet.
     #[doc(hidden)]
     fn unset() -> Self
@@ -50,6 +53,9 @@ macro_rules! values {
             fn save(&self, state: &mut Vec<Val>) {
                 state.push(self.val());
             }
+            fn describe(&self) -> Part {
+                Part::new(self, Content::Lanes(T::NAME, self.val()))
+            }
             fn restore(&mut self, state: &mut Restore<'_>) {
                 *self = Self::from_handle(state.next_handle());
             }
@@ -67,6 +73,9 @@ values! {
 #[diagnostic::do_not_recommend]
 impl Carry for () {
     fn save(&self, _: &mut Vec<Val>) {}
+    fn describe(&self) -> Part {
+        Part::with_fields(self, Vec::new())
+    }
     fn restore(&mut self, _: &mut Restore<'_>) {}
     fn unset() {}
 }
@@ -74,6 +83,9 @@ impl Carry for () {
 #[diagnostic::do_not_recommend]
 impl<T: ?Sized> Carry for std::marker::PhantomData<T> {
     fn save(&self, _: &mut Vec<Val>) {}
+    fn describe(&self) -> Part {
+        Part::with_fields(self, Vec::new())
+    }
     fn restore(&mut self, _: &mut Restore<'_>) {}
     fn unset() -> Self {
         Self
@@ -86,6 +98,9 @@ macro_rules! tuples {
         impl<$($ty: Carry),*> Carry for ($($ty,)*) {
             fn save(&self, state: &mut Vec<Val>) {
                 $(self.$index.save(state);)*
+            }
+            fn describe(&self) -> Part {
+                Part::with_fields(self, vec![$((stringify!($index), self.$index.describe())),*])
             }
             fn restore(&mut self, state: &mut Restore<'_>) {
                 $(self.$index.restore(state);)*
@@ -102,6 +117,9 @@ impl<T: Carry> Carry for [T] {
     fn save(&self, state: &mut Vec<Val>) {
         self.iter().for_each(|item| item.save(state));
     }
+    fn describe(&self) -> Part {
+        Part::new(self, Content::Array(self.iter().map(T::describe).collect()))
+    }
     fn restore(&mut self, state: &mut Restore<'_>) {
         self.iter_mut().for_each(|item| item.restore(state));
     }
@@ -110,6 +128,9 @@ impl<T: Carry> Carry for [T] {
 impl<T: Carry, const N: usize> Carry for [T; N] {
     fn save(&self, state: &mut Vec<Val>) {
         self[..].save(state);
+    }
+    fn describe(&self) -> Part {
+        Part::new(self, Content::Array(self.iter().map(T::describe).collect()))
     }
     fn restore(&mut self, state: &mut Restore<'_>) {
         self[..].restore(state);
@@ -123,6 +144,9 @@ impl<T: Carry> Carry for Option<T> {
     fn save(&self, state: &mut Vec<Val>) {
         state.push(Val::opaque(Handle::Tag(self.is_some().into())));
         self.as_slice().save(state);
+    }
+    fn describe(&self) -> Part {
+        Part::with_fields(self, self.iter().map(|item| ("Some", item.describe())).collect())
     }
     fn restore(&mut self, state: &mut Restore<'_>) {
         let is_some = state.next_handle() == Handle::Tag(1);
@@ -139,6 +163,11 @@ impl<T: Carry> Carry for &T {
     fn save(&self, state: &mut Vec<Val>) {
         state.push(Val::opaque(Handle::Tag(std::ptr::from_ref::<T>(self).addr())));
     }
+    fn describe(&self) -> Part {
+        let mut target = T::describe(self);
+        target.freeze();
+        Part::new(self, Content::Reference(target.into()))
+    }
     fn restore(&mut self, state: &mut Restore<'_>) {
         state.next_handle();
     }
@@ -151,6 +180,9 @@ impl<T: Carry> Carry for &mut T {
     fn save(&self, state: &mut Vec<Val>) {
         state.push(Val::opaque(Handle::MutableTag(std::ptr::from_ref::<T>(self).addr())));
         T::save(self, state);
+    }
+    fn describe(&self) -> Part {
+        Part::new(self, Content::Reference(T::describe(self).into()))
     }
     fn restore(&mut self, state: &mut Restore<'_>) {
         state.next_handle();
@@ -169,6 +201,8 @@ pub trait Vars {
     fn save_all(&self, state: &mut Vec<Val>);
     /// Takes as many values as `save_all` lists.
     fn restore_all(&mut self, _state: &mut Restore<'_>) {}
+    /// Describes those that `restore_all` changes.
+    fn describe_all(&self, _parts: &mut Vec<Part>) {}
 }
 
 impl Vars for () {
@@ -183,6 +217,10 @@ impl<T: Carry + ?Sized, Rest: Vars> Vars for (&mut T, Rest) {
     fn restore_all(&mut self, state: &mut Restore<'_>) {
         T::restore(self.0, state);
         self.1.restore_all(state);
+    }
+    fn describe_all(&self, parts: &mut Vec<Part>) {
+        parts.push(T::describe(self.0));
+        self.1.describe_all(parts);
     }
 }
 

@@ -19,7 +19,7 @@
 use super::{Carry, Restore, Vars, iterated, method, returned};
 use crate::{
     LowerErrorKind, Scalar, Value,
-    trace::{Counter, Exit, Handle, Target, Ty, Val, trace},
+    trace::{Counter, Exit, Handle, Target, Ty, Val, trace, watching},
 };
 use std::marker::PhantomData;
 
@@ -106,6 +106,11 @@ fn assign(vars: &mut dyn Vars, value: &mut dyn Carry, state: &[Val]) {
     let mut rest = Restore(state.iter());
     vars.restore_all(&mut rest);
     value.restore(&mut rest);
+    watching(&mut |t| {
+        let mut restored = Vec::new();
+        vars.describe_all(&mut restored);
+        restored.into_iter().for_each(|part| t.note_restored(part));
+    });
     let now = snapshot(vars, value);
     if !now.iter().map(|val| val.handle).eq(state.iter().map(|val| val.handle)) {
         trace(|t| t.fail(LowerErrorKind::RuntimeChoice));

@@ -10,7 +10,7 @@
 use super::{Carry, Restore};
 use crate::{
     LowerErrorKind, Scalar, Value,
-    trace::{Val, trace},
+    trace::{Val, trace, watching_here},
 };
 use cutile_ir::Predicate;
 use std::ops::{Index, IndexMut};
@@ -102,6 +102,7 @@ pub fn update<T: Carry + Clone>(
     for (position, item) in items.iter_mut().enumerate() {
         replace_if(index, position, item, &changed);
     }
+    watching_here(&mut |t| t.note_assignment(items.describe()));
 }
 
 /// `std::array::from_fn`, with indices that a kernel can compute with.

@@ -13,6 +13,7 @@ mod origin;
 mod pattern;
 pub(crate) mod print;
 mod range;
+mod watch;
 
 pub(crate) use call::TooDeep;
 pub use call::{Call, Witness, assigns_outside, call, same};
@@ -38,3 +39,4 @@ pub use indirect::{
 pub use literal::{float, int, negative_int};
 pub use pattern::check_patterns;
 pub use range::{Range, Steps, range, range_from};
+pub use watch::{Locals, Seen, Unseen};

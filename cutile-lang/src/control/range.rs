@@ -11,7 +11,7 @@
 use super::{Carry, Flow, Iterate, Label, Vars, flow::unroll_step, run_loop};
 use crate::{
     Integer, LowerErrorKind, Number, Scalar, Value,
-    trace::{Binary, Counter, Tracer, Ty, Val, trace},
+    trace::{Binary, Counter, Part, Tracer, Ty, Val, trace},
     value::apply,
 };
 use cutile_ir::Predicate;
@@ -211,6 +211,12 @@ impl<T: Integer> Iterate for Steps<T> {
 impl<T: Number> Carry for Range<T> {
     fn save(&self, state: &mut Vec<Val>) {
         (self.start, self.end, self.inclusive.then_some(())).save(state);
+    }
+    fn describe(&self) -> Part {
+        Part::with_fields(
+            self,
+            vec![("start", self.start.describe()), ("end", self.end.describe())],
+        )
     }
     fn restore(&mut self, state: &mut super::Restore<'_>) {
         let mut parts = (self.start, self.end, None::<()>);

@@ -61,7 +61,7 @@ pub fn program(seed: u64) -> Result<Program, LowerError> {
     let mut random = Rng::with_seed(seed);
     let sharing = Sharing::draw(&mut random);
     let mut arguments = Vec::new();
-    let lowered = lower_with(&SOURCE, &mut |signature| {
+    let lowered = lower_with(Tracer::new(&SOURCE, false), &mut |signature| {
         signature.begin();
         trace(|t| Generator::new(t, signature, &mut arguments, random.fork(), sharing).kernel());
     })?;

@@ -109,7 +109,8 @@ impl Generator<'_> {
         self.arguments.push(Argument::Tensor(TensorArgument { shape, strides, offset, contents }));
 
         let element = ty.shaped(Dims::NONE);
-        let handle = self.t.before_body(|t| self.signature.tensor(t, "x", element, rank, role));
+        let handle =
+            self.t.before_body(|t| self.signature.tensor(t, "x", (element, ""), rank, role));
         let mut window = self.t.with_window(handle, Window::new(0, rank), |_, window| window);
         window.axes = axes;
         window.is_padding_chosen = true;

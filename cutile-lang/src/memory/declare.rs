@@ -19,7 +19,7 @@ macro_rules! kinds {
     ($([$($generics:tt)*] $ty:ty, $rank:expr, $role:expr;)*) => {$(
         impl<T: Element, $($generics)*> TensorKind for $ty {
             fn declare(signature: &mut Signature, name: &'static str) -> Self {
-                Self::new(trace(|t| signature.tensor(t, name, Ty::of::<T>(), $rank, $role)))
+                Self::new(trace(|t| signature.tensor(t, name, (Ty::of::<T>(), T::NAME), $rank, $role)))
             }
         }
     )*};

@@ -58,6 +58,9 @@ macro_rules! handle_type {
             fn save(&self, state: &mut Vec<$crate::trace::Val>) {
                 state.push($crate::trace::Val::opaque(self.handle));
             }
+            fn describe(&self) -> $crate::trace::Part {
+                $crate::trace::Part::new(self, $crate::trace::Content::Window(self.handle))
+            }
             fn restore(&mut self, state: &mut $crate::control::Restore<'_>) {
                 self.handle = state.next_handle();
             }

@@ -3,7 +3,7 @@
 use crate::{
     Broadcast, Carry, Element, Fits, Integer, Scalar, Shape, Tile, Value,
     control::Restore,
-    trace::{Handle, Tracer, Ty, Val, trace},
+    trace::{Content, Handle, Part, Tracer, Ty, Val, trace},
     value::apply,
 };
 use cutile_ir::{Attrs, Opcode};
@@ -115,6 +115,9 @@ impl<T: Element, S: Shape> Ptr<T, S> {
 impl<T: Element, S: Shape> Carry for Ptr<T, S> {
     fn save(&self, state: &mut Vec<Val>) {
         state.push(self.val());
+    }
+    fn describe(&self) -> Part {
+        Part::new(self, Content::Lanes(T::NAME, self.val()))
     }
     fn restore(&mut self, state: &mut Restore<'_>) {
         self.handle = state.next_handle();

@@ -75,7 +75,11 @@ impl<T: Element, S: Shape> Tiles<T, S> {
     /// No stored lane, address, branch or assertion may depend on them. The CPU device checks this.
     #[track_caller]
     pub unsafe fn unpadded(self) -> Self {
-        Self::new(trace(|t| t.change_window(self.handle, |_, window| window.choose_padding(None))))
+        Self::new(trace(|t| {
+            // Showing a variable stores all of its lanes, so they must have some value.
+            let padding = t.is_watching().then_some(cutile_ir::Padding::Zero);
+            t.change_window(self.handle, |_, window| window.choose_padding(padding))
+        }))
     }
 
     /// Starts neighbouring tiles `step` elements apart, a constant for each axis, so that they

@@ -153,6 +153,7 @@ impl Tracer {
 
     /// Stores to a tile that [`check_place`](Self::check_place), or the grid, has shown to exist.
     pub(crate) fn store(&mut self, place: &Place, tile: Val) {
+        self.note_store(&place.window, tile);
         let tile = self.value(tile);
         let (op, operands) = match self.view_operands(place, None) {
             Some(operands) => (Opcode::StoreView, [tile].into_iter().chain(operands).collect()),

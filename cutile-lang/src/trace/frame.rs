@@ -184,11 +184,17 @@ impl Tracer {
     }
 
     /// Locates the next op at this line and column of the innermost call.
-    fn move_to(&mut self, line: u32, column: u32) {
+    pub(super) fn move_to(&mut self, line: u32, column: u32) {
         if let Some(&Call { subprogram, caller, .. }) = self.calls.stack.last() {
-            self.loc =
-                self.function.locations.intern(Location { subprogram, line, column, caller });
+            let scope = self.visible_variables();
+            let location = Location { subprogram, line, column, caller, scope };
+            self.loc = self.function.locations.intern(location);
         }
+    }
+
+    /// How many calls are in progress, the kernel's included.
+    pub(super) fn call_depth(&self) -> usize {
+        self.calls.stack.len()
     }
 
     /// Begins a call from the current location. Returns `false` when recursion has gone on although

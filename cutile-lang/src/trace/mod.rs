@@ -26,17 +26,22 @@ mod frame;
 mod gather;
 pub(crate) mod grid;
 mod jump;
+mod part;
 mod reduce;
 mod reshape;
 mod val;
+mod variables;
 mod window;
 
 pub(crate) use arith::Binary;
 pub use frame::Source;
 pub(crate) use frame::{Awaited, Expected};
 pub(crate) use jump::{Counter, Exit, Target};
+pub(crate) use part::Content;
+pub use part::Part;
 pub(crate) use reduce::Reduction;
 pub use val::{Dims, Handle, MAX_RANK, Ty, Val};
+pub use variables::Binding;
 pub(crate) use window::{Grant, Memory, PRINT_SPACE, Place, TensorInfo, Window};
 
 use crate::error::{LowerError, LowerErrorKind};
@@ -86,6 +91,25 @@ fn with_tracer(caller: &'static Location<'static>, emit: &mut dyn FnMut(&mut Tra
     });
 }
 
+/// Runs `note` on this thread's tracer if that follows variables. Its location stays as it is.
+pub(crate) fn watching(note: &mut dyn FnMut(&mut Tracer)) {
+    CURRENT.with_borrow_mut(|tracer| {
+        if let Some(tracer) = tracer.as_mut().filter(|tracer| tracer.is_watching()) {
+            note(tracer);
+        }
+    });
+}
+
+/// As [`watching`], located at the caller's position in the user's source.
+#[track_caller]
+pub(crate) fn watching_here(note: &mut dyn FnMut(&mut Tracer)) {
+    let caller = Location::caller();
+    watching(&mut |tracer| {
+        tracer.locate(caller);
+        note(tracer);
+    });
+}
+
 /// Whether this thread is running a kernel's body.
 pub(crate) fn is_lowering() -> bool {
     CURRENT.with_borrow(Option::is_some)
@@ -130,6 +154,8 @@ pub(crate) struct Tracer {
     pub(crate) assigning_calls: u64,
     calls: frame::Calls,
     jumps: jump::Jumps,
+    /// The user's variables, if the kernel is lowered with them.
+    watch: Option<variables::Watch>,
     /// The block that the next op goes into.
     current: OpenBlock,
     /// The blocks around it, outermost first. The first holds the kernel's parameters.
@@ -149,7 +175,7 @@ pub(crate) struct Tracer {
 }
 
 impl Tracer {
-    pub(crate) fn new(kernel: &'static Source) -> Self {
+    pub(crate) fn new(kernel: &'static Source, with_variables: bool) -> Self {
         static NEXT_ID: AtomicU32 = AtomicU32::new(0);
         let mut tracer = Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
@@ -160,6 +186,7 @@ impl Tracer {
             assigning_calls: 0,
             calls: frame::Calls::default(),
             jumps: jump::Jumps::default(),
+            watch: with_variables.then(variables::Watch::default),
             current: OpenBlock::default(),
             outer: Vec::new(),
             scope: Vec::new(),

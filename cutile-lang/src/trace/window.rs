@@ -23,6 +23,8 @@ pub(crate) const PRINT_SPACE: u32 = 1 << 30;
 /// A tensor parameter, as the kernel's body sees it.
 pub(crate) struct TensorInfo {
     pub(crate) name: &'static str,
+    /// Rust's name for its element type.
+    pub(crate) element: &'static str,
     /// The pointer to its first element.
     pub(crate) base: Val,
     pub(crate) extents: Vec<Val>,
@@ -180,6 +182,16 @@ impl Tracer {
         Handle::Object { trace: self.id, index }
     }
 
+    /// The window that `handle` names, if it names one of this lowering's.
+    pub(super) fn window(&self, handle: Handle) -> Option<&Window> {
+        match handle {
+            Handle::Object { trace, index } if trace == self.id => {
+                Some(&self.memory.windows[index as usize])
+            }
+            _ => None,
+        }
+    }
+
     /// Runs `emit` on the window that `handle` names. If it names none, that is a mistake, and the
     /// result is `otherwise`.
     pub(crate) fn with_window<R>(
@@ -188,12 +200,10 @@ impl Tracer {
         otherwise: R,
         emit: impl FnOnce(&mut Self, Window) -> R,
     ) -> R {
-        match handle {
-            Handle::Object { trace, index } if trace == self.id => {
-                return emit(self, self.memory.windows[index as usize].clone());
-            }
-            Handle::Unset => self.fail(LowerErrorKind::Unassigned),
-            _ => self.fail(LowerErrorKind::Escaped),
+        match self.window(handle) {
+            Some(window) => return emit(self, window.clone()),
+            None if handle == Handle::Unset => self.fail(LowerErrorKind::Unassigned),
+            None => self.fail(LowerErrorKind::Escaped),
         }
         otherwise
     }

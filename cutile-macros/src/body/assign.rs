@@ -104,11 +104,13 @@ impl Rewriter<'_> {
         let value = self.expr(value);
         let mut steps = Vec::new();
         self.scopes.record_write(&place, Write::Certain);
+        let can_repeat = self.can_repeat(&place);
         let mut checks = TokenStream::new();
         self.place(&mut place, &mut steps, &mut checks);
         let private = self.private(span);
         let held = hidden("value", value.span());
-        let mut update = after(&checks, Expr::Verbatim(apply(&place, &held)));
+        let update = self.announced_update(span, &place, can_repeat, |place| apply(place, &held));
+        let mut update = after(&checks, Expr::Verbatim(update));
         for IndexStep { checks_before, array, index_name, item_name, .. } in steps.iter().rev() {
             let call = quote_spanned!(array.span()=> #private::update(&mut #array[..], #index_name, |#item_name| #update));
             update = after(checks_before, Expr::Verbatim(call));

@@ -14,6 +14,7 @@ use super::{
     calls::{Operand, is_constructor, is_trusted},
     refuse,
     scope::{Region, RegionKind},
+    watch::Declared,
 };
 use crate::hygiene::hidden;
 use proc_macro2::{Ident, TokenStream};
@@ -29,7 +30,16 @@ impl Rewriter<'_> {
         let scope = self.scopes.begin_scope();
         let copies = closure.capture.map(|_| self.scopes.declare_copies(&names_in(&closure.body)));
         let first_parameter = self.scopes.next_variable();
-        closure.inputs.iter_mut().for_each(|input| self.bind_typed(input, Borrows::No));
+        let is_stored = std::mem::take(&mut self.next_closure_is_stored);
+        let mut declarations = TokenStream::new();
+        for input in &mut closure.inputs {
+            let is_inferred_later = is_stored && !matches!(input, Pat::Type(_));
+            let first = self.bind_typed(input, Borrows::No);
+            let declared =
+                Declared { is_inferred_later, ..Declared::parameters(first, input, &[]) };
+            declarations.extend(self.declarations(declared));
+        }
+        let declarations = self.until_end_of_block(span, &declarations);
         if let ReturnType::Type(_, ty) = &mut closure.output {
             self.types.stage(ty);
         }
@@ -41,7 +51,7 @@ impl Rewriter<'_> {
         let source = self.types.runtime.source(name, span);
         let call = hidden("_call", span);
         *closure.body = Expr::Verbatim(
-            quote_spanned!(span=> { let #call = #private::Call::enter(#source); #body }),
+            quote_spanned!(span=> { let #call = #private::Call::enter(#source); #declarations #body }),
         );
         match copies.filter(|copies| !copies.is_empty()) {
             Some(copies) => Expr::Verbatim(quote_spanned!(span=> { #copies #closure })),
@@ -75,7 +85,17 @@ impl Rewriter<'_> {
         region
     }
 
-    pub(super) fn call(&mut self, mut call: syn::ExprCall) -> Expr {
+    pub(super) fn call(&mut self, call: syn::ExprCall) -> Expr {
+        let span = call.func.span();
+        let announcements = self.changed_by_function(&call);
+        let call = self.plain_call(call);
+        if announcements.is_empty() {
+            return call;
+        }
+        Expr::Verbatim(quote_spanned!(span=> (#call, #(#announcements),*).0))
+    }
+
+    fn plain_call(&mut self, mut call: syn::ExprCall) -> Expr {
         if is_size_of(&call) {
             // As a constant, since a plain function of the user's may have this name.
             return self.lift(call.func.span(), &quote!(const { #call }));

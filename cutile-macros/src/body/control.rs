@@ -25,7 +25,7 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::{Expr, Lifetime, Stmt, spanned::Spanned};
 
 /// Whether a rewritten expression never gives a value.
-fn diverges(expr: &Expr) -> bool {
+pub(super) fn diverges(expr: &Expr) -> bool {
     let block = |block: &syn::Block| {
         block.stmts.iter().any(|stmt| match stmt {
             Stmt::Expr(expr, _) => diverges(expr),
@@ -241,8 +241,9 @@ impl Rewriter<'_> {
         let borrows = Borrows::of_item(&items, &self.scopes);
         let items = self.expr(*items);
         let region = self.scopes.enter(RegionKind::Loop(label.map(|label| label.name)));
-        self.scopes.bind(&pat, borrows);
+        let declarations = self.bind_and_declare(&pat, |this| this.scopes.bind(&pat, borrows));
         let body = self.block(body);
+        let body = self.with_declarations(&declarations, body);
         self.scopes.exit();
         let label = region.label(span);
         let closure = self.region_closure(region, &quote!(, #label, #pat), &body);

@@ -28,6 +28,7 @@ mod macros;
 mod operator;
 mod pattern;
 mod scope;
+mod watch;
 
 pub(crate) use attrs::is_conditional;
 
@@ -35,10 +36,12 @@ use crate::{hygiene, types::Types};
 use borrows::Borrows;
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
-use scope::{Facts, RegionKind, Scopes};
+use scope::{Facts, RegionKind, Scopes, VariableId};
 use syn::{
-    Block, Error, Expr, FnArg, Pat, Stmt, spanned::Spanned, token::Semi, visit_mut::VisitMut,
+    Block, Error, Expr, FnArg, Pat, PatType, Stmt, spanned::Spanned, token::Semi,
+    visit_mut::VisitMut,
 };
+use watch::{Declared, is_inferred_later, verbatim};
 
 struct Rewriter<'a> {
     types: &'a Types<'a>,
@@ -50,6 +53,8 @@ struct Rewriter<'a> {
     /// While a place that may be borrowed mutably is rewritten: the checks of its indices. They
     /// borrow it too, so they must come before it.
     place_checks: Option<TokenStream>,
+    /// Whether the next closure is the value of a `let`, where nothing gives its parameters types.
+    next_closure_is_stored: bool,
 }
 
 /// Runs `pass` twice, and gives its second result.
@@ -64,6 +69,7 @@ fn rewrite(types: &Types<'_>, pass: impl Fn(&mut Rewriter<'_>) -> TokenStream) -
         sites: 0,
         in_unsafe: false,
         place_checks: None,
+        next_closure_is_stored: false,
     };
     pass(&mut rewriter);
     rewriter.scopes = Scopes::new(rewriter.scopes.into_facts());
@@ -71,7 +77,7 @@ fn rewrite(types: &Types<'_>, pass: impl Fn(&mut Rewriter<'_>) -> TokenStream) -
     let private = types.runtime.private(Span::call_site());
     quote!({
         #[allow(unused_imports)]
-        use #private::{Admit as _, LiftNumber as _, LiftOther as _};
+        use #private::{Admit as _, LiftNumber as _, LiftOther as _, Unseen as _};
         #body
     })
 }
@@ -80,19 +86,25 @@ fn rewrite(types: &Types<'_>, pass: impl Fn(&mut Rewriter<'_>) -> TokenStream) -
 pub(crate) fn kernel(
     types: &Types<'_>,
     signature: &syn::Signature,
-    parameters: &[&Pat],
+    parameters: &[&PatType],
     block: &Block,
 ) -> TokenStream {
     rewrite(types, |this| {
         this.in_unsafe = is_unsafe(signature);
         let span = block.brace_token.span.open();
         let region = this.scopes.enter(RegionKind::Function);
-        parameters.iter().for_each(|pattern| this.scopes.bind(pattern, Borrows::No));
+        let mut declarations = this.const_generics(&signature.generics);
+        for PatType { attrs, pat, .. } in parameters {
+            let first = this.scopes.next_variable();
+            this.scopes.bind(pat, Borrows::No);
+            declarations.extend(this.declarations(Declared::parameters(first, pat, attrs)));
+        }
         let body = this.block(block.clone());
         this.scopes.exit();
         let private = this.private(span);
         let label = region.label(span);
-        quote_spanned!(span=> #private::kernel_body(move |#label| ::core::result::Result::Ok(#body)))
+        let declarations = this.until_end_of_block(span, &declarations);
+        quote_spanned!(span=> #private::kernel_body(move |#label| { #declarations ::core::result::Result::Ok(#body) }))
     })
 }
 
@@ -100,13 +112,24 @@ pub(crate) fn kernel(
 pub(crate) fn helper(types: &Types<'_>, signature: &syn::Signature, block: &Block) -> TokenStream {
     rewrite(types, |this| {
         this.in_unsafe = is_unsafe(signature);
+        let mut declarations = this.const_generics(&signature.generics);
         for input in &signature.inputs {
-            match input {
-                FnArg::Receiver(receiver) => this.scopes.bind_self(receiver),
-                FnArg::Typed(input) => this.scopes.bind(&input.pat, Borrows::of_type(&input.ty)),
-            }
+            let first = this.scopes.next_variable();
+            let declared = match input {
+                FnArg::Receiver(receiver) => {
+                    this.scopes.bind_self(receiver);
+                    Declared::parameters(first, &receiver.self_token, &receiver.attrs)
+                }
+                FnArg::Typed(PatType { attrs, pat, ty, .. }) => {
+                    this.scopes.bind(pat, Borrows::of_type(ty));
+                    Declared::parameters(first, pat, attrs)
+                }
+            };
+            declarations.extend(this.declarations(declared));
         }
-        this.function_body(block_expr(block.clone()), 0)
+        let declarations = this.until_end_of_block(signature.fn_token.span, &declarations);
+        let body = this.function_body(block_expr(block.clone()), 0);
+        quote!(#declarations #body)
     })
 }
 
@@ -152,14 +175,31 @@ impl Rewriter<'_> {
         block_expr(block)
     }
 
-    /// Rewrites a `let`. `before` takes the statements that must precede it.
-    fn local(&mut self, local: &mut syn::Local, before: &mut Vec<Stmt>) {
+    /// Rewrites a `let`, and gives the statement that announces its variables. `before` takes the
+    /// statements that must precede it.
+    fn local(&mut self, local: &mut syn::Local, before: &mut Vec<Stmt>) -> TokenStream {
         pattern::test_let_else(local);
+        let is_typed = matches!(local.pat, Pat::Type(_));
+        let mut is_inferred_later =
+            local.init.as_ref().is_none_or(|init| !is_typed && is_inferred_later(&init.expr));
+        let first = self.bind_local(local, before);
+        is_inferred_later |= local.init.as_ref().is_some_and(|init| control::diverges(&init.expr));
+        let attrs = &local.attrs;
+        self.declarations(Declared {
+            attrs,
+            is_inferred_later,
+            ..Declared::locals(first, &local.pat)
+        })
+    }
+
+    /// Rewrites the value of a `let` and binds its pattern. Gives the first variable of that.
+    fn bind_local(&mut self, local: &mut syn::Local, before: &mut Vec<Stmt>) -> VariableId {
         let Some(init) = &mut local.init else {
             self.initialize_as_unset(local);
             return self.bind_typed(&mut local.pat, Borrows::No);
         };
 
+        self.next_closure_is_stored = matches!(expr::bare(&init.expr), Expr::Closure(_));
         let borrows = Borrows::of_value(&init.expr, &self.scopes);
         let closure = match (&local.pat, &*init.expr) {
             (Pat::Ident(_), Expr::Closure(syn::ExprClosure { capture: None, .. })) => {
@@ -180,10 +220,11 @@ impl Rewriter<'_> {
             self.visit_expr_mut(otherwise);
         }
 
-        self.bind_typed(&mut local.pat, borrows);
+        let first = self.bind_typed(&mut local.pat, borrows);
         if let Some(region) = closure {
             self.scopes.record_closure(region);
         }
+        first
     }
 
     /// Rewrites what `patterns` are matched against, which a `ref mut` borrows.
@@ -214,7 +255,12 @@ impl Rewriter<'_> {
     /// Rewrites an expression that is a statement, or the value of its block.
     fn expr_statement(&mut self, mut expr: Expr, semi: Option<Semi>, is_last: bool) -> Stmt {
         let attrs = attrs::take(&mut expr, true);
-        let statement = Stmt::Expr(self.expr(expr), semi);
+        let announcement = semi.and_then(|_| self.changed_by_method(&expr));
+        let mut expr = self.expr(expr);
+        if let Some(announcement) = announcement {
+            expr = Expr::Verbatim(quote_spanned!(expr.span()=> { #expr; #announcement }));
+        }
+        let statement = Stmt::Expr(expr, semi);
         // What was an `if` or a loop is now a call, which cannot stand without a semicolon. A block
         // around it can, and can also have the attributes.
         let needs_block = (semi.is_none() && !is_last) || !attrs.is_empty();
@@ -226,13 +272,15 @@ impl Rewriter<'_> {
         Stmt::Expr(Expr::Block(syn::ExprBlock { attrs, label: None, block }), None)
     }
 
-    /// Binds a pattern that may have a type.
-    fn bind_typed(&mut self, pattern: &mut Pat, mut borrows: Borrows) {
+    /// Binds a pattern that may have a type, and gives its first variable.
+    fn bind_typed(&mut self, pattern: &mut Pat, mut borrows: Borrows) -> VariableId {
         if let Pat::Type(typed) = pattern {
             self.types.stage_fully(&mut typed.ty);
             borrows = borrows.max(Borrows::of_type(&typed.ty));
         }
+        let first = self.scopes.next_variable();
         self.scopes.bind(pattern, borrows);
+        first
     }
 }
 
@@ -257,12 +305,18 @@ impl VisitMut for Rewriter<'_> {
     fn visit_block_mut(&mut self, block: &mut Block) {
         let scope = self.scopes.begin_scope();
         let count = block.stmts.len();
+        let mut has_variables = false;
         for (position, statement) in std::mem::take(&mut block.stmts).into_iter().enumerate() {
             let is_last = position + 1 == count;
             let rewritten = match statement {
                 Stmt::Local(mut local) => {
-                    self.local(&mut local, &mut block.stmts);
-                    Stmt::Local(local)
+                    let declarations = self.local(&mut local, &mut block.stmts);
+                    has_variables |= !declarations.is_empty();
+                    block.stmts.push(Stmt::Local(local));
+                    if declarations.is_empty() {
+                        continue;
+                    }
+                    verbatim(declarations)
                 }
                 Stmt::Expr(expr, semi) => self.expr_statement(expr, semi, is_last),
                 Stmt::Macro(syn::StmtMacro { attrs, mac, semi_token }) => {
@@ -272,6 +326,9 @@ impl VisitMut for Rewriter<'_> {
                 Stmt::Item(_) => statement,
             };
             block.stmts.push(rewritten);
+        }
+        if has_variables {
+            block.stmts.insert(0, verbatim(self.begin_locals(block.brace_token.span.open())));
         }
         self.scopes.end_scope(scope);
     }

@@ -209,11 +209,13 @@ impl Rewriter<'_> {
         self.scrutinee(&mut expr.expr, expr.arms.iter().map(|arm| &arm.pat));
         for arm in &mut expr.arms {
             let scope = self.scopes.begin_scope();
-            each_name(&mut arm.pat, &mut |name| {
-                if is_binding(name) {
-                    self.scopes
-                        .bind(&Pat::Ident(PatIdent { subpat: None, ..name.clone() }), borrows);
-                }
+            let declarations = self.bind_and_declare(&arm.pat, |this| {
+                each_name(&mut arm.pat.clone(), &mut |name| {
+                    if is_binding(name) {
+                        let name = Pat::Ident(PatIdent { subpat: None, ..name.clone() });
+                        this.scopes.bind(&name, borrows);
+                    }
+                });
             });
             if let Pat::Guard(syn::PatGuard { guard, .. }) = &mut arm.pat {
                 let span = guard.span();
@@ -221,7 +223,8 @@ impl Rewriter<'_> {
                 self.visit_expr_mut(guard);
                 **guard = Expr::Verbatim(quote_spanned!(span=> #private::known(#guard)));
             }
-            self.visit_expr_mut(&mut arm.body);
+            let body = self.expr(std::mem::replace(&mut arm.body, Expr::PLACEHOLDER));
+            *arm.body = self.with_declarations(&declarations, body);
             arm.comma.get_or_insert_default();
             self.scopes.end_scope(scope);
         }

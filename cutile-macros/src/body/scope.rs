@@ -31,7 +31,7 @@ pub(super) type VariableId = usize;
 
 /// A local variable or a parameter.
 pub(super) struct Variable {
-    name: Ident,
+    pub(super) name: Ident,
     /// Whether it is declared `mut`.
     pub(super) is_mut: bool,
     /// Whether it holds a `&mut`.
@@ -96,6 +96,8 @@ pub(super) struct Facts {
     regions: Vec<RegionFacts>,
     /// Variables that a jump must name at a point where another of the same name hides them.
     shadowed: BTreeSet<VariableId>,
+    /// Variables that something names.
+    used: BTreeSet<VariableId>,
 }
 
 #[derive(Default)]
@@ -315,6 +317,7 @@ impl Scopes {
     /// Records a call, and returns the closure's region if `callee` names one.
     pub(super) fn record_call(&mut self, callee: &Expr) -> Option<Region> {
         let closure = self.resolve_expr(callee)?;
+        self.facts.used.insert(closure);
         let region = *self.closures.get(&closure)?;
         // What the closure assigns, its caller assigns.
         for id in self.facts_of(region).assigned.clone() {
@@ -328,6 +331,7 @@ impl Scopes {
 
     /// Records a use of the variable, other than a call, and gives the expression for it.
     pub(super) fn use_variable(&mut self, id: VariableId, written: &Ident) -> TokenStream {
+        self.facts.used.insert(id);
         // Any use of a `&mut` may reborrow it, and so write through it.
         if self.variables[id].borrows == Borrows::Yes {
             self.record_assignment(id);
@@ -341,6 +345,16 @@ impl Scopes {
 
 /// Answers from the facts. They are complete only in the second walk.
 impl Scopes {
+    /// The variables from `first` on, each with whether it is used. Of the several that the cases of
+    /// one pattern declare under one name, only the last counts.
+    pub(super) fn declared_since(
+        &self,
+        first: VariableId,
+    ) -> impl Iterator<Item = (&Variable, bool)> {
+        let visible = (first..self.next_variable()).filter(|&id| !self.is_shadowed(id));
+        visible.map(|id| (&self.variables[id], self.facts.used.contains(&id)))
+    }
+
     /// Whether a jump goes from inside `region` to one further out.
     pub(super) fn is_crossed(&self, region: Region) -> bool {
         self.facts_of(region).is_crossed
@@ -456,6 +470,7 @@ impl Scopes {
             names.iter().filter_map(|name| self.resolve(name)).collect();
         let mut statements = TokenStream::new();
         for id in ids {
+            self.facts.used.insert(id);
             let Variable { ref name, is_mut, borrows } = self.variables[id];
             if is_mut && name != "self" {
                 let value = self.expression(id, name);

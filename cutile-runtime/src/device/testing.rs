@@ -90,7 +90,7 @@ impl Bump {
             directory: "/".into(),
             line,
         });
-        let loc = f.locations.intern(Location { subprogram, line, column, caller: Loc::UNKNOWN });
+        let loc = f.locations.intern(Location::new(subprogram, line, column, Loc::UNKNOWN));
         f.loc = loc;
         f.build(|b| {
             let x = b.parameter(Lane::Ptr(Elem::I32));

@@ -126,7 +126,7 @@ impl<'a> Builder<'a> {
 
     fn locate(&mut self, subprogram: SubprogramId, line: u32, column: u32, caller: Loc) -> Loc {
         let line = self.sample.first_line - 1 + line;
-        self.function.locations.intern(Location { subprogram, line, column, caller })
+        self.function.locations.intern(Location::new(subprogram, line, column, caller))
     }
 
     fn move_to(&mut self, line: u32, column: u32) -> Loc {

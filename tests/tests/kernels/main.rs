@@ -18,4 +18,5 @@ mod ops;
 mod oracle;
 mod passes;
 mod toolchains;
+mod variables;
 mod views;

@@ -132,7 +132,7 @@ impl<'a> Locator<'a> {
         let line = fields.u32("line")?;
         let column = fields.u32("column")?;
         let subprogram = self.subprogram(at, scope, file)?;
-        Ok(self.locations.intern(Location { subprogram, line, column, caller }))
+        Ok(self.locations.intern(Location::new(subprogram, line, column, caller)))
     }
 
     /// The subprogram that the record `scope` lies in, through any lexical blocks.

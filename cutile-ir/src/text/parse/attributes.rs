@@ -151,6 +151,7 @@ impl<'a> Scanner<'a> {
             "moves_lanes",
             "check",
             "jump",
+            "update",
         ];
         match self.one_of(&names, |name| name)? {
             "space" => notes.space = self.assigned_number()?,
@@ -161,7 +162,8 @@ impl<'a> Scanner<'a> {
             "spares_padding" => notes.spares_padding = true,
             "moves_lanes" => notes.moves_lanes = true,
             "check" => notes.check = self.assigned_number()?,
-            _ => notes.jump = self.assigned_number()?,
+            "jump" => notes.jump = self.assigned_number()?,
+            _ => notes.update = self.assigned_number()?,
         }
         Ok(())
     }

@@ -220,7 +220,7 @@ impl<'a> Parser<'a> {
         }
         // A location refers to its caller's, so the outermost comes first.
         Ok(frames.into_iter().rfold(Loc::UNKNOWN, |caller, (subprogram, line, column)| {
-            self.function.locations.intern(Location { subprogram, line, column, caller })
+            self.function.locations.intern(Location::new(subprogram, line, column, caller))
         }))
     }
 
