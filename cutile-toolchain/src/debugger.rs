@@ -7,7 +7,10 @@
 //! A function of ours would have no name in a stripped program, so this is one of the C library's:
 //! `a64l`, which only reads a few characters, and which hardly any program calls.
 
-use crate::{settings::Environment, symbol::demangle};
+use crate::{
+    settings::Environment,
+    symbol::{demangle, plain_path},
+};
 use std::{
     ffi::{CString, c_char, c_long},
     hint::black_box,
@@ -54,9 +57,9 @@ pub(crate) fn announce(symbol: &str, env: &Environment) {
 
 /// Whether `path` is the whole Rust path of `symbol`, with all its generic arguments or with none.
 fn names(path: &str, symbol: &str) -> bool {
-    let plain = |text: &str| text.replace("r#", "").replace("::<", "<").replace(' ', "");
-    demangle(symbol)
-        .is_some_and(|name| [plain(&name.path), plain(&name.to_string())].contains(&plain(path)))
+    demangle(symbol).is_some_and(|name| {
+        [plain_path(&name.path), plain_path(&name.to_string())].contains(&plain_path(path))
+    })
 }
 
 #[cfg(test)]

@@ -21,7 +21,7 @@
 //! | [`settings`], [`symbol`], [`process`] | configuration, kernels' names, and child processes |
 //! | [`install`], [`debug_info`] | the release that we install, and reading cubins |
 //! | [`tileiras`] | finding an installation, asking what it supports, and running it once |
-//! | [`cache`], [`crash`] | what is stored on disk |
+//! | [`cache`], [`crash`], [`inspection`] | what is stored on disk, and what a program tells `cargo cutile` |
 //! | `compiler` | [`Compiler`], which puts those together |
 
 pub mod cache;
@@ -34,6 +34,7 @@ pub mod debugger;
 pub mod diagnostics;
 pub mod envelope;
 mod error;
+pub mod inspection;
 pub mod install;
 pub mod output_file;
 pub mod process;
@@ -45,6 +46,7 @@ pub mod sync;
 #[cfg(test)]
 mod tests;
 pub mod tileiras;
+pub mod words;
 
 pub use cautious::CautiousForm;
 pub use compiler::{

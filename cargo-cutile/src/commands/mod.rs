@@ -2,6 +2,7 @@
 
 pub mod addr2line;
 pub mod cache;
+pub mod compare;
 pub mod disasm;
 pub mod doctor;
 pub mod explain;
@@ -11,3 +12,4 @@ pub mod reduce;
 pub mod replay;
 pub mod setup;
 pub mod symbols;
+pub mod trace;

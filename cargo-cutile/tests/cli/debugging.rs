@@ -29,11 +29,11 @@ fn symbols_and_addresses_lead_back_to_the_source() {
     home.run(&["symbols", "gemm"]).expect(1, &["no kernel in the cache matches `gemm`"]);
     home.run(&["symbols", "scale", "--arch", "sm_120"]).expect(1, &["matches `scale` for sm_120"]);
     assert_eq!(home.run(&["addr2line", "gemm+0x10", "--json"]).json(1)["frames"], json!([]));
-    home.write("k.cubin", &*compiled.cubin);
+    home.write("k.cubin", &compiled.cubin);
     home.run(&["symbols", "--cubin", "k.cubin"]).expect(0, &[symbol]);
     home.run(&["symbols", "--cubin", "src/kernels.rs"]).expect(2, &["not a readable cubin"]);
 
-    let cubin = Cubin::parse(&*compiled.cubin).unwrap();
+    let cubin = Cubin::parse(&compiled.cubin).unwrap();
     let kernel = &cubin.kernels()[0];
     let offset = (0..kernel.code_bytes()).find(|&at| kernel.frames_at(at).len() == 2).unwrap();
     let address = format!("at void app::kernels::scale<f32, (int)128>(a16)+{offset:#x}");

@@ -2,7 +2,7 @@
 
 use crate::home::Home;
 use cutile_ir::legalize::WORKAROUNDS;
-use std::{fs, path::Path, process::Command};
+use std::{fs, path::Path};
 
 const NO_GPU: [&str; 3] = ["fuzz", "--arch", "sm_90"];
 
@@ -75,12 +75,7 @@ fn a_failure_is_shrunk_and_saved_in_a_file_that_shows_it_again() {
 #[test]
 fn a_campaign_goes_on_after_wrong_values_lost_contexts_crashes_and_hangs() {
     let home = Home::new();
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/tests/kernels/launch/driver.c");
-    let library = home.write("driver/libcuda.so", "");
-    let built =
-        Command::new("cc").args(["-shared", "-fPIC", "-w", source, "-o"]).arg(&library).status();
-    assert!(built.unwrap().success());
-    let folder = library.parent().unwrap().to_str().unwrap();
+    let folder = &home.mock_driver();
 
     let file = fault("handed-on");
     for (failure, count, kind) in [
@@ -90,7 +85,7 @@ fn a_campaign_goes_on_after_wrong_values_lost_contexts_crashes_and_hangs() {
         ("hang", 2, "a hang"),
     ] {
         let args = [vec!["fuzz", "--shrink", "0", "-j", "2"], vec![&file; count]].concat();
-        let variables = [("LD_LIBRARY_PATH", folder), ("MOCK_FAILURE", failure)];
+        let variables = [("LD_LIBRARY_PATH", folder.as_str()), ("MOCK_FAILURE", failure)];
         let expected = [&format!("{count} × {kind}: for")[..], &format!("{count} on the GPU")];
         home.run_with(&variables, &args).expect(1, &expected);
     }

@@ -47,6 +47,18 @@ impl Home {
         path
     }
 
+    /// Builds a driver that keeps memory but runs no kernel, and gives its folder.
+    pub fn mock_driver(&self) -> String {
+        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/tests/kernels/launch/driver.c");
+        let library = self.write("driver/libcuda.so", "");
+        let built = Command::new("cc")
+            .args(["-shared", "-fPIC", "-w", source, "-o"])
+            .arg(&library)
+            .status();
+        assert!(built.unwrap().success());
+        library.parent().unwrap().to_str().unwrap().to_owned()
+    }
+
     /// A kernel whose source is in this folder.
     pub fn sample(&self) -> Sample<'_> {
         Sample { directory: self.dir.path().to_str().unwrap(), ..Sample::default() }

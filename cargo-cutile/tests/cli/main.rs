@@ -8,5 +8,6 @@ mod home;
 mod machine;
 #[path = "../../../cutile-toolchain/src/tests/sample.rs"]
 mod sample;
+mod trace;
 
 use cutile_toolchain::symbol;

@@ -29,6 +29,8 @@ pub struct Graph {
     executable: Option<Executable>,
     device: Device,
     recording: Recording,
+    /// Whether it has a kernel that an inspector must see, so that its steps are queued one by one.
+    is_inspected: bool,
     /// What it does to the tensors that were unwritten when it was captured.
     unwritten: Vec<(Storage, Access)>,
 }
@@ -55,8 +57,9 @@ impl Graph {
         let Recording { steps, tensors } = recording;
         let tensors = distinct(borrowed(&tensors).collect());
         let tensors = tensors.iter().map(|&(storage, write)| (storage.clone(), write)).collect();
+        let is_inspected = steps.iter().any(Step::is_inspected);
         let executable = match device.stream() {
-            Some(stream) if !steps.is_empty() => {
+            Some(stream) if !steps.is_empty() && !is_inspected => {
                 let has_checks = steps.iter().any(Step::needs_record);
                 let pointer =
                     has_checks.then(|| Storage::new(device, size_of::<u64>())).transpose()?;
@@ -68,6 +71,7 @@ impl Graph {
             executable,
             device: device.detached(),
             recording: Recording { steps, tensors },
+            is_inspected,
             unwritten,
         })
     }
@@ -88,6 +92,11 @@ impl Graph {
             && device.record(|| steps.clone(), &Vec::from_iter(tensors.clone()))?
         {
             return Ok(());
+        }
+        if self.is_inspected {
+            let all = Vec::from_iter(tensors);
+            // SAFETY: each step was sound when recorded, and its tensors are alive.
+            return steps.iter().try_for_each(|step| unsafe { step.enqueue(device, &all) });
         }
         match (device.stream(), &self.executable) {
             (Some(stream), Some(executable)) => executable.launch(stream, tensors),
@@ -113,6 +122,26 @@ fn borrowed(tensors: &[(Storage, bool)]) -> impl Iterator<Item = (&Storage, bool
 }
 
 impl Step {
+    fn is_inspected(&self) -> bool {
+        matches!(self, Self::Launch { kernel, .. } if kernel.is_inspected())
+    }
+
+    /// Queues it as if it were in no graph. `all` are the tensors of the whole graph.
+    ///
+    /// # Safety
+    /// `device` is of the context that recorded it.
+    unsafe fn enqueue(&self, device: &Device, all: &[(&Storage, bool)]) -> Result<(), Error> {
+        // SAFETY: the caller's, and that of whoever recorded the step.
+        unsafe {
+            match self {
+                Self::Launch { kernel, grid, args, tensors } => {
+                    device.enqueue(kernel, *grid, args, &Vec::from_iter(borrowed(tensors)))
+                }
+                Self::Transfer(transfer) => device.transfer(transfer, all),
+            }
+        }
+    }
+
     fn needs_record(&self) -> bool {
         matches!(self, Self::Launch { kernel, .. } if kernel.needs_record())
     }

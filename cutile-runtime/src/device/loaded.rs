@@ -1,7 +1,7 @@
 //! Kernels that are ready to run on a device, and their launch.
 
 use super::{
-    Backend, Device, Storage,
+    Backend, Device, Inspector, Storage, Work,
     calls::status,
     context::{Context, ContextId, Handle},
     cpu,
@@ -34,6 +34,8 @@ pub(crate) struct Loaded(pub(super) Arc<Kernel>);
 pub(super) enum Kernel {
     Cpu(Box<cpu::Kernel>),
     Gpu(GpuKernel),
+    /// One of the others, whose launches go through an inspector.
+    Inspected(Loaded, Box<dyn Inspector>),
 }
 
 pub(super) struct GpuKernel {
@@ -50,10 +52,20 @@ impl Loaded {
         matches!(&*self.0, Kernel::Gpu(kernel) if kernel.first_check.is_some())
     }
 
+    /// The same kernel, each of whose launches is handed to `inspector`.
+    pub(crate) fn with_inspector(self, inspector: Box<dyn Inspector>) -> Self {
+        Self(Arc::new(Kernel::Inspected(self, inspector)))
+    }
+
+    pub(super) fn is_inspected(&self) -> bool {
+        matches!(*self.0, Kernel::Inspected(..))
+    }
+
     fn context_id(&self) -> ContextId {
         match &*self.0 {
             Kernel::Cpu(_) => ContextId::CPU,
             Kernel::Gpu(kernel) => kernel.context.id,
+            Kernel::Inspected(kernel, _) => kernel.context_id(),
         }
     }
 
@@ -61,7 +73,8 @@ impl Loaded {
     /// a fault record, if it [needs one](Self::needs_record).
     ///
     /// # Safety
-    /// As for [`Device::enqueue`]. A GPU's context is current, and host storages are locked.
+    /// As for [`Device::enqueue`]. A GPU's context is current, and host storages are locked. A kernel
+    /// that [is inspected](Self::is_inspected) is refused.
     #[inline]
     pub(super) unsafe fn run<'a>(
         &self,
@@ -144,6 +157,10 @@ impl Device {
         };
         if grid.contains(&0) || self.record(step, tensors)? {
             return Ok(());
+        }
+        if let Kernel::Inspected(kernel, inspector) = &*kernel.0 {
+            // SAFETY: the caller's.
+            return unsafe { self.inspect(&**inspector, Work { kernel, grid, args, tensors }) };
         }
         let tensors = tensors.iter().copied();
         // SAFETY: the caller's, with the context bound or the locks held.

@@ -14,6 +14,7 @@ mod foreign_capture;
 mod fork;
 mod garbage;
 mod graph;
+mod inspect;
 mod loaded;
 mod order;
 mod queue;
@@ -37,6 +38,7 @@ pub(crate) use {
     context::{Context, ContextId},
     driver::call,
     fork::PerProcess,
+    inspect::{Inspector, Work},
     loaded::{Code, Loaded},
     order::in_order,
     storage::{Owner, Storage, locked},
@@ -172,6 +174,11 @@ impl Device {
             Backend::Cpu(cpu) => cpu.stands_in_for.upgrade().map(|arch| *arch),
             Backend::Gpu(stream) => Some(stream.context.arch),
         }
+    }
+
+    /// The architecture that it runs code for, if it is a real GPU.
+    pub(crate) fn gpu_arch(&self) -> Option<cutile_ir::Arch> {
+        self.stream().map(|stream| stream.context.arch)
     }
 
     /// The GPU's streaming multiprocessors, or the CPU's cores: the size of a persistent grid.

@@ -6,6 +6,7 @@ use cutile_ir::Arch;
 use cutile_lang::__private::{Signature, Source};
 
 /// A kernel with its generic arguments, before it is lowered.
+#[derive(Clone)]
 pub struct Definition {
     pub(super) source: &'static Source,
     pub(super) generics: Vec<GenericArg<'static>>,

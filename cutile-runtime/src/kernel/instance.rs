@@ -6,7 +6,7 @@
 //! ```
 
 use super::{
-    Definition, LaunchError, bundle, definition::path_of, facts::VECTOR_BYTES, key::Key,
+    Definition, LaunchError, bundle, definition::path_of, facts::VECTOR_BYTES, inspect, key::Key,
     list::List, once::Once, target::Gpu, tune::Floats,
 };
 use crate::{
@@ -24,7 +24,7 @@ use cutile_ir::{
     verify_function,
 };
 use cutile_lang::{
-    __private::{Lowered, Role, TensorParam, lower, refuse_nested_lowering},
+    __private::{Lowered, Role, TensorParam, lower, lower_with_variables, refuse_nested_lowering},
     LowerError,
 };
 use cutile_toolchain::shorten_paths_in_messages;
@@ -62,10 +62,7 @@ impl Recipe {
             Some(lowered) => lowered,
             None => self.lower(cell)?,
         };
-        lowered.as_ref().map_err(|unusable| match unusable {
-            Unusable::Mistake(error) => error.clone().into(),
-            Unusable::Broken(error) => error.clone().into(),
-        })
+        lowered.as_ref().map_err(Unusable::to_error)
     }
 }
 
@@ -84,7 +81,11 @@ impl Recipe {
         cell: &Once<Result<Instance, Unusable>>,
     ) -> Result<&Result<Instance, Unusable>, Error> {
         refuse_nested_lowering()?;
-        let lower = || Instance::new((self.define)(), path_of(self.type_name));
+        let lower = || {
+            let definition = (self.define)();
+            let lowered = lower(definition.source, definition.body);
+            Instance::new(definition, path_of(self.type_name), lowered)
+        };
         let stalled = || LaunchError::LoweringStalled { kernel: (self.define)().source.name };
         Ok(cell.get_or_init_within(LOWERING_PATIENCE, lower).ok_or_else(stalled)?)
     }
@@ -98,7 +99,17 @@ enum Unusable {
     Broken(CompileError),
 }
 
+impl Unusable {
+    fn to_error(&self) -> Error {
+        match self {
+            Self::Mistake(error) => error.clone().into(),
+            Self::Broken(error) => error.clone().into(),
+        }
+    }
+}
+
 /// The IR for one key.
+#[derive(Clone)]
 pub(super) struct Specialized {
     pub(super) function: Function,
     /// The checks that are left in it.
@@ -114,13 +125,17 @@ pub(super) struct Instance {
     pub(super) deciding_bits: Vec<u64>,
     pub(super) function: Function,
     floats: OnceBox<Floats>,
+    with_variables: OnceBox<Result<Instance, Unusable>>,
     variants: List<(ContextId, Key, Once<Loaded>)>,
 }
 
 impl Instance {
-    fn new(definition: Definition, path: Vec<&'static str>) -> Result<Self, Unusable> {
-        let Lowered { mut function, tensors } =
-            lower(definition.source, definition.body).map_err(Unusable::Mistake)?;
+    fn new(
+        definition: Definition,
+        path: Vec<&'static str>,
+        lowered: Result<Lowered, LowerError>,
+    ) -> Result<Self, Unusable> {
+        let Lowered { mut function, tensors } = lowered.map_err(Unusable::Mistake)?;
         let checks = passes::prepare(&mut function).map_err(|error| {
             let kernel = path.join("::");
             Unusable::Broken(CompileError::Invalid { kernel, reason: error.to_string() })
@@ -139,12 +154,22 @@ impl Instance {
             deciding_bits,
             function,
             floats: OnceBox::new(),
+            with_variables: OnceBox::new(),
             variants: List::new(),
         })
     }
 
     pub(super) fn name(&self) -> &'static str {
         self.definition.source.name
+    }
+
+    /// The same kernel, lowered again with its [variables](cutile_ir::variables).
+    pub(super) fn with_variables(&self) -> Result<&Self, Error> {
+        let lowered = self.with_variables.get_or_init(|| {
+            let lowered = lower_with_variables(self.definition.source, self.definition.body);
+            Box::new(Self::new(self.definition.clone(), self.path.clone(), lowered))
+        });
+        lowered.as_ref().map_err(Unusable::to_error)
     }
 
     /// What it does with its floats. Only the autotuner asks.
@@ -210,7 +235,14 @@ impl Instance {
         key: &Key,
         target: &Target,
     ) -> Result<Specialized, CompileError> {
-        let mut specialized = self.specialize(key, Some(target.arch))?;
+        self.legalize(self.specialize(key, Some(target.arch))?, target)
+    }
+
+    fn legalize(
+        &self,
+        mut specialized: Specialized,
+        target: &Target,
+    ) -> Result<Specialized, CompileError> {
         passes::RECOVER
             .run(&mut specialized.function, None)
             .map_err(|error| self.invalid(error))?;
@@ -237,28 +269,47 @@ impl Instance {
     /// The specialization for `key`. However many threads ask, one makes it; a failure is not kept.
     /// `compiler` takes the place of the shared one.
     pub(super) fn ready(
-        &self,
+        &'static self,
         key: &Key,
         device: &Device,
         compiler: Option<&Compiler>,
-    ) -> Result<&Loaded, Error> {
+    ) -> Result<&'static Loaded, Error> {
         let context = device.context_id();
         let wanted = |(known_context, known, _): &(ContextId, Key, _)| {
             *known_context == context && known == key
         };
         let (.., cell) = self.variants.find_or_add(wanted, || (context, key.clone(), Once::new()));
-        cell.get_or_try_init(|| match device.stream() {
-            Some(stream) => {
-                let shared = Compiler::shared()?;
-                self.load_on_gpu(key, device, stream.context.arch, compiler.unwrap_or(&shared))
-            }
-            None => self.load_on_cpu(key, device),
+        cell.get_or_try_init(|| {
+            let kernel = match device.gpu_arch() {
+                Some(arch) => {
+                    let shared = Compiler::shared()?;
+                    self.load_on_gpu(key, device, arch, compiler.unwrap_or(&shared))?
+                }
+                None => self.load_on_cpu(self.specialize(key, None)?, device)?,
+            };
+            Ok(inspect::as_requested(self, key, kernel))
         })
     }
 
+    /// Loads `code`, which is a changed form of the IR for `key`. It is not kept for other launches.
+    pub(super) fn load_changed(
+        &self,
+        code: Specialized,
+        key: &Key,
+        device: &Device,
+    ) -> Result<Loaded, Error> {
+        let Some(arch) = device.gpu_arch() else { return self.load_on_cpu(code, device) };
+        let compiler = Compiler::shared()?.without_warnings();
+        let target = Gpu::new(arch, &compiler)?.with_compiler(&compiler.version()?);
+        let Specialized { function, sites } = self.legalize(code, &target)?;
+        let compiled = key.compile(&compiler, &function, arch)?;
+        let code = Code::Cubin { symbol: compiled.symbol(), cubin: compiled.cubin() };
+        device.load(self.name(), code, sites)
+    }
+
     #[cold]
-    fn load_on_cpu(&self, key: &Key, device: &Device) -> Result<Loaded, Error> {
-        let Specialized { function, sites } = self.specialize(key, None)?;
+    fn load_on_cpu(&self, code: Specialized, device: &Device) -> Result<Loaded, Error> {
+        let Specialized { function, sites } = code;
         // The shared compiler is behind a lock, which a forked child may have inherited.
         if Settings::current()?.dump.ir {
             Compiler::shared()?.toolchain().dump_ir(&function);

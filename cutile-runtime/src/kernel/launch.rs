@@ -183,6 +183,13 @@ impl Launch<'_> {
         Ok(Some(cached))
     }
 
+    /// Its instance, its key and its grid.
+    #[cfg(test)]
+    pub(super) fn planned_for(&self, device: &Device) -> (&'static Instance, Key, [u32; 3]) {
+        let Plan { instance, key, grid, .. } = self.plan(Some(device), None).unwrap();
+        (instance, key, grid.unwrap())
+    }
+
     /// The code that this launch would run, unless it would be refused.
     pub(super) fn job(&self, device: &Device) -> Result<Job, Error> {
         let plan = self.plan(Some(device), device.target())?;

@@ -14,6 +14,7 @@ mod error;
 mod facts;
 mod handles;
 mod hints;
+mod inspect;
 mod instance;
 mod key;
 mod launch;
@@ -23,6 +24,7 @@ mod parallel;
 mod parameter;
 mod plan;
 mod plan_cache;
+mod rounding;
 mod target;
 mod tune;
 

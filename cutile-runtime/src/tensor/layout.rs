@@ -239,7 +239,7 @@ impl<const R: usize> Layout<R> {
 
 /// The elements from a layout's first to its last, gaps included.
 #[inline]
-pub(super) fn span(shape: &[usize], strides: &[usize]) -> usize {
+pub(crate) fn span(shape: &[usize], strides: &[usize]) -> usize {
     if shape.contains(&0) {
         return 0;
     }

@@ -14,7 +14,7 @@ mod write;
 
 pub use as_tensor::{AsTensor, AsTensorMut};
 pub use error::ShapeError;
-pub(crate) use layout::Layout;
+pub(crate) use layout::{Layout, span};
 pub(crate) use overlap::RawTensor;
 pub use pinned::Pinned;
 pub use view::{Above, AtMostMatrix, Ranges, View, ViewMut};

@@ -17,6 +17,11 @@ const SPECIAL: [(&str, &str); 3] =
 /// Generic arguments that lie deeper than this are named as plain text.
 const MAX_DEPTH: usize = 32;
 
+/// A Rust path in one spelling, whichever a user gave it.
+pub(crate) fn plain_path(path: &str) -> String {
+    path.replace("r#", "").replace("::<", "<").replace(' ', "")
+}
+
 /// One generic argument of a kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum GenericArg<'a> {
