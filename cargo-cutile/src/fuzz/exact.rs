@@ -50,11 +50,14 @@ fn guarded(function: &Function, direction: f64) -> Result<Function> {
     let mut function = function.clone();
     let iterations = function.build(|b| b.parameter(Lane::Ptr(Elem::I32)));
     let used = used_values(&function);
+    let in_combiners = results_in_combiners(&function);
     function.rewrite(|b, mut inst| {
         if shows_order_of_lanes(&inst, &used) {
             guard_own_elements(b, &inst);
         }
         match inst.op {
+            // A combiner cannot assert. It has the bits of a small float only to carry them.
+            Opcode::Bitcast if in_combiners.contains(&inst.result()) => {}
             Opcode::Bitcast | Opcode::Pack => guard_bits(b, &inst),
             Opcode::For | Opcode::Loop => {
                 let count = b.collect(|b| count_iteration(b, iterations));
@@ -70,6 +73,17 @@ fn guarded(function: &Function, direction: f64) -> Result<Function> {
     });
     order_accesses(&mut function)?;
     Ok(function)
+}
+
+/// The values that are computed inside a reduction or a scan.
+fn results_in_combiners(function: &Function) -> HashSet<Value> {
+    let mut results = HashSet::new();
+    function.body.walk(&mut |fold| {
+        if matches!(fold.op, Opcode::Reduce | Opcode::Scan) {
+            fold.regions[0].walk(&mut |inst| results.extend(&inst.results));
+        }
+    });
+    results
 }
 
 /// With no tokens, a shuffled run would reorder the accesses of one block too.
