@@ -14,6 +14,7 @@
 
 use super::for_each_transfer;
 use crate::{Effect, Function, Inst, Opcode, Type, Value};
+use rustc_hash::FxHashSet;
 
 /// Names a web of one function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -50,6 +51,17 @@ impl Webs {
     /// The web of the tiles that an op reads and gives. An `if` or a loop may be in others too.
     pub(crate) fn of_op(&self, inst: &Inst) -> Option<Web> {
         inst.uses().chain(inst.results.iter().copied()).find_map(|value| self.get(value))
+    }
+
+    /// The webs that have an op for which `is_wanted` holds.
+    pub(crate) fn with_op(
+        &self,
+        function: &Function,
+        is_wanted: impl Fn(&Inst) -> bool,
+    ) -> FxHashSet<Web> {
+        let mut found = FxHashSet::default();
+        function.body.walk(&mut |inst| found.extend(self.of_op(inst).filter(|_| is_wanted(inst))));
+        found
     }
 
     /// Joins all that one op reads and gives. Control flow keeps its tiles apart from each other.

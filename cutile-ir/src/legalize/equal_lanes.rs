@@ -4,7 +4,8 @@
 //! or runs of `iota < 64`. A thread then computes only one of them in a `cmpi`, an `addi` or an `andi`.
 //! To find the others, it takes the thread's registers to run through one axis before the next. But
 //! when a product, or a tile in column-major order, is reshaped, they may alternate between two axes.
-//! Some rows then get the results of other rows.
+//! Some rows then get the results of other rows. If the two axes were merged into one, its lanes lie out of
+//! order in the same way.
 //!
 //! So in a [web](crate::analysis::Webs) with such a `reshape`, we mix into one operand zeros that might
 //! all differ, for all that the compiler knows. What is computed from the result needs no more care.
@@ -16,14 +17,16 @@
 //! select mask, (reshape product), ..     select mask, (reshape product), ..
 //! ```
 
-use super::{EVERY_ARCH, Refusal, Release, Target, Workaround, opaque};
-use crate::{
-    Builder, Elem, Function, Inst, Opcode, Payload, Rule,
-    Signedness::Unsigned,
-    Value,
-    analysis::{Web, Webs},
+use super::{
+    EVERY_ARCH, Refusal, Release, Target, Workaround,
+    layouts::{long_axes, may_reorder_registers},
+    opaque,
 };
-use rustc_hash::{FxHashMap, FxHashSet};
+use crate::{
+    Builder, Elem, Function, Inst, Opcode, Payload, Predicate, Rule, Signedness::Unsigned, Value,
+    analysis::Webs,
+};
+use rustc_hash::FxHashMap;
 
 pub(super) static WORKAROUND: Workaround = Workaround {
     name: "equal-lanes",
@@ -39,6 +42,8 @@ pub(super) static WORKAROUND: Workaround = Workaround {
 enum Equal {
     /// All, so it does not matter which of them a thread computes.
     All,
+    /// None yet, but it knows how they count up, as in an `iota`. Comparing or dividing them gives equal ones.
+    Counting,
     Some,
     None,
 }
@@ -61,19 +66,20 @@ fn apply(function: &mut Function, _: &Target) -> Result<(), Refusal> {
 /// The operand to hide in each op that may meet the fault, by the op's result.
 fn exposed_operands(function: &Function) -> FxHashMap<Value, Value> {
     let webs = Webs::of(function);
-    let mut reshaped = FxHashSet::<Web>::default();
-    function.body.walk(&mut |inst| {
-        reshaped.extend(webs.of_op(inst).filter(|_| function.splits_or_merges_axes(inst)));
-    });
+    let reshaped = webs.with_op(function, |inst| function.splits_or_merges_axes(inst));
+    let reordered = webs.with_op(function, |inst| may_reorder_registers(function, inst));
+    // The lanes of a line are in order unless they were not before its axes were merged.
+    let may_be_mixed_up = |inst: &Inst| {
+        let has_two_axes = long_axes(function.shape(inst.result())) > 1;
+        let web = webs.of_op(inst);
+        web.is_some_and(|web| reshaped.contains(&web) && (has_two_axes || reordered.contains(&web)))
+    };
 
     let mut known = Known { function, equal: FxHashMap::default() };
     let mut exposed = FxHashMap::default();
     function.body.walk(&mut |inst| {
         let mut equal = known.of_results(inst);
-        if equal == Equal::Some
-            && may_skip_lanes(function, inst)
-            && webs.of_op(inst).is_some_and(|web| reshaped.contains(&web))
-        {
+        if may_skip_lanes(function, inst, equal) && may_be_mixed_up(inst) {
             exposed.extend(known.operand_to_hide(inst).map(|operand| (inst.result(), operand)));
             equal = Equal::None;
         }
@@ -82,11 +88,23 @@ fn exposed_operands(function: &Function) -> FxHashMap<Value, Value> {
     exposed
 }
 
-/// Whether `inst` combines integers lane by lane, in a tile that has two axes to mix up.
-fn may_skip_lanes(function: &Function, inst: &Inst) -> bool {
+/// Whether `inst` combines integers lane by lane, and the compiler may know some of its results to be equal.
+fn may_skip_lanes(function: &Function, inst: &Inst, operands: Equal) -> bool {
     let combines_integers =
         inst.op.info().rule == Rule::Int(2) || matches!(inst.op, Opcode::CmpI | Opcode::Offset);
-    combines_integers && function.shape(inst.result()).iter().filter(|&&n| n > 1).count() > 1
+    combines_integers
+        && match operands {
+            Equal::All | Equal::None => false,
+            Equal::Counting => long_axes(function.shape(inst.result())) > 1 || !makes_no_runs(inst),
+            Equal::Some => true,
+        }
+}
+
+/// Whether `inst` makes no runs of equal lanes out of a line that counts up. Hiding its operand would cost
+/// the vectors of an access, or a mask that is known for each register.
+fn makes_no_runs(inst: &Inst) -> bool {
+    matches!(inst.op, Opcode::AddI | Opcode::SubI | Opcode::MulI | Opcode::Offset)
+        || matches!(inst.attrs.predicate, Some(Predicate::Eq | Predicate::Ne))
 }
 
 /// What the compiler may know of the values that have been visited.
@@ -110,9 +128,11 @@ impl Known<'_> {
         match (inst.op, &inst.attrs.payload) {
             (Constant, Payload::Constant(lanes)) if lanes.len() == 1 => Equal::All,
             (LoadView | MmaF | MmaI | MmaScaled | AtomicCas | AtomicRmw, _) => Equal::None,
-            (Broadcast, _) => of_operands.min(Equal::Some),
-            // The lanes of an `iota` differ, but comparing or dividing it gives equal ones.
-            (Constant | Iota | Cat | Insert | Pack | Unpack | If | For | Loop, _) => Equal::Some,
+            (Iota, _) => Equal::Counting,
+            (Broadcast, _) if of_operands == Equal::All => Equal::All,
+            (Broadcast | Constant | Cat | Insert | Pack | Unpack | If | For | Loop, _) => {
+                Equal::Some
+            }
             _ => of_operands,
         }
     }
@@ -122,7 +142,7 @@ impl Known<'_> {
         if inst.op == Opcode::Offset {
             return inst.uses().last();
         }
-        inst.uses().find(|&used| self.of(used) == Equal::Some)
+        inst.uses().find(|&used| matches!(self.of(used), Equal::Counting | Equal::Some))
     }
 }
 

@@ -16,9 +16,12 @@
 //! A `permute` is no op to it either, only another layout of the same registers. A loop such as
 //! `for .. { x = permute x }` is wrong after two iterations, so a carried tile that is permuted counts too.
 
-use super::{EVERY_ARCH, Refusal, Release, Target, Workaround, opaque::first_of};
-use crate::{Block, Builder, Effect, Function, Inst, LoopParts, Opcode, Type, Value};
-use rustc_hash::FxHashMap;
+use super::{
+    EVERY_ARCH, Refusal, Release, Target, Workaround,
+    next_values::{hide_next_values, next_values},
+};
+use crate::{Block, Effect, Function, Inst, LoopParts, Opcode, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
 pub(super) static WORKAROUND: Workaround = Workaround {
@@ -31,20 +34,13 @@ pub(super) static WORKAROUND: Workaround = Workaround {
 };
 
 fn apply(function: &mut Function, _: &Target) -> Result<(), Refusal> {
-    if !function.body.any(|inst| inst.as_loop().is_some_and(is_at_risk)) {
-        return Ok(());
-    }
-    function.rewrite(|b, mut inst| {
+    let mut exposed = FxHashSet::default();
+    function.body.walk(&mut |inst| {
         if let Some(repeated) = inst.as_loop().filter(|&repeated| is_at_risk(repeated)) {
-            let carried = repeated.carried.to_vec();
-            let mut sources: Sources =
-                carried.iter().map(|&value| (value, smallvec![value])).collect();
-            follow(repeated.body, &mut sources);
-            let permuted = permuted(repeated.body, &sources);
-            separate(b, &mut inst.regions[0], &Carried { all: carried, permuted, sources });
+            exposed.extend(exposed_next_values(function, repeated));
         }
-        b.push(inst);
     });
+    hide_next_values(function, &exposed);
     Ok(())
 }
 
@@ -52,11 +48,23 @@ fn is_at_risk(repeated: LoopParts<'_>) -> bool {
     repeated.carried.len() > 1 || repeated.body.any(|inst| inst.op == Opcode::Permute)
 }
 
-/// The values that a loop carries, and what its body does with them.
-struct Carried {
-    all: Vec<Value>,
-    permuted: Vec<Value>,
-    sources: Sources,
+/// Each carried value with a next value that may be another carried value, or itself permuted.
+fn exposed_next_values(function: &Function, repeated: LoopParts<'_>) -> Vec<(Value, Value)> {
+    let mut sources: Sources =
+        repeated.carried.iter().map(|&value| (value, smallvec![value])).collect();
+    follow(repeated.body, &mut sources);
+    let permuted = permuted(repeated.body, &sources);
+
+    let mut pairs = next_values(repeated);
+    pairs.retain(|(own, next)| {
+        let from = sources.get(next).map_or(&[][..], |from| from);
+        if from.contains(own) {
+            permuted.contains(own)
+        } else {
+            from.iter().any(|&other| function.ty(other) == function.ty(*own))
+        }
+    });
+    pairs
 }
 
 /// The carried values that may be the operand of a `permute`.
@@ -92,26 +100,4 @@ fn follow(block: &Block, sources: &mut Sources) {
 /// Whether a compiler might find that the result of `inst` is one of its inputs.
 fn may_vanish(inst: &Inst) -> bool {
     !matches!(inst.op.info().effect, Effect::Read | Effect::Write)
-}
-
-/// Mends each `continue` of the loop whose body, or a branch in whose body, is `block`.
-fn separate(b: &mut Builder<'_>, block: &mut Block, carried: &Carried) {
-    b.rewrite_list(&mut block.insts, |b, mut inst| {
-        match inst.op {
-            Opcode::If => inst.regions.iter_mut().for_each(|arm| separate(b, arm, carried)),
-            Opcode::Continue => {
-                for (next, &own) in inst.operands.iter_mut().zip(&carried.all) {
-                    let from = carried.sources.get(next).map_or(&[][..], |from| from);
-                    let is_alike = |&other: &Value| b.ty(other) == b.ty(own);
-                    let is_handed_on = !from.contains(&own) && from.iter().any(is_alike);
-                    let is_permuted = from.contains(&own) && carried.permuted.contains(&own);
-                    if *b.ty(own) != Type::Token && (is_handed_on || is_permuted) {
-                        *next = first_of(b, *next, own);
-                    }
-                }
-            }
-            _ => {}
-        }
-        b.push(inst);
-    });
 }

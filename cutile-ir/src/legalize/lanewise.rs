@@ -1,4 +1,4 @@
-//! Applies the combiner of a scan, which takes scalars, to whole tiles. This is no workaround itself.
+//! Applies the combiner of a reduction or scan, which takes scalars, to whole tiles. This is no workaround itself.
 //!
 //! Each op that depends on the arguments is built again on tiles. An `if` on them becomes both of its
 //! branches and a `select`, which is harmless since a combiner has no effects and cannot fail.
@@ -7,12 +7,15 @@ use super::Refusal;
 use crate::{Block, Builder, Inst, Shape, Type, Value, Values};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// What `combiner` yields in each lane of `arguments`, which are tiles of one shape.
-pub(super) fn apply_to_lanes(
+/// What `combiner` yields in each lane. All the tiles have one shape, and there is one in `earlier` and one
+/// in `later` for each operand of the reduction or scan.
+pub(super) fn combine_lanes(
     b: &mut Builder<'_>,
     combiner: &Block,
-    arguments: &[Value],
+    earlier: &[Value],
+    later: &[Value],
 ) -> Result<Values, Refusal> {
+    let arguments: Values = earlier.iter().zip(later).flat_map(|(&x, &y)| [x, y]).collect();
     let mut copier = Copier {
         shape: b.shape(arguments[0]),
         copies: combiner.args.iter().copied().zip(arguments.iter().copied()).collect(),
@@ -47,8 +50,8 @@ impl Copier {
         if b.shape(value).is_empty() {
             return Ok(());
         }
-        let problem = "`tileiras` gets this scan wrong, and its closure makes tiles of its \
-            arguments, so no other ops can stand in for it";
+        let problem = "`tileiras` gets this reduction or scan wrong, and its closure makes tiles of \
+            its arguments, so no other ops can stand in for it";
         Err(Refusal::new(b.function(), b.loc(), problem.into(), "keep the closure to numbers"))
     }
 

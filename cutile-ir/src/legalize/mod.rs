@@ -10,6 +10,7 @@
 
 mod bits;
 mod boolean_async_copy;
+mod carried_gather;
 mod clusters;
 mod deep_pipeline;
 mod early_insert;
@@ -19,7 +20,10 @@ mod handed_on;
 mod hidden_alignment;
 mod integer_abs;
 mod lanewise;
+mod layouts;
+mod local_reduction;
 mod local_views;
+mod next_values;
 mod opaque;
 mod ordered_tma;
 mod pack_by_shifts;
@@ -73,13 +77,15 @@ pub static WORKAROUNDS: &[&Workaround] = &[
     &shallow_tf32::WORKAROUND,
     &deep_pipeline::WORKAROUND,
     &scans::WORKAROUND,
-    // After those that build reductions.
+    // These two come after those that build reductions.
+    &local_reduction::WORKAROUND,
     &spread_reduction::WORKAROUND,
     &early_insert::WORKAROUND,
     &tiny_insert::WORKAROUND,
     &staged_store::WORKAROUND,
     &store_warps::WORKAROUND,
     &handed_on::WORKAROUND,
+    &carried_gather::WORKAROUND,
     // After all that reshape a tile, or give it more uses.
     &split_load::WORKAROUND,
     &signed_loops::WORKAROUND,

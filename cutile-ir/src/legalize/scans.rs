@@ -20,15 +20,12 @@
 use super::{
     EVERY_ARCH, Refusal, Release, Target, Workaround,
     bits::{from_bits, to_bits},
-    lanewise::apply_to_lanes,
+    lanewise::combine_lanes,
 };
 use crate::{
-    Block, Builder, Elem, Function, Inst, Opcode, Predicate, Rule,
-    Signedness::Signed,
-    Type, Value, Values, ViewKind,
-    analysis::{Web, Webs},
+    Block, Builder, Elem, Function, Inst, Opcode, Predicate, Rule, Signedness::Signed, Type, Value,
+    Values, ViewKind, analysis::Webs,
 };
-use rustc_hash::FxHashSet;
 
 pub(super) static WORKAROUND: Workaround = Workaround {
     name: "scans",
@@ -44,10 +41,7 @@ fn apply(function: &mut Function, _: &Target) -> Result<(), Refusal> {
         return Ok(());
     }
     let webs = Webs::of(function);
-    let mut tangled = FxHashSet::<Web>::default();
-    function.body.walk(&mut |inst| {
-        tangled.extend(webs.of_op(inst).filter(|_| !keeps_plain_layout(function, inst)));
-    });
+    let tangled = webs.with_op(function, |inst| !keeps_plain_layout(function, inst));
     let mut outcome = Ok(());
     function.rewrite_op(Opcode::Scan, |b, scan| {
         if !webs.of_op(&scan).is_some_and(|web| tangled.contains(&web)) {
@@ -136,16 +130,6 @@ impl Lines<'_> {
         b.spread(is_wanted, &shape)
     }
 
-    fn combine(
-        &self,
-        b: &mut Builder<'_>,
-        earlier: &[Value],
-        later: &[Value],
-    ) -> Result<Values, Refusal> {
-        let arguments: Values = earlier.iter().zip(later).flat_map(|(&x, &y)| [x, y]).collect();
-        apply_to_lanes(b, self.combiner, &arguments)
-    }
-
     /// For each lane but the first, the combination of all before it.
     fn before(&self, b: &mut Builder<'_>, lanes: &[Value], extent: u32) -> Result<Values, Refusal> {
         let half = extent / 2;
@@ -160,7 +144,7 @@ impl Lines<'_> {
         } else {
             let is_later = self.is_visited_at(b, self.paired(extent, 2), 1);
             let later = each(b, lanes, |b, tile| self.pick(b, tile, is_later, half));
-            let pairs = self.combine(b, &earlier, &later)?;
+            let pairs = combine_lanes(b, self.combiner, &earlier, &later)?;
             let before_pair = self.before(b, &pairs, half)?;
             let before_later = self.after_before(b, &before_pair, &earlier, half)?;
             let choose = |(&for_earlier, &for_later): (&Value, &Value)| {
@@ -180,7 +164,7 @@ impl Lines<'_> {
         lanes: &[Value],
         extent: u32,
     ) -> Result<Values, Refusal> {
-        let combined = self.combine(b, before, lanes)?;
+        let combined = combine_lanes(b, self.combiner, before, lanes)?;
         let is_first = self.is_visited_at(b, self.shape(extent), 0);
         Ok(lanes
             .iter()

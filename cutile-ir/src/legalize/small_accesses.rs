@@ -1,6 +1,6 @@
 //! Hides from `tileiras` how a small tile's memory is aligned, unless the tile's layout is plain.
 //!
-//! A tile with a lane for each thread is loaded in a layout that suits its memory. A smaller one takes
+//! A tile with more lanes than threads is loaded in a layout that suits its memory. Any other takes
 //! the layout of whatever uses it, to spare a trip through shared memory. `tileiras` then reads several
 //! of a thread's lanes with one vector instruction if the address is aligned, and takes for granted that
 //! they are neighbours in memory. After a `reshape` they may lie apart, and in an `mma` they may lie along
@@ -19,24 +19,22 @@
 //! Stores and atomic updates take their neighbours' layouts too, and are treated alike. A row or a column,
 //! such as a bias, keeps its vectors if nothing in its [web](crate::analysis::Webs) regroups lanes.
 
-use super::{EVERY_ARCH, Refusal, Release, Target, Workaround, hidden_alignment::hide_alignment};
-use crate::{
-    Function, Inst, Opcode, Type, Value,
-    analysis::{Web, Webs},
+use super::{
+    EVERY_ARCH, Refusal, Release, Target, Workaround,
+    hidden_alignment::hide_alignment,
+    layouts::{lanes, long_axes, most_threads},
 };
+use crate::{Function, Inst, Opcode, Type, Value, analysis::Webs};
 use rustc_hash::FxHashSet;
 
 pub(super) static WORKAROUND: Workaround = Workaround {
     name: "small-accesses",
-    fault: "reads lanes that lie apart as one vector, in a tile of fewer lanes than threads",
+    fault: "reads lanes that lie apart as one vector, in a tile of no more lanes than threads",
     archs: EVERY_ARCH,
     seen_in: &[Release::new(13, 5, 37)],
     absent_from: &[],
     apply,
 };
-
-/// The most threads of a thread block that hold a tile: those of 8 worker warps.
-const MOST_THREADS: u64 = 8 * 32;
 
 fn apply(function: &mut Function, _: &Target) -> Result<(), Refusal> {
     let exposed = exposed_accesses(function);
@@ -46,12 +44,11 @@ fn apply(function: &mut Function, _: &Target) -> Result<(), Refusal> {
 
 /// The first result of each access that may meet the fault.
 fn exposed_accesses(function: &Function) -> FxHashSet<Value> {
-    let ctas = function.hints.iter().filter_map(|hints| hints.ctas).max().unwrap_or(1);
-    let threads = MOST_THREADS * u64::from(ctas);
+    let threads = most_threads(function);
     let mut small = Vec::new();
     function.body.walk(&mut |inst| {
         let shape = accessed_shape(function, inst);
-        if (2..threads).contains(&lanes(shape)) {
+        if (2..=threads).contains(&lanes(shape)) {
             small.push((inst, shape));
         }
     });
@@ -60,14 +57,11 @@ fn exposed_accesses(function: &Function) -> FxHashSet<Value> {
     }
 
     let webs = Webs::of(function);
-    let mut regrouped = FxHashSet::<Web>::default();
-    function.body.walk(&mut |inst| {
-        regrouped.extend(webs.of_op(inst).filter(|_| regroups_lanes(function, inst, threads)));
-    });
+    let regrouped = webs.with_op(function, |inst| regroups_lanes(function, inst, threads));
     small
         .into_iter()
         .filter(|(access, shape)| {
-            let is_line = long_axes(shape).count() == 1;
+            let is_line = long_axes(shape) == 1;
             !is_line || webs.of_op(access).is_some_and(|web| regrouped.contains(&web))
         })
         .map(|(access, _)| access.result())
@@ -89,19 +83,11 @@ fn shape_of(function: &Function, value: Value) -> &[u32] {
     }
 }
 
-fn lanes(shape: &[u32]) -> u64 {
-    shape.iter().copied().map(u64::from).product()
-}
-
-fn long_axes(shape: &[u32]) -> impl Iterator<Item = &u32> {
-    shape.iter().filter(|&&extent| extent > 1)
-}
-
 /// Whether `inst` may give a layout in which a thread's first lanes along an axis are not neighbours.
 fn regroups_lanes(function: &Function, inst: &Inst, threads: u64) -> bool {
     let shape = |value| shape_of(function, value);
     if let Some(mma) = inst.as_mma() {
-        return lanes(shape(mma.left)).min(lanes(shape(mma.right))) < threads;
+        return lanes(shape(mma.left)).min(lanes(shape(mma.right))) <= threads;
     }
     match inst.op {
         Opcode::Reshape => function.splits_or_merges_axes(inst),
