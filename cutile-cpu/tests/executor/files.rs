@@ -1,8 +1,9 @@
 //! The two halves of each text file of a pass or a workaround mean the same.
 //!
 //! `cutile-ir`'s tests hold the files, and show that the second half is what the first becomes. Each
-//! line `// run: 3, 9` in one gives a function's integer parameters, in order. Each pointer gets
-//! memory of its own, and any other parameter is zero.
+//! line `// run: 3, 9` in one gives a function's integer parameters, in order. Spare numbers are
+//! ignored, so `// run: 0` suits a function that has none. Each pointer gets memory of its own, and
+//! any other parameter is zero.
 
 use crate::builder::noise;
 use cutile_cpu::{Fault, FaultKind, Options, Program, Region};
@@ -22,6 +23,22 @@ struct Outcome {
     printed: String,
     /// The message of the check that failed.
     failed: Option<String>,
+}
+
+impl Outcome {
+    /// The first thing in which it differs from `before`, for the message of a failed test.
+    fn difference_from(&self, before: &Self) -> String {
+        if self.failed != before.failed {
+            return format!("the failed check is {:?}, not {:?}", self.failed, before.failed);
+        }
+        for (parameter, (new, old)) in self.memory.iter().zip(&before.memory).enumerate() {
+            if let Some(word) = new.iter().zip(old).position(|(new, old)| new != old) {
+                let place = format!("the 8 bytes at offset {} of parameter {parameter}", 8 * word);
+                return format!("{place} are {:#018x}, not {:#018x}", new[word], old[word]);
+            }
+        }
+        format!("it prints {:?}, not {:?}", self.printed, before.printed)
+    }
 }
 
 /// Memory for [`ELEMENTS`] numbers. The floats are small and whole, so sums of them are exact.
@@ -52,7 +69,10 @@ fn run(function: &Function, integers: &[i64], compared: usize) -> Outcome {
                 address
             }
             Lane::Num(elem) if elem.is_int() => {
-                numeric::truncate(elem, *integers.next().expect("a number for each integer") as u64)
+                let Some(&integer) = integers.next() else {
+                    panic!("@{} has more integer parameters than `// run:` gives", function.name)
+                };
+                numeric::truncate(elem, integer as u64)
             }
             Lane::Num(_) => 0,
         });
@@ -93,22 +113,40 @@ fn messages(function: &Function) -> Vec<String> {
     messages
 }
 
+/// The numbers that follow `// run:` on a line of the file at `path`.
+fn integers_of(path: &Path, list: &str) -> Vec<i64> {
+    let integers: Result<_, _> = list.split(',').map(|number| number.trim().parse()).collect();
+    integers.unwrap_or_else(|_| {
+        panic!(
+            "{path:?}: `// run:{list}` needs integers, as in `// run: 3, 9`; \
+             write `// run: 0` if no parameter is an integer"
+        )
+    })
+}
+
 /// Returns the number of runs that it compared.
 fn compare_halves(path: &Path) -> usize {
     let text = fs::read_to_string(path).unwrap();
-    let (before, after) = text.split_once("\n// After:\n").unwrap();
+    let Some((before, after)) = text.split_once("\n// After:\n") else {
+        panic!("{path:?} has no `// After:`; run `CUTILE_BLESS=1 cargo test -p cutile-ir files::`")
+    };
     let originals = parse(before).unwrap().functions;
     let mut runs = 0;
     for changed in parse(after).unwrap().functions {
         let original = originals.iter().find(|original| original.name == changed.name).unwrap();
-        for line in before.lines().filter_map(|line| line.strip_prefix("// run: ")) {
-            let integers = Vec::from_iter(line.split(", ").map(|number| number.parse().unwrap()));
+        for line in before.lines().filter_map(|line| line.strip_prefix("// run:")) {
+            let integers = integers_of(path, line);
             let outcome = |function| run(function, &integers, original.body.args.len());
             let [after, before] = [&changed, original].map(outcome);
             // A check that has moved in front of a loop fails before the loop's stores.
             let may_fail_early = path.ends_with("hoist-checks.tir") && before.failed.is_some();
             let agree = if may_fail_early { after.failed.is_some() } else { after == before };
-            assert!(agree, "{path:?}, @{}({line}): {after:?}, not {before:?}", changed.name);
+            assert!(
+                agree,
+                "{path:?}, @{} with {integers:?}: {}",
+                changed.name,
+                after.difference_from(&before)
+            );
             runs += 1;
         }
     }

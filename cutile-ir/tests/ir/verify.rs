@@ -17,7 +17,8 @@ fn a_bad_op_is_refused_at_its_line() {
         let line =
             case.function.locations.frames(case.function.body.insts.last().unwrap().loc)[0].line;
         let error = verify(&case.function.into()).expect_err(case.line);
-        assert!(error.message.contains(case.expected), "{}: {error}", case.line);
+        let expected = case.expected;
+        assert!(error.message.contains(expected), "{}: no {expected:?} in: {error}", case.line);
         assert!(error.message.starts_with(&format!("`{}` ", case.op.info().name)), "{error}");
         assert_eq!(error.frames[0].line, line - 1, "{}", case.line);
     }
