@@ -1,4 +1,7 @@
 //! Methods of floats.
+//!
+//! One that a host float lacks must also be listed in `control/hidden.rs`, and in `hidden_methods.rs`
+//! of `cutile-macros`. Otherwise it silently runs in place of a user's trait method of that name.
 
 use crate::{
     Fits, Float, Like, Mode, Operand, Scalar, Shape, Tile, Value,
