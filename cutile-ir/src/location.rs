@@ -100,6 +100,16 @@ impl Locations {
         std::iter::successors(Some(loc), caller).map_while(|loc| self.get(loc))
     }
 
+    /// The calls that led to `loc`, from the kernel on, and last `loc` itself.
+    pub fn calls_to(&self, loc: Loc) -> Vec<(Loc, Location)> {
+        let mut next = loc;
+        let named =
+            |&location: &Location| (std::mem::replace(&mut next, location.caller), location);
+        let mut calls: Vec<_> = self.chain(loc).map(named).collect();
+        calls.reverse();
+        calls
+    }
+
     /// The position of `loc`, then those of the calls that led to it, innermost first.
     pub fn frames(&self, loc: Loc) -> Vec<Frame> {
         self.chain(loc)

@@ -19,7 +19,7 @@
 //! | Folders | Job |
 //! |---|---|
 //! | [`settings`], [`symbol`], [`process`] | configuration, kernels' names, and child processes |
-//! | [`install`], [`debug_info`] | the release that we install, and reading cubins |
+//! | [`install`], [`debug_info`] | the release that we install, and reading and extending cubins |
 //! | [`tileiras`] | finding an installation, asking what it supports, and running it once |
 //! | [`cache`], [`crash`], [`inspection`] | what is stored on disk, and what a program tells `cargo cutile` |
 //! | `compiler` | [`Compiler`], which puts those together |
@@ -50,8 +50,8 @@ pub mod words;
 
 pub use cautious::CautiousForm;
 pub use compiler::{
-    Attempt, Compiled, Compiler, Failure, heavy_spill, known_good, shorten_paths_in_messages,
-    spill_remedy,
+    Attempt, Compiled, Compiler, Failure, NoVariables, heavy_spill, known_good,
+    shorten_paths_in_messages, spill_remedy,
 };
 pub use error::{CompileFailure, Error, Triage};
 pub use settings::{DebugInfo, Settings};

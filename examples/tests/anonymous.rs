@@ -28,6 +28,8 @@ mod saxpy;
 mod softmax;
 #[path = "../examples/tour.rs"]
 mod tour;
+#[path = "../examples/variables.rs"]
+mod variables;
 
 use cutile_ir::bytecode;
 use cutile_runtime::prelude::*;
@@ -83,6 +85,8 @@ fn tileiras_accepts_each_anonymized_kernel() -> Outcome {
         tour::gemm::<64, 64, 32>(&mut zeros(), &zeros(), &zeros());
         tour::softmax::<2, 64>(&mut zeros(), &zeros());
         tour::steps(&mut zeros(), 27);
+        variables::gemm(&mut zeros(), &zeros(), &zeros());
+        variables::softmax::<4, 64>(&mut zeros(), &zeros(), 1.0);
     }
     Ok(())
 }

@@ -14,8 +14,8 @@ use std::{
 };
 use tempfile::TempDir;
 
-const SHORT: [&str; 8] =
-    ["saxpy", "tour", "add", "softmax", "gemm", "attention", "histogram", "debugging"];
+const SHORT: [&str; 9] =
+    ["saxpy", "tour", "add", "softmax", "gemm", "attention", "histogram", "debugging", "variables"];
 
 fn built(name: &str) -> PathBuf {
     let path = env::current_exe().unwrap().with_file_name("../examples").join(name);

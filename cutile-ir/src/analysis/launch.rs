@@ -79,6 +79,25 @@ impl LaunchChecks {
         (Proven(proven), failing)
     }
 
+    /// Those of its checks that are `proven` among the checks of `other`, which is another lowering of
+    /// the same kernel.
+    pub fn carry_over(&self, other: &Self, proven: Proven) -> Proven {
+        let is_proven = |(check, site): &(Check, Site)| {
+            let is_same = |(it, at): &(Check, Site)| it.number == check.number && at == site;
+            other
+                .checks
+                .iter()
+                .position(is_same)
+                .is_some_and(|position| (proven.0 >> position) & 1 == 1)
+        };
+        let bits = self
+            .checks
+            .iter()
+            .enumerate()
+            .map(|(position, it)| u64::from(is_proven(it)) << position);
+        Proven(bits.sum())
+    }
+
     /// The numbers, as in [`Notes::check`](crate::Notes::check), of the checks in `proven`.
     pub(crate) fn numbers(&self, proven: Proven) -> Vec<u32> {
         let is_proven = |&position: &usize| (proven.0 >> position) & 1 == 1;

@@ -124,6 +124,13 @@ pub(crate) fn remove_dead_code(function: &mut Function) -> Result<(), BrokenIr> 
     DEAD_CODE.run(function, None)
 }
 
+/// Makes every access of a specialized function wait for the writes before it, and every write for the
+/// reads too.
+pub(crate) fn order_all_accesses(function: &mut Function) -> Result<(), BrokenIr> {
+    Pass::for_any_launch("one-order", tokens::thread_in_one_order).run(function, None)?;
+    remove_dead_code(function)
+}
+
 /// Removes what no launch needs, and finds the checks that a launch can decide.
 pub fn prepare(function: &mut Function) -> Result<LaunchChecks, BrokenIr> {
     PREPARE.iter().try_for_each(|pass| pass.run(function, None))?;

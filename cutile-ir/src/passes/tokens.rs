@@ -62,6 +62,14 @@ pub(super) fn thread(function: &mut Function, launch: &Specialization<'_>) {
     function.rewrite_top_down(|b, inst| threader.inst(b, inst, &mut chains, Exits::default()));
 }
 
+/// Gives all accesses new tokens, which put them in one chain. The old ones are left unused.
+pub(super) fn thread_in_one_order(function: &mut Function) {
+    let threader =
+        Threader { read_only: &[], has_one_order: true, independent: FxHashSet::default() };
+    let mut chains = Chains::new();
+    function.rewrite_top_down(|b, inst| threader.inst(b, inst, &mut chains, Exits::default()));
+}
+
 fn is_access(inst: &Inst) -> bool {
     matches!(inst.op.info().effect, Effect::Read | Effect::Write)
 }

@@ -16,11 +16,15 @@
 //!
 //! None of this is written to bytecode, so no name of a variable reaches `tileiras` or a crash dump.
 
+mod frames;
 mod log;
+mod marks;
 mod store;
 mod types;
 
+pub use frames::Frames;
 pub use log::{Event, Log};
+pub use marks::Mark;
 pub use types::{Field, Lanes, Leaf, VariableType};
 
 use crate::{Inst, Loc};

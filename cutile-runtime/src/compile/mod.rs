@@ -7,8 +7,8 @@ pub use compiled::Compiled;
 pub use error::CompileError;
 
 use crate::{arch::Arch, settings::Settings};
-use cutile_ir::Function;
-use cutile_toolchain::{DebugInfo, settings::SettingError, sync::lock};
+use cutile_ir::{Function, variables::Frames};
+use cutile_toolchain::{DebugInfo, NoVariables, settings::SettingError, sync::lock};
 use std::sync::{Arc, Mutex};
 
 /// The `tileiras` that launches use, behind the disk cache.
@@ -89,5 +89,16 @@ impl Compiler {
             Ok(code) => Ok(Compiled { code, arch: Arch::from_ir(arch) }),
             Err(error) => Err(CompileError::from_toolchain(error)),
         }
+    }
+
+    /// As [`compile`](Self::compile), for a debugger that is to show the variables in `frames`.
+    pub(crate) fn compile_with_variables(
+        &self,
+        function: &Function,
+        frames: &Frames,
+        arch: cutile_ir::Arch,
+    ) -> Result<Compiled, NoVariables> {
+        let code = self.toolchain.compile_with_variables(function, frames, arch)?;
+        Ok(Compiled { code, arch: Arch::from_ir(arch) })
     }
 }

@@ -7,6 +7,7 @@ use super::{
     cpu,
     driver::call,
     foreign_capture::Relaxed,
+    frame_pool::Pool,
     graph::Step,
     in_order, lock, locked,
     stream::Stream,
@@ -21,8 +22,9 @@ const _: () = assert!(cfg!(target_endian = "little") && size_of::<usize>() == 8)
 
 /// What a device runs.
 pub(crate) enum Code<'a> {
-    /// For a GPU: a cubin from `tileiras`, and the symbol of its entry.
-    Cubin { symbol: &'a str, cubin: &'a [u8] },
+    /// For a GPU: a cubin from `tileiras`, and the symbol of its entry. If it keeps its variables for
+    /// a debugger, each block needs `frame_bytes` for them.
+    Cubin { symbol: &'a str, cubin: &'a [u8], frame_bytes: Option<u64> },
     /// For the CPU.
     Ir(&'a Function),
 }
@@ -42,6 +44,8 @@ pub(super) struct GpuKernel {
     module: Module,
     /// If it has checks, the number before theirs among the context's.
     first_check: Option<u64>,
+    /// Where its blocks keep their variables, if they do.
+    frames: Option<Arc<Pool>>,
     context: Arc<Context>,
 }
 
@@ -89,13 +93,12 @@ impl Loaded {
             match (&*self.0, &device.backend) {
                 (Kernel::Gpu(kernel), Backend::Gpu(stream)) => {
                     let for_checks = kernel.first_check.map(|first| [record, first]);
-                    kernel.module.launch(
-                        stream,
-                        grid,
-                        1,
-                        args,
-                        for_checks.as_ref().map_or(&[], |two| two),
-                    )
+                    let for_checks = for_checks.as_ref().map_or(&[][..], |two| two);
+                    let Some(pool) = &kernel.frames else {
+                        return kernel.module.launch(stream, grid, 1, args, for_checks);
+                    };
+                    let more_args = [for_checks, &pool.arguments()].concat();
+                    kernel.module.launch(stream, grid, 1, args, &more_args)
                 }
                 (Kernel::Cpu(kernel), Backend::Cpu(cpu)) => {
                     kernel.run(&cpu.options, grid, args, tensors)
@@ -119,14 +122,19 @@ impl Device {
     ) -> Result<Loaded, Error> {
         let kernel = match (code, self.stream()) {
             (Code::Ir(function), None) => Kernel::Cpu(cpu::Kernel::new(name, function)?.into()),
-            (Code::Cubin { symbol, cubin }, Some(stream)) => {
+            (Code::Cubin { symbol, cubin, frame_bytes }, Some(stream)) => {
                 let context = stream.context.clone();
                 let _relaxed = Relaxed::begin();
                 // SAFETY: cubins come from the compiler, or from a cache that checks them.
                 let module = unsafe { Module::load(&context, symbol, cubin) }?;
                 let first_check =
                     (!sites.is_empty()).then(|| lock(&context.records).register(name, sites));
-                Kernel::Gpu(GpuKernel { module, first_check, context })
+                let mut kernel = GpuKernel { module, first_check, frames: None, context };
+                if let Some(bytes) = frame_bytes {
+                    let registers = kernel.module.registers();
+                    kernel.frames = Some(Pool::shared(&kernel.context, bytes, registers)?);
+                }
+                Kernel::Gpu(kernel)
             }
             _ => return Err(self.wrong_kind_of_code()),
         };
@@ -230,6 +238,15 @@ impl Module {
             }
         }
         Ok(Self { module: Handle(module), function: Handle(function) })
+    }
+
+    /// The registers that each thread has, or 0 if the driver does not say.
+    fn registers(&self) -> u64 {
+        let mut registers = 0;
+        let attribute = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_NUM_REGS;
+        // SAFETY: the function is loaded, and the call writes one number.
+        unsafe { status!(cuFuncGetAttribute(&mut registers, attribute, self.function.0)) };
+        registers.unsigned_abs().into()
     }
 
     /// # Safety

@@ -12,6 +12,7 @@ mod fault;
 mod fault_records;
 mod foreign_capture;
 mod fork;
+mod frame_pool;
 mod garbage;
 mod graph;
 mod inspect;

@@ -62,7 +62,8 @@ impl Bump {
             return device.load("bump", Code::Ir(&function), sites).map(Self);
         };
         let compiled = Compiler::shared()?.compile(&Self::for_gpu(), arch, None)?;
-        let code = Code::Cubin { symbol: compiled.symbol(), cubin: compiled.cubin() };
+        let code =
+            Code::Cubin { symbol: compiled.symbol(), cubin: compiled.cubin(), frame_bytes: None };
         device.load("bump", code, sites).map(Self)
     }
 

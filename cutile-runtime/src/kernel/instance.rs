@@ -6,11 +6,11 @@
 //! ```
 
 use super::{
-    Definition, LaunchError, bundle, definition::path_of, facts::VECTOR_BYTES, inspect, key::Key,
-    list::List, once::Once, target::Gpu, tune::Floats,
+    Definition, LaunchError, build::Build, bundle, definition::path_of, facts::VECTOR_BYTES,
+    inspect, key::Key, list::List, once::Once, target::Gpu, tune::Floats,
 };
 use crate::{
-    CompileError, Compiled, Compiler, DebugInfo, Device, Error, Settings,
+    CompileError, Compiler, Device, Error, Settings,
     device::{Code, ContextId, Loaded},
     stderr,
     symbol::{demangle, mangle},
@@ -303,7 +303,8 @@ impl Instance {
         let target = Gpu::new(arch, &compiler)?.with_compiler(&compiler.version()?);
         let Specialized { function, sites } = self.legalize(code, &target)?;
         let compiled = key.compile(&compiler, &function, arch)?;
-        let code = Code::Cubin { symbol: compiled.symbol(), cubin: compiled.cubin() };
+        let code =
+            Code::Cubin { symbol: compiled.symbol(), cubin: compiled.cubin(), frame_bytes: None };
         device.load(self.name(), code, sites)
     }
 
@@ -336,20 +337,23 @@ impl Instance {
                 stderr::say(&format!("timing of {} for {arch}: {how}", self.full_name()));
             }
             compiler.toolchain().announce(&function.name);
-            let code = Code::Cubin { symbol: &function.name, cubin: &found.cubin };
+            let code =
+                Code::Cubin { symbol: &function.name, cubin: &found.cubin, frame_bytes: None };
             device.load(self.name(), code, sites)
         };
 
-        let debugging = key.debug || compiler.settings().debug == DebugInfo::Full;
+        let debugging = key.is_for_debugger(compiler);
         if let Some(exact) = bundle::find(self, &gpu, |bundled| bundled == key && !debugging) {
             return load_bundled(exact, "from a bundle");
         }
 
-        let error = match self.compile(key, &gpu, compiler) {
-            Ok((compiled, sites)) => {
-                let code = Code::Cubin { symbol: compiled.symbol(), cubin: compiled.cubin() };
-                return device.load(self.name(), code, sites);
-            }
+        let load = |Build { compiled, sites, frame_bytes }| {
+            let code =
+                Code::Cubin { symbol: compiled.symbol(), cubin: compiled.cubin(), frame_bytes };
+            device.load(self.name(), code, sites)
+        };
+        let error = match self.build(key, &gpu, compiler, load) {
+            Ok(loaded) => return loaded,
             Err(error) => error,
         };
 
@@ -360,17 +364,6 @@ impl Instance {
             stderr::say(&format!("warning: a bundle's kernel runs in place of this one: {error}"));
         }
         load_bundled(general, "a more general variant, from a bundle")
-    }
-
-    /// The cubin for `key`, and the checks that are left in it.
-    fn compile(
-        &self,
-        key: &Key,
-        gpu: &Gpu,
-        compiler: &Compiler,
-    ) -> Result<(Compiled, Vec<Site>), CompileError> {
-        let Specialized { function, sites } = self.legalized_for(key, gpu, compiler)?;
-        Ok((key.compile(compiler, &function, gpu.arch())?, sites))
     }
 }
 

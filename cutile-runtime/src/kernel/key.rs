@@ -31,6 +31,11 @@ impl Key {
         format!("v{hash:08x}")
     }
 
+    /// Whether `compiler` builds it for a debugger.
+    pub(super) fn is_for_debugger(&self, compiler: &Compiler) -> bool {
+        self.debug || compiler.settings().debug == DebugInfo::Full
+    }
+
     /// Compiles `function`, which is the legalized IR for this key.
     pub(super) fn compile(
         &self,

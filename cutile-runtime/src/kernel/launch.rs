@@ -18,7 +18,7 @@ use crate::{
     Compiled, Compiler, Device, Error, Fault,
     symbol::{demangle, mangle},
 };
-use cutile_ir::{Arch, Function, analysis::Site};
+use cutile_ir::{Arch, analysis::Site};
 use cutile_lang::__private::Role;
 use smallvec::SmallVec;
 use std::{any::TypeId, fmt, sync::Arc};
@@ -216,27 +216,27 @@ impl Launch<'_> {
         Ok(plan.instance.specialize(&plan.key, None)?.function.to_string())
     }
 
-    /// The bytecode that `tileiras` gets for these arguments on `arch`, such as `"sm_90"`.
+    /// The bytecode that `tileiras` gets for these arguments on `arch`, such as `"sm_90"`. It lacks
+    /// the code that keeps variables for a debugger.
     pub fn bytecode_for(self, arch: &str) -> Result<Vec<u8>, Error> {
         let arch = crate::arch::parse(arch)?;
-        let (_, function, compiler) = self.legalized(arch)?;
+        let (Plan { instance, key, .. }, gpu, compiler) = self.plan_for(arch)?;
+        let function = instance.legalized_for(&key, &gpu, &compiler)?.function;
         Ok(compiler.bytecode(&function, arch)?)
     }
 
     /// Compiles the kernel for these arguments on `arch`, such as `"sm_90"`. It needs no GPU.
     pub fn compile_for(self, arch: &str) -> Result<Compiled, Error> {
         let arch = crate::arch::parse(arch)?;
-        let (key, function, compiler) = self.legalized(arch)?;
-        Ok(key.compile(&compiler, &function, arch)?)
+        let (Plan { instance, key, .. }, gpu, compiler) = self.plan_for(arch)?;
+        instance.build(&key, &gpu, &compiler, |build| Ok(build.compiled))?
     }
 
-    /// The key for these arguments on `arch`, its IR, and the compiler that the IR is meant for.
-    fn legalized(&self, arch: Arch) -> Result<(Key, Function, Arc<Compiler>), Error> {
-        let Plan { instance, key, .. } = self.plan(None, Some(arch))?;
+    /// The plan for these arguments on `arch`, and what compiles for that.
+    fn plan_for(&self, arch: Arch) -> Result<(Plan, Gpu, Arc<Compiler>), Error> {
+        let plan = self.plan(None, Some(arch))?;
         let compiler = Compiler::shared()?;
-        let gpu = Gpu::new(arch, &compiler)?;
-        let function = instance.legalized_for(&key, &gpu, &compiler)?.function;
-        Ok((key, function, compiler))
+        Ok((plan, Gpu::new(arch, &compiler)?, compiler))
     }
 
     /// The kernel's bare name and generic arguments, and what this launch overrides.

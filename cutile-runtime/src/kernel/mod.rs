@@ -6,6 +6,7 @@
 
 mod access;
 mod arguments;
+mod build;
 mod bundle;
 mod coverage;
 mod definition;

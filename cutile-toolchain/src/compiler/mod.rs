@@ -9,12 +9,14 @@ mod fallback;
 mod paths;
 pub(crate) mod semaphore;
 mod triage;
+mod variables;
 mod warnings;
 
 pub use compiled::Compiled;
 pub use fallback::{Attempt, Failure};
 pub use paths::shorten_paths_in_messages;
 pub use triage::known_good;
+pub use variables::NoVariables;
 pub use warnings::{heavy_spill, spill_remedy};
 
 use crate::{
@@ -177,6 +179,20 @@ impl Compiler {
         arch: Arch,
         debug: Option<DebugInfo>,
     ) -> Result<Compiled, Error> {
+        self.compile_by(function, arch, debug, |request| {
+            let cached = self.load(&request.key).or_else(|| self.recall_fallback(&request));
+            cached.map_or_else(|| self.build(&request), Ok)
+        })
+    }
+
+    /// The steps around `obtain`, which finds or builds the cubin.
+    fn compile_by<E: From<Error>>(
+        &self,
+        function: &Function,
+        arch: Arch,
+        debug: Option<DebugInfo>,
+        obtain: impl FnOnce(Request<'_>) -> Result<Compiled, E>,
+    ) -> Result<Compiled, E> {
         let started = Instant::now();
         self.dump_ir(function);
         let toolchain = self.toolchain()?;
@@ -184,11 +200,7 @@ impl Compiler {
         let request = self.request(toolchain, function, arch, debug)?;
         let until_encoded = started.elapsed();
 
-        let cached = self.load(&request.key).or_else(|| self.recall_fallback(&request));
-        let compiled = match cached {
-            Some(compiled) => compiled,
-            None => self.build(&request)?,
-        };
+        let compiled = obtain(request)?;
         if self.settings.dump.timing {
             let name = display_name(&function.name);
             let encoding = until_encoded - until_found;

@@ -58,9 +58,9 @@ pub(super) struct LineTable {
 }
 
 impl LineTable {
-    #[inline]
-    pub fn parse(file: &File<'_>) -> Result<Self, CubinError> {
-        let bytes = file.relocated(".debug_line")?;
+    /// Reads the table in the section `name`. That of the source is `.debug_line`.
+    pub fn parse(file: &File<'_>, name: &str) -> Result<Self, CubinError> {
+        let bytes = file.relocated(name)?;
         let section = DebugLine::new(&bytes, LittleEndian);
         let mut table = Self { strings: file.section(".debug_str")?.to_vec(), ..Self::default() };
         let mut offset = 0;
@@ -76,7 +76,6 @@ impl LineTable {
     }
 
     /// gimli's own iterator over rows skips the instructions that it does not know.
-    #[inline]
     fn run(&mut self, mut program: IncompleteLineProgram<Bytes<'_>>) -> gimli::Result<()> {
         let header = program.header().clone();
         // Files are counted from 1, so entry 0 is an empty path.
@@ -142,6 +141,14 @@ impl LineTable {
         self.rows.iter().position(|row| code.contains(&row.address) && self.frame(row).is_some())
     }
 
+    /// Each row that has code of the function at `address`: its offset there, and its line.
+    pub fn lines_of(&self, address: u64, size: u64) -> impl Iterator<Item = (u64, u32)> {
+        let code = address..address.saturating_add(size);
+        let rows = self.rows.iter().filter(move |row| code.contains(&row.address));
+        let rows = rows.filter(|row| row.address < row.end);
+        rows.map(move |row| (row.address - address, row.line))
+    }
+
     /// The row's own frame, then those of its callers.
     pub fn frames(&self, row: usize) -> Vec<SourceFrame> {
         let rows =
@@ -162,7 +169,6 @@ impl LineTable {
     }
 }
 
-#[inline]
 pub(super) fn file_path(header: &LineProgramHeader<Bytes<'_>>, index: u64) -> Option<PathBuf> {
     let text = |value| match value {
         AttributeValue::<Bytes<'_>>::String(text) => Some(unescape(text.slice())),

@@ -5,12 +5,14 @@ mod lines;
 mod subprograms;
 #[cfg(test)]
 mod tests;
+mod variables;
 
 use crate::symbol::{demangle, display_name};
 pub(crate) use elf::{is_whole_elf, stack_bytes};
 use lines::LineTable;
 use std::{fmt, path::PathBuf, sync::Arc};
 use subprograms::Subprograms;
+pub(crate) use variables::{add_variables, variables_digest};
 
 /// Bytes that are not a readable cubin.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -23,6 +25,10 @@ impl CubinError {
     fn new(reason: impl fmt::Display) -> Self {
         Self { reason: reason.to_string() }
     }
+
+    pub(crate) fn reason(&self) -> &str {
+        &self.reason
+    }
 }
 
 /// The kernels of one cubin.
@@ -33,12 +39,12 @@ pub struct Cubin {
 
 impl Cubin {
     /// Reads a cubin, such as `Compiled::cubin` or a file of the disk cache.
-    // This and every function under it that uses gimli are `#[inline]`, so that only a program that
-    // calls it compiles gimli's generic readers.
+    // This and the functions under it that read `.debug_info` are `#[inline]`, so that only a program
+    // that calls it compiles those of gimli's generic readers.
     #[inline]
     pub fn parse(bytes: &[u8]) -> Result<Self, CubinError> {
         let file = elf::File::parse(bytes)?;
-        let lines = Arc::new(LineTable::parse(&file)?);
+        let lines = Arc::new(LineTable::parse(&file, ".debug_line")?);
         let subprograms = Arc::new(Subprograms::parse(&file)?);
         let kernels = file.entries()?.into_iter().map(|entry| KernelInfo {
             subprograms: subprograms.clone(),

@@ -24,7 +24,7 @@ pub(super) struct Subprograms {
 #[derive(Debug)]
 struct Call {
     code: Vec<Range<u64>>,
-    /// The callee's linkage name.
+    /// The callee's linkage name, or else its bare one.
     callee: Option<String>,
     site: SourceFrame,
 }
@@ -89,7 +89,9 @@ impl<'a> Reader<'a, '_> {
         let mut ranges = self.dwarf.die_ranges(self.unit, entry).ok()?;
         Some(Call {
             code: std::iter::from_fn(|| ranges.next().ok()?).map(|r| r.begin..r.end).collect(),
-            callee: callee.and_then(|callee| self.linkage_name(&callee)),
+            callee: callee.and_then(|it| {
+                self.linkage_name(&it).or_else(|| self.text(&it, gimli::DW_AT_name))
+            }),
             site: self.position(entry, gimli::DW_AT_call_file, gimli::DW_AT_call_line)?,
         })
     }

@@ -4,7 +4,10 @@ use crate::{
     tests::{rig::*, sample::Sample},
     tileiras::flags,
 };
-use cutile_ir::{Arch, Module, Version, bytecode};
+use cutile_ir::{
+    Arch, Module, Version, bytecode,
+    variables::{Frames, Variable, VariableKind, VariableType},
+};
 use std::{collections::BTreeSet, path::Path, time::Duration};
 
 fn compile(sample: Sample<'_>, arch: Arch, debug: DebugInfo) -> KernelInfo {
@@ -99,4 +102,39 @@ fn a_damaged_cubin_gives_an_error_or_an_answer_but_no_panic() {
         }
         assert!(refused > 0);
     }
+}
+
+/// Bytecode has no name of a variable, so these two kernels have the same.
+#[test]
+fn the_cache_tells_kernels_apart_by_their_variables() {
+    let rig = Rig::real();
+    let with_variable = |name: &str| {
+        let mut function = Sample::default().build();
+        let ty = VariableType::Struct { name: "Unit".into(), fields: Vec::new() };
+        let variable = Variable { name: name.into(), kind: VariableKind::Local, ty, line: 2 };
+        function.variables.all.push(variable);
+        let frames = Frames::add_to(&mut function).unwrap();
+        rig.compiler().compile_with_variables(&function, &frames, SM_90).unwrap().is_from_cache
+    };
+    assert_eq!(["before", "after", "before"].map(with_variable), [false, false, true]);
+}
+
+#[test]
+fn adding_variables_keeps_the_code_and_never_panics_on_a_damaged_cubin() {
+    let mut function = Sample::default().build();
+    let frames = Frames::add_to(&mut function).unwrap();
+    let rig = Rig::real();
+    let plain = rig.compiler().compile(&function, SM_90, Some(DebugInfo::Full)).unwrap().cubin;
+    let finished = add_variables(&plain, &function, &frames).unwrap();
+    let code = format!(".text.{}", function.name);
+    let [before, after] =
+        [&plain[..], &finished].map(|it| elf::File::parse(it).unwrap().section(&code));
+    assert!(before == after && !before.unwrap().is_empty());
+
+    let is_refused = |&at: &usize| {
+        let mut bytes = plain.to_vec();
+        bytes[at] ^= [0xff, 0x80, 0x01][at % 3];
+        add_variables(&bytes, &function, &frames).is_err()
+    };
+    assert!((0..plain.len()).step_by(11).filter(is_refused).count() > 0);
 }

@@ -2,6 +2,7 @@
 
 mod aliases;
 mod cases;
+mod debugger;
 mod escapes;
 mod hidden_methods;
 mod host_state;

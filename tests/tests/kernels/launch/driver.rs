@@ -14,7 +14,7 @@ use std::{
 };
 
 /// Makes the mock driver's `function` fail from now on.
-fn mock_fail(function: &CStr, status: u32) {
+pub(super) fn mock_fail(function: &CStr, status: u32) {
     // SAFETY: `driver.c` defines it with this type.
     unsafe {
         let fail = sys::culib().get::<extern "C" fn(*const c_char, u32)>(b"mockFail").unwrap();

@@ -4,6 +4,7 @@ mod agreement;
 mod arguments;
 mod bundles;
 mod caches;
+mod debugger;
 mod driver;
 mod fallback;
 mod faults;
