@@ -4,6 +4,7 @@ use cutile_runtime::{
     Device,
     dlpack::{DLManagedTensor, DLTensor},
 };
+use cutile_toolchain::inspection::{Outcome, Report, Request, Task};
 use std::{
     env,
     ffi::{CStr, c_char, c_void},
@@ -86,6 +87,25 @@ fn all_run_on_the_cpu() {
 #[ignore = "needs a GPU"]
 fn all_run_on_a_gpu() {
     all_run_on("cuda");
+}
+
+/// What `cargo cutile compare` asks of a program.
+#[test]
+#[ignore = "needs a GPU"]
+fn all_agree_with_the_cpu_launch_by_launch() {
+    for name in SHORT.into_iter().chain(["autotune", "image"]) {
+        let place = Place::on("cuda");
+        let folder = tempfile::tempdir().unwrap();
+        let task = Task::Compare { launches: 2 };
+        let request = Request { folder: folder.path().into(), kernel: String::new(), task };
+        output(place.command(name).envs(request.variables()), true);
+
+        let read = |entry: fs::DirEntry| Report::decode(&fs::read(entry.path()).unwrap()).unwrap();
+        let mut reports = Vec::from_iter(fs::read_dir(&folder).unwrap().flatten().map(read));
+        reports.retain(|report| !matches!(report.outcome, Outcome::Loaded { .. }));
+        let agrees = |report: &Report| report.outcome == Outcome::Agrees;
+        assert!(!reports.is_empty() && reports.iter().all(agrees), "{name}: {reports:#?}");
+    }
 }
 
 #[test]
