@@ -44,7 +44,7 @@ pub use error::{LowerError, LowerErrorKind};
 pub use half::{bf16, f16};
 pub use memory::{
     Atomic, AtomicBits, AtomicNumber, AtomicWord, Band, Dealt, In, InOut, Ordering, Out, Padding,
-    Positions, Ptr, Scope, Tiles, block_index, grid_shape,
+    Positions, Ptr, Scope, Segments, Tiles, block_index, grid_shape,
 };
 pub use ops::{Mma, Mode, ScaledMma};
 use shape::{Axis, Broadcast, MatMul, Rank, Shape, Single, Transpose};

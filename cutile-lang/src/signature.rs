@@ -17,11 +17,12 @@
 use crate::{
     Element, LowerErrorKind, Scalar,
     parameter::{ParamLayout, Role, TensorParam},
-    trace::{Dims, Handle, MAX_RANK, Memory, TensorInfo, Tracer, Ty, Val, Window, grid, trace},
+    trace::{
+        Dims, Handle, MAX_RANK, Memory, Slice, TensorInfo, Tracer, Ty, Val, Window, grid, trace,
+    },
     value::apply,
 };
-use cutile_ir::{Attrs, Block, Elem, Lane, Opcode, TensorType, Type, Value};
-use std::sync::Arc;
+use cutile_ir::{Block, Elem, Lane, Value};
 
 /// The most bytes of arguments that the driver passes to a kernel.
 const MAX_ARGUMENT_BYTES: u64 = 32_764;
@@ -119,7 +120,7 @@ impl Signature {
         let base = self.parameters[layout.address()];
         let extents = self.parameters[layout.extents()].to_vec();
         let strides = self.parameters[layout.strides()].to_vec();
-        let view = tensor_view(t, base, &extents, &strides);
+        let view = t.tensor_view(base, &extents, &strides);
 
         // An output's tile is known from its type. That of any other tensor grows with its accesses.
         let tile = match role {
@@ -138,10 +139,8 @@ impl Signature {
         t.memory.tensors.push(TensorInfo {
             name,
             element: element_name,
-            base,
-            extents,
+            whole: Slice { base, extents, view },
             strides,
-            view,
             tile,
         });
         t.window_handle(window)
@@ -176,17 +175,7 @@ impl Signature {
 
     /// Ends the parameters and begins the body.
     pub fn begin(&mut self) {
-        let has_owned = self.tensors.iter().any(|(_, role)| matches!(role, Role::Owned { .. }));
-        let has_dealt = self.tensors.iter().any(|(_, role)| matches!(role, Role::Dealt(_)));
-        trace(|t| {
-            if has_owned && has_dealt {
-                t.fail(LowerErrorKind::Unsupported {
-                    what: "a `Dealt` output beside an `Out` or `Band`",
-                    remedy: "they need different grids",
-                });
-            }
-            t.open();
-        });
+        trace(|t| t.open());
     }
 
     /// Closes the body, and puts the code for the block's tile index in front of it.
@@ -225,25 +214,12 @@ impl Signature {
         let describe = |(info, &(layout, role)): (&TensorInfo, &(ParamLayout, Role))| TensorParam {
             name: info.name,
             layout,
-            elem: info.base.ty.elem(),
+            elem: info.whole.base.ty.elem(),
             tile: info.tile,
             role,
         };
         memory.tensors.iter().zip(&self.tensors).map(describe).collect()
     }
-}
-
-/// Emits the `tensor_view` of a tensor with at least one axis. Its type knows no extent or stride.
-fn tensor_view(t: &mut Tracer, base: Val, extents: &[Val], strides: &[Val]) -> Option<Value> {
-    let rank = extents.len();
-    if rank == 0 {
-        return None;
-    }
-    let operands = t.values(&[&[base], extents, strides].concat());
-    let ty =
-        TensorType { elem: base.ty.elem(), shape: vec![None; rank], strides: vec![None; rank] };
-    let inst = t.inst(Opcode::MakeTensor, &operands, Attrs::default());
-    Some(t.push(inst, [Type::Tensor(Arc::new(ty))])[0])
 }
 
 /// Makes each use of one of `old` in `block` a use of its counterpart in `new`.

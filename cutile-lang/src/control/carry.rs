@@ -230,3 +230,23 @@ impl<T: Carry + ?Sized, Rest: Vars> Vars for (&T, Rest) {
         self.1.save_all(state);
     }
 }
+
+/// The user's variables, and one more that a loop of ours carries with them.
+pub(crate) struct WithOwn<'a, T, V> {
+    pub(crate) own: T,
+    pub(crate) vars: &'a mut V,
+}
+
+impl<T: Carry, V: Vars> Vars for WithOwn<'_, T, V> {
+    fn save_all(&self, state: &mut Vec<Val>) {
+        self.own.save(state);
+        self.vars.save_all(state);
+    }
+    fn restore_all(&mut self, state: &mut Restore<'_>) {
+        self.own.restore(state);
+        self.vars.restore_all(state);
+    }
+    fn describe_all(&self, parts: &mut Vec<Part>) {
+        self.vars.describe_all(parts);
+    }
+}

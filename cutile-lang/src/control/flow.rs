@@ -186,6 +186,11 @@ impl<R: Carry> Label<R> {
         Self { leave: target, next: Exit::Continue(target), marker: PhantomData }
     }
 
+    /// This loop's label, with a `break` that leaves `outer`.
+    pub(crate) fn breaking_to(self, outer: Self) -> Self {
+        Self { leave: outer.leave, ..self }
+    }
+
     /// `break` or `return`
     #[track_caller]
     pub fn leave(self, value: R, vars: impl Vars) -> Jumped {

@@ -17,6 +17,7 @@ mod watch;
 
 pub(crate) use call::TooDeep;
 pub use call::{Call, Witness, assigns_outside, call, same};
+pub(crate) use carry::WithOwn;
 pub use carry::{Carry, Restore, Vars};
 pub use compound::{Order, OtherSides, Sides};
 pub(crate) use flow::run_loop;

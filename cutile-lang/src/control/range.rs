@@ -70,6 +70,17 @@ impl<T: Number> Range<T> {
 }
 
 impl<T: Integer> Range<T> {
+    /// Its start, and the number after its last item, as `usize`s. A negative one becomes huge.
+    pub(crate) fn half_open(self, t: &mut Tracer) -> [Val; 2] {
+        let [start, end] = [self.start, self.end].map(|bound| t.cast(bound.val(), Ty::USIZE));
+        if !self.inclusive {
+            return [start, end];
+        }
+        // No tensor is nearly this long, and the sum then cannot wrap.
+        let last = t.by(Binary::Min, end, i64::MAX.into());
+        [start, t.by(Binary::Add, last, 1)]
+    }
+
     #[track_caller]
     fn steps(self) -> Steps<T> {
         trace(|t| {

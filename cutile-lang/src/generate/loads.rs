@@ -3,10 +3,11 @@
 use super::{
     Generator,
     control::Index,
+    tensors::Contents,
     values::{ANY, Bounded, SMALL, has_arithmetic},
 };
 use crate::{
-    memory::rows::load_rows,
+    memory::{part::load_at, rows::load_rows},
     parameter::Role,
     trace::{Binary, Dims, Place, Ty, Val, Window},
 };
@@ -33,7 +34,7 @@ impl Generator<'_> {
         }
         let extents = self.extents(step, &counts);
         let contents = self.contents(ty, bound);
-        let mut window = self.tensor(ty, &extents, Role::Input, contents);
+        let mut window = self.input(ty, extents, contents);
         window.step = Some(step).filter(|step| *step != ty.dims);
         if self.one_in(8) {
             window.padding = self.padding(ty.elem());
@@ -42,6 +43,38 @@ impl Generator<'_> {
         self.t.check_place(&place);
         let loaded = self.t.load(place.clone());
         Bounded { val: self.mend_padding(loaded, &place), bound: contents.bound() }
+    }
+
+    /// A window with these extents on a new input. Now and then it is on a part of a larger tensor.
+    fn input(&mut self, ty: Ty, mut extents: Vec<usize>, contents: Contents) -> Window {
+        if extents.is_empty() || !self.one_in(8) {
+            return self.tensor(ty, &extents, Role::Input, contents);
+        }
+        let axis = self.random.usize(..extents.len());
+        let start = self.index(4);
+        if self.one_in(3) {
+            extents.insert(axis, start.count as usize);
+            let mut window = self.tensor(ty, &extents, Role::Input, contents);
+            self.t.select_along(&mut window, axis, start.val);
+            return window;
+        }
+        let end = self.t.by(Binary::Add, start.val, extents[axis] as i128);
+        extents[axis] += start.count as usize - self.random.usize(..2);
+        let mut window = self.tensor(ty, &extents, Role::Input, contents);
+        self.t.narrow(&mut window, axis, [start.val, end], "a range of `narrow`");
+        window
+    }
+
+    /// A tile that starts up to two elements before a new input, as `load_at` gives it.
+    fn halo(&mut self, ty: Ty) -> Bounded {
+        let extents = self.extents(ty.dims, &vec![1; ty.dims.len()]);
+        let (window, bound) = self.new_input(ty, &extents);
+        let mut start = vec![Ty::I64.int(0); extents.len()];
+        if let Some(along) = self.random.choice(&mut start) {
+            let index = self.index(4).val.with_sign(true);
+            *along = self.t.by(Binary::Sub, index, 2);
+        }
+        Bounded { val: load_at(self.t, &window, ty.dims, &start, ty.int(1)), bound: bound.max(1) }
     }
 
     fn padding(&mut self, elem: Elem) -> Option<Padding> {
@@ -106,9 +139,12 @@ impl Generator<'_> {
     }
 }
 
-/// `gather_or`, or a read through pointers, at positions that depend on the tile.
+/// `gather_or`, or a read through pointers, at positions that depend on the tile. Or else a halo.
 pub(super) fn gather(g: &mut Generator<'_>, tile: Bounded) -> Bounded {
     let ty = g.any_element().shaped(tile.dims());
+    if g.one_in(5) {
+        return g.halo(ty);
+    }
     let extents: Vec<usize> = (0..g.random.usize(1..=2)).map(|_| g.random.usize(1..100)).collect();
     let (window, bound) = g.new_input(ty, &extents);
     let beyond = g.pick(&[0, 0, 5]);

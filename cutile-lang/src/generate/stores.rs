@@ -108,7 +108,8 @@ impl Generator<'_> {
         let contents = self.contents(ty, SMALL);
         let mut window = self.tensor(ty, &extents, Role::Dealt(ty.dims), contents);
 
-        let Deal { numbers: bounds, counts: tiles, space } = grid::deal(self.t, &window, ty.dims);
+        let Deal { numbers: bounds, counts: tiles } = grid::deal(self.t, &window, ty.dims);
+        let space = self.t.memory.fresh_space();
         let mut open = self.t.open_loop(&[], Some(bounds));
         open.notes.fresh_space = Some(space);
         window.space = space;

@@ -3,6 +3,7 @@
 use super::{Positions, extent, handle_type};
 use crate::{
     Element, Fits, Integer, Like, LowerErrorKind, Number, Rank, Scalar, Tile, Value, bf16, f16,
+    shape::Dim,
     trace::{Binary, Dims, Place, Tracer, Ty, Val, Window, trace},
     value::{apply, vals},
 };
@@ -94,7 +95,7 @@ macro_rules! updates {
     )*};
 }
 
-impl<T: AtomicNumber, const R: usize> Atomic<T, R> {
+impl<T: Element, const R: usize> Atomic<T, R> {
     /// The number of elements along each axis.
     #[track_caller]
     pub fn shape(self) -> [Scalar<usize>; R] {
@@ -199,7 +200,10 @@ impl<T: AtomicNumber, const R: usize> Atomic<T, R> {
     /// It is faster than [`fetch_add`](Self::fetch_add), but gives nothing back, and is relaxed
     /// whatever the [`ordering`](Self::ordering).
     #[track_caller]
-    pub fn add_tile<S: Rank<R>>(self, index: [Scalar<usize>; R], tile: Tile<T, S>) {
+    pub fn add_tile<S: Rank<R>>(self, index: [Scalar<usize>; R], tile: Tile<T, S>)
+    where
+        T: AtomicNumber,
+    {
         // A tensor without axes has no view to add through.
         if R == 0 {
             let whole = Scalar::<T>::from_handle(tile.handle());
@@ -237,6 +241,45 @@ impl<T: AtomicNumber, const R: usize> Atomic<T, R> {
             })
         })
     }
+}
+
+impl<T: Element> Atomic<T, 2> {
+    /// Stores each row of `tile` to the row of the tensor that `rows` names. It is the counterpart of
+    /// [`load_rows`](crate::Tiles::load_rows): `column` counts tiles, and lanes past the end of a row
+    /// are dropped.
+    ///
+    /// The kernel stops if the tensor lacks one of the rows, unless that lane of `rows` is padding or
+    /// the access is [`masked`](Self::masked). If a row is named twice, each of its elements gets the
+    /// value of one of the two.
+    #[track_caller]
+    pub fn store_rows<I: Integer, M: Dim, N: Dim>(
+        self,
+        rows: Tile<I, (M,)>,
+        column: Scalar<usize>,
+        tile: Tile<T, (M, N)>,
+    ) {
+        trace(|t| {
+            t.with_window(self.handle, (), |t, window| {
+                store_rows(t, &window, rows.val(), column.val(), tile.val())
+            });
+        });
+    }
+}
+
+fn store_rows(t: &mut Tracer, window: &Window, rows: Val, column: Val, tile: Val) {
+    let dims = tile.ty.dims;
+    let rows = t.reshape(rows, dims.with(1, 1));
+    let mask = stretch(t, mask_of(window), dims);
+    if window.mask.is_none() {
+        check_positions(t, window, &[rows], &[tile]);
+    }
+    t.check_tile_index(window, dims, 1, column);
+
+    let first_column = t.by(Binary::Mul, column, dims[1].into());
+    let lanes = t.positions(Ty::USIZE.shaped(dims.with(0, 1)), 1);
+    let columns = t.binary(Binary::Add, first_column, lanes);
+    let (pointers, mask) = t.addresses(window, &[rows, columns], mask);
+    t.store_lanes(pointers, tile, mask, one_way_attrs(window, MemoryOrder::Release));
 }
 
 /// The lanes that take part in an access through `window`.

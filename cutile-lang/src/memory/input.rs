@@ -120,7 +120,7 @@ macro_rules! readable {
             /// The address of the first element.
             #[track_caller]
             pub fn as_ptr(self) -> Ptr<T, ()> {
-                let base = trace(|t| t.through(self.handle, |t, window| t.tensor(&window).base));
+                let base = trace(|t| t.through(self.handle, |t, window| t.slice(&window).base));
                 Ptr::new(base.handle)
             }
         }

@@ -8,9 +8,11 @@ mod declare;
 mod grid;
 mod input;
 mod output;
+pub(crate) mod part;
 mod pointer;
 mod positions;
 pub(crate) mod rows;
+mod segments;
 mod tiles;
 
 pub use atomic::{Atomic, AtomicBits, AtomicNumber, AtomicWord, Ordering, Scope};
@@ -20,6 +22,7 @@ pub use input::{In, InOut};
 pub use output::{Band, Dealt, Out};
 pub use pointer::Ptr;
 pub use positions::Positions;
+pub use segments::Segments;
 pub use tiles::{Padding, Tiles};
 
 use crate::{Scalar, trace::Handle, value::apply};

@@ -47,9 +47,12 @@ handle_type! {
 /// The launch runs as many blocks as the GPU can run at once, unless it is given a grid. Such a kernel
 /// is often called *persistent*.
 ///
+/// Beside an [`Out`] or a [`Band`], the launch has one block for each tile of that, and the dealt tiles
+/// go to those blocks. So the other output can hold one partial result for each block.
+///
 #[doc = include_str!("../../docs/dealt.md")]
 pub struct Dealt<T, S> {
-    handle: Handle,
+    pub(super) handle: Handle,
     marker: PhantomData<fn() -> (T, S)>,
 }
 
@@ -165,14 +168,12 @@ impl<T: Element, S: Shape> Iterate for Dealt<T, S> {
         body: &dyn Fn(&mut V, Label<()>, Out<T, S>) -> Flow<()>,
     ) -> Flow<()> {
         let unset = Ty::USIZE.unset();
-        let nothing = Deal {
-            numbers: Counter { start: unset, end: unset, step: unset },
-            counts: Vec::new(),
-            space: 0,
-        };
-        let Deal { numbers, counts, space } = trace(|t| {
+        let nothing =
+            Deal { numbers: Counter { start: unset, end: unset, step: unset }, counts: Vec::new() };
+        let Deal { numbers, counts } = trace(|t| {
             t.with_window(self.handle, nothing, |t, window| grid::deal(t, &window, S::DIMS))
         });
+        let space = trace(|t| t.memory.fresh_space());
         run_loop(vars, Some(numbers), Some(space), &|vars, label, number| {
             let handle = trace(|t| {
                 t.change_window(self.handle, |t, window| {

@@ -65,7 +65,7 @@ pub(crate) fn load_rows(t: &mut Tracer, window: Window, tile: Dims, rows: Val, c
 
 /// The load itself. Each of `rows` must be in the tensor, or be zero.
 fn read_rows(t: &mut Tracer, window: Window, tile: Dims, rows: Val, column: Val) -> Val {
-    if window.axes[0] != 0 {
+    if !window.axes.is_sorted() {
         t.fail(LowerErrorKind::Unsupported {
             what: "`load_rows` of a transposed view",
             remedy: "transpose the tensor on the host",

@@ -107,8 +107,8 @@ impl Tracer {
     ) -> Option<Values> {
         let Place { window, tile, index } = place;
         self.check_shape(*tile);
+        let whole = self.slice(window).view?;
         let info = &mut self.memory.tensors[window.tensor];
-        let whole = info.view?;
 
         // A launch compares the tensor's extents with the greatest tile that it is accessed by.
         for (&axis, &extent) in window.axes.iter().zip(tile.iter()) {
@@ -124,7 +124,9 @@ impl Tracer {
             ViewKind::GatherScatter(_) => Opcode::MakeGatherScatter,
         };
         let tile = Shape::from_slice(tile);
-        let axes = Shape::from_slice(&window.axes);
+        // The tensor's view lacks the axes that `select` has dropped.
+        let among_the_rest = |axis| window.axes.iter().filter(|&other| other < axis).count() as u32;
+        let axes = window.axes.iter().map(among_the_rest).collect();
         let view = Type::View(Arc::new(ViewType { kind, tile, tensor, axes, padding }));
         let mut operands = self.push(self.inst(op, &[whole], Attrs::default()), [view]);
         operands.extend(self.values(index));
@@ -138,7 +140,7 @@ impl Tracer {
     }
 
     fn base_pointer(&mut self, window: &Window) -> Value {
-        self.value(self.tensor(window).base)
+        self.value(self.slice(window).base)
     }
 
     /// Loads a tile that [`check_place`](Self::check_place), or the grid, has shown to exist.

@@ -75,7 +75,7 @@ impl Tracer {
             distance = self.binary(Binary::Add, distance, along_axis);
         }
         let distance = self.broadcast(distance, mask.ty.dims);
-        let pointers = self.offset(self.tensor(window).base, distance);
+        let pointers = self.offset(self.slice(window).base, distance);
         (pointers, mask)
     }
 
@@ -135,7 +135,12 @@ impl Tracer {
         for (axis, &index) in index.iter().enumerate() {
             self.check_index(window, "index", axis, index, self.extent(window, axis));
         }
-        // A scalar is never padding, so after the checks it needs no mask.
+        self.load_element_unchecked(window, index)
+    }
+
+    /// Loads an element that the tensor is known to have.
+    pub(crate) fn load_element_unchecked(&mut self, window: &Window, index: &[Val]) -> Val {
+        // A scalar is never padding, so it needs no mask.
         let unmasked = Ty::BOOL.int(1);
         let (pointer, _) = self.addresses(window, index, unmasked);
         self.load_lanes(pointer, unmasked, self.element_ty(window).unset(), window.attrs())

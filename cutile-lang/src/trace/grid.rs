@@ -41,8 +41,6 @@ pub(crate) struct Deal {
     pub(crate) numbers: Counter,
     /// How many tiles the output has along each axis.
     pub(crate) counts: Vec<Val>,
-    /// The [space](Notes::fresh_space) of the accesses in the loop over them.
-    pub(crate) space: u32,
 }
 
 /// Deals the tiles of `window` to the blocks in turn, as cards are dealt.
@@ -53,7 +51,7 @@ pub(crate) fn deal(t: &mut Tracer, window: &Window, tile: Dims) -> Deal {
     // The launch refuses more, and the bound lets the loop count in 32 bits.
     let end = t.by(Binary::Min, total, MAX_DEALT_TILES.into());
     let numbers = Counter { start: block_id(t)[0], end, step: block_count(t)[0] };
-    Deal { numbers, counts, space: t.memory.fresh_space() }
+    Deal { numbers, counts }
 }
 
 /// The index of tile `number`, where there are `counts` tiles along each axis and no count is zero.

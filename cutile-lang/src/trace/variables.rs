@@ -221,8 +221,10 @@ impl Tracer {
                 Part::made_up(Content::Array(numbers.into_iter().map(number).collect()))
             };
             let axes = || 0..window.axes.len();
-            let mut fields =
-                vec![("data", Part::made_up(Content::Lanes(tensor.element, tensor.base)))];
+            let mut fields = vec![(
+                "data",
+                Part::made_up(Content::Lanes(tensor.element, self.slice(window).base)),
+            )];
             if !window.axes.is_empty() {
                 fields
                     .push(("shape", list(axes().map(|axis| self.extent(window, axis)).collect())));

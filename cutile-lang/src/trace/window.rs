@@ -12,9 +12,9 @@
 //!     .pad(Padding::Nan)     window 2 = { tensor 0, axes [1, 0], padding NaN }
 //! ```
 
-use super::{Dims, Handle, Tracer, Ty, Val};
+use super::{Dims, Handle, Slice, Tracer, Ty, Val};
 use crate::error::LowerErrorKind;
-use cutile_ir::{AccessHints, Attrs, MemoryOrder, MemoryScope, Notes, Padding, Payload, Value};
+use cutile_ir::{AccessHints, Attrs, MemoryOrder, MemoryScope, Notes, Padding, Payload};
 use rustc_hash::FxHashMap;
 
 /// The [space](Notes::space) that keeps prints in order. Those of tensors are below it.
@@ -25,12 +25,9 @@ pub(crate) struct TensorInfo {
     pub(crate) name: &'static str,
     /// Rust's name for its element type.
     pub(crate) element: &'static str,
-    /// The pointer to its first element.
-    pub(crate) base: Val,
-    pub(crate) extents: Vec<Val>,
+    /// All of its elements.
+    pub(crate) whole: Slice,
     pub(crate) strides: Vec<Val>,
-    /// Its `tensor_view`. One of rank 0 has none.
-    pub(crate) view: Option<Value>,
     /// Along each axis, the greatest extent of a tile that it is accessed by.
     pub(crate) tile: Dims,
 }
@@ -42,6 +39,8 @@ pub(crate) struct Window {
     pub(crate) tensor: usize,
     /// Accesses in one space are kept in order: see [`Notes::space`].
     pub(crate) space: u32,
+    /// The part of the tensor that it looks at, if not the whole.
+    pub(crate) part: Option<Slice>,
     /// Axis `i` of the window is axis `axes[i]` of the tensor.
     pub(crate) axes: Dims,
     /// What lanes outside the tensor read as. `None` leaves them undefined.
@@ -81,6 +80,7 @@ impl Window {
         Self {
             tensor,
             space: tensor as u32,
+            part: None,
             axes: Dims::in_order(rank),
             padding: Some(Padding::Zero),
             is_padding_chosen: false,
@@ -145,7 +145,7 @@ pub(crate) struct Memory {
 
 impl Memory {
     /// A space that no access is in yet.
-    pub(super) fn fresh_space(&mut self) -> u32 {
+    pub(crate) fn fresh_space(&mut self) -> u32 {
         self.extra_spaces += 1;
         PRINT_SPACE + self.extra_spaces
     }
@@ -157,14 +157,19 @@ impl Tracer {
         &self.memory.tensors[window.tensor]
     }
 
+    /// The elements that `window` looks at.
+    pub(crate) fn slice<'a>(&'a self, window: &'a Window) -> &'a Slice {
+        window.part.as_ref().unwrap_or(&self.tensor(window).whole)
+    }
+
     /// The type of one of the tensor's elements.
     pub(crate) fn element_ty(&self, window: &Window) -> Ty {
-        self.tensor(window).base.ty.pointee()
+        self.slice(window).base.ty.pointee()
     }
 
     /// The number of elements along the window's `axis`.
     pub(crate) fn extent(&self, window: &Window, axis: usize) -> Val {
-        self.tensor(window).extents[window.axes[axis] as usize]
+        self.slice(window).extents[window.axes[axis] as usize]
     }
 
     /// The distance between neighbours along the window's `axis`, in elements.

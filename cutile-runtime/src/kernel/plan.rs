@@ -7,6 +7,8 @@
 //! Band     one for each row or column of tiles                        4 or 2
 //! Dealt    as many as the device runs at once, or as the user gives   at most 8, unless given
 //! ```
+//!
+//! Beside an `Out` or a `Band`, a `Dealt` output makes do with the blocks of that.
 
 use super::{Hints, LaunchError, facts::MAX_WIDE};
 use crate::{Device, Error, tensor::RawTensor};
@@ -165,6 +167,14 @@ impl Planner<'_> {
         }
         let grid = match (given, first_owned, most_dealt) {
             (Some(grid), ..) => grid.map(|blocks| blocks as u64),
+            (None, Some(output), Some(1..)) if total(output.counts) == 0 => {
+                return Err(LaunchError::WrongGrid {
+                    kernel: self.kernel,
+                    grid: [0, 1, 1],
+                    argument: output.param.name,
+                    needs: "at least one tile, so that there is a block for the `Dealt` output",
+                });
+            }
             (None, Some(output), _) => [total(output.counts), 1, 1],
             (None, None, Some(tiles)) => [tiles.min(resident()), 1, 1],
             (None, None, None) => return Ok(None),

@@ -1,0 +1,163 @@
+//! A [`Dealt`] output that offsets cut into segments, such as the sequences of a packed batch.
+//!
+//! Each block walks through all the offsets, and takes its share of each segment's tiles:
+//!
+//! ```text
+//! for s in 0..offsets.len() - 1 carrying next {      `next` is the block that gets the next tile
+//!     part = y.narrow(0, offsets[s]..offsets[s + 1])
+//!     for number in (block - next) mod blocks .. tiles of part, in steps of blocks {
+//!         the user's body
+//!     }
+//!     next = (next + tiles of part) mod blocks
+//! }
+//! ```
+//!
+//! So a block that writes a segment has checked that no offset up to its end falls. Two segments that
+//! are written therefore never overlap, whatever the offsets hold.
+
+use super::{Dealt, In, Out};
+use crate::{
+    Axis, Element, Integer, LowerErrorKind, Range, Scalar, Value,
+    control::{Flow, Iterate, Label, Vars, WithOwn, labeled, range, run_loop},
+    trace::{Binary, Counter, Dims, Grant, Handle, Tracer, Ty, Val, Window, grid, trace},
+};
+use std::marker::PhantomData;
+
+/// What [`Dealt::segments`] gives, for a `for` to loop over.
+#[must_use]
+pub struct Segments<T, S> {
+    output: Handle,
+    offsets: Handle,
+    marker: PhantomData<fn() -> (T, S)>,
+}
+
+impl<T: Element, S: Axis<0>> Dealt<T, S> {
+    /// Cuts axis 0 into segments, and deals out the tiles of each. Segment `s` is the rows
+    /// `offsets[s]..offsets[s + 1]`, and may be empty. Rows that are in no segment are not written.
+    ///
+    /// `for (s, rows, out) in y.segments(offsets)` gives each of this block's tiles with the number of
+    /// its segment and that range. To `out`, the segment is the whole tensor: its tiles start at the
+    /// segment's first row, and end with its last. So it goes with `x.narrow(0, rows)`.
+    ///
+    /// The kernel stops if an offset is less than the one before, or lies past the last row. Each block
+    /// reads all the offsets, so this suits up to a few thousand.
+    #[track_caller]
+    pub fn segments<I: Integer>(self, offsets: In<I, 1>) -> Segments<T, S> {
+        trace(|t| {
+            // Blocks that cut by different offsets could be given the same rows.
+            if t.with_window(offsets.handle, false, |_, window| window.part.is_some()) {
+                t.fail(LowerErrorKind::Unsupported {
+                    what: "`segments` by a part of a tensor",
+                    remedy: "narrow the offsets on the host",
+                });
+            }
+        });
+        Segments { output: self.handle, offsets: offsets.handle, marker: PhantomData }
+    }
+}
+
+/// One segment, and this block's share of its tiles.
+struct Share {
+    window: Window,
+    rows: [Val; 2],
+    /// How many tiles it has along each axis.
+    counts: Vec<Val>,
+    numbers: Counter,
+    /// The block that gets the first tile of the next segment.
+    next_block: Val,
+}
+
+impl Share {
+    /// Of segment `number`, whose first tile goes to `first_block`.
+    fn of(
+        t: &mut Tracer,
+        mut window: Window,
+        offsets: &Window,
+        tile: Dims,
+        number: Val,
+        first_block: Val,
+    ) -> Self {
+        let following = t.by(Binary::Add, number, 1);
+        let bounds = [number, following].map(|at| t.load_element_unchecked(offsets, &[at]));
+        let [name, offsets] = [&window, offsets].map(|window| t.tensor(window).name);
+        let message =
+            format!("the offsets in `{offsets}` must not fall, nor lie past the rows of `{name}`");
+        let rows = t.narrow(&mut window, 0, bounds, &message);
+
+        let grid::Deal { numbers, counts } = grid::deal(t, &window, tile);
+        let Counter { start: block, end: tiles, step: blocks } = numbers;
+        let mut modulo = |a, kind, b| {
+            let combined = t.binary(kind, a, b);
+            t.binary(Binary::Rem, combined, blocks)
+        };
+        let next_block = modulo(first_block, Binary::Add, tiles);
+        let turns_before = modulo(blocks, Binary::Sub, first_block);
+        let start = modulo(block, Binary::Add, turns_before);
+        Self { window, rows, counts, numbers: Counter { start, ..numbers }, next_block }
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Element, S: Axis<0>> Iterate for Segments<T, S> {
+    type Item = (Scalar<usize>, Range<usize>, Out<T, S>);
+
+    #[track_caller]
+    fn iterate<V: Vars>(
+        self,
+        vars: &mut V,
+        body: &dyn Fn(&mut V, Label<()>, Self::Item) -> Flow<()>,
+    ) -> Flow<()> {
+        let scalar = |val: Val| Scalar::<usize>::from_handle(val.handle);
+        let windows = trace(|t| {
+            let output = t.with_window(self.output, None, |_, window| Some(window));
+            output.zip(t.with_window(self.offsets, None, |_, window| Some(window)))
+        });
+        let Some((output, offsets)) = windows else { return Ok(()) };
+        let space = trace(|t| t.memory.fresh_space());
+        let segments = trace(|t| {
+            let at_least_one = t.by(Binary::Max, t.extent(&offsets, 0), 1);
+            let end = t.by(Binary::Sub, at_least_one, 1);
+            Counter { start: Ty::USIZE.int(0), end, step: Ty::USIZE.int(1) }
+        });
+
+        // The user's `break` leaves both loops, by leaving this block.
+        labeled(vars, &|vars, whole: Label<()>| {
+            let mut carried = WithOwn { own: Scalar::<usize>::constant(0), vars };
+            run_loop(
+                &mut carried,
+                Some(segments),
+                Some(space),
+                &|carried, _: Label<()>, segment| {
+                    let first_block = carried.own.val();
+                    let share = trace(|t| {
+                        Share::of(t, output.clone(), &offsets, S::DIMS, segment, first_block)
+                    });
+                    carried.own = scalar(share.next_block);
+                    run_loop(
+                        carried.vars,
+                        Some(share.numbers),
+                        Some(space),
+                        &|vars, label, number| {
+                            let out = trace(|t| {
+                                let index = grid::tile_index(t, number, &share.counts, true);
+                                let grant = Grant::Dealt(number);
+                                t.window_handle(Window {
+                                    index,
+                                    space,
+                                    grant,
+                                    ..share.window.clone()
+                                })
+                            });
+                            let rows = range(scalar(share.rows[0]), scalar(share.rows[1]), false);
+                            body(
+                                vars,
+                                label.breaking_to(whole),
+                                (scalar(segment), rows, Out::new(out)),
+                            )
+                        },
+                    )
+                },
+            )
+        })
+    }
+}
