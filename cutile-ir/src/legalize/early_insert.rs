@@ -14,7 +14,6 @@
 
 use super::{EVERY_ARCH, Refusal, Release, Target, Workaround, select_part::select_part};
 use crate::{Function, Inst, Opcode, Payload, analysis::Webs};
-use rustc_hash::FxHashSet;
 
 pub(super) static WORKAROUND: Workaround = Workaround {
     name: "early-insert",
@@ -30,10 +29,7 @@ fn apply(function: &mut Function, _: &Target) -> Result<(), Refusal> {
         return Ok(());
     }
     let webs = Webs::of(function);
-    let mut asynchronous = FxHashSet::default();
-    function.body.walk(&mut |inst| {
-        asynchronous.extend(webs.of_op(inst).filter(|_| may_load_asynchronously(inst)));
-    });
+    let asynchronous = webs.with_op(function, may_load_asynchronously);
     function.rewrite_op(Opcode::Insert, |b, insert| {
         let is_exposed = webs.get(insert.result()).is_some_and(|web| asynchronous.contains(&web));
         match insert.as_slice().filter(|_| is_exposed) {

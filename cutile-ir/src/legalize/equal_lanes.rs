@@ -149,9 +149,7 @@ impl Known<'_> {
 /// The same integers, of which no two are known to be equal.
 fn hide(b: &mut Builder<'_>, tile: Value) -> Value {
     let shape = b.shape(tile);
-    let never = opaque::never(b);
-    let zero = b.convert(never, Elem::I32, Unsigned);
-    let mask = b.spread(zero, &shape);
+    let mask = opaque::zeros(b, Elem::I32, &shape);
     let line = b.iota(Elem::I32, shape.iter().product());
     let numbers = b.reshape(line, &shape);
     let zeros = b.and(numbers, mask);

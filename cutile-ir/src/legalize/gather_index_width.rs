@@ -55,10 +55,8 @@ fn narrow_gather_views(function: &Function) -> FxHashSet<Value> {
 }
 
 fn is_narrow(function: &Function, maker: &Inst) -> bool {
-    let (Some(parts), Type::Tensor(tensor)) = (maker.tensor_parts(), function.ty(maker.result()))
-    else {
-        return false;
-    };
+    let Some(parts) = maker.tensor_parts() else { return false };
+    let Type::Tensor(tensor) = function.ty(maker.result()) else { return false };
     parts.unknowns.iter().all(|&number| function.ty(number).elem() != Some(Elem::I64))
         && tensor.shape.iter().flatten().all(|&extent| i32::try_from(extent).is_ok())
 }

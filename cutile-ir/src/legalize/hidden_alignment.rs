@@ -3,7 +3,7 @@
 //! `tileiras` then knows nothing of how it is aligned, and so uses neither vectors nor TMA.
 
 use super::opaque;
-use crate::{Builder, Elem, Function, Inst, Signedness::Unsigned, Value, analysis::Definitions};
+use crate::{Builder, Elem, Function, Inst, Value, analysis::Definitions};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// How an access finds its memory.
@@ -53,8 +53,6 @@ fn move_address(b: &mut Builder<'_>, address: Address) -> (Value, Value) {
 }
 
 fn move_by_zero(b: &mut Builder<'_>, pointers: Value) -> Value {
-    let never = opaque::never(b);
-    let zero = b.convert(never, Elem::I32, Unsigned);
-    let zeros = b.spread(zero, &b.shape(pointers));
+    let zeros = opaque::zeros(b, Elem::I32, &b.shape(pointers));
     b.offset(pointers, zeros)
 }

@@ -66,7 +66,7 @@ fn exposed_reductions(function: &Function) -> FxHashSet<Value> {
 
     let mut exposed = FxHashSet::default();
     function.body.walk(&mut |inst| {
-        let (Opcode::Reduce, Some(web)) = (inst.op, webs.of_op(inst)) else { return };
+        let Some(web) = webs.of_op(inst).filter(|_| inst.op == Opcode::Reduce) else { return };
         let operand = function.shape(inst.operands[0]);
         let result = function.shape(inst.results[0]);
 
@@ -86,7 +86,9 @@ fn exposed_reductions(function: &Function) -> FxHashSet<Value> {
 fn largest_parts(function: &Function, webs: &Webs) -> FxHashMap<Web, u64> {
     let mut largest = FxHashMap::<Web, u64>::default();
     function.body.walk(&mut |inst| {
-        if let (Opcode::Reduce | Opcode::Extract, Some(web)) = (inst.op, webs.of_op(inst)) {
+        if matches!(inst.op, Opcode::Reduce | Opcode::Extract)
+            && let Some(web) = webs.of_op(inst)
+        {
             let so_far = largest.entry(web).or_default();
             *so_far = lanes(function.shape(inst.results[0])).max(*so_far);
         }

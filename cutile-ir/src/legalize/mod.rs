@@ -35,6 +35,7 @@ mod select_part;
 mod shallow_tf32;
 mod signed_loops;
 mod single_extract;
+mod single_tf32;
 mod small_accesses;
 mod split_load;
 mod spread_reduction;
@@ -51,6 +52,8 @@ mod unfit_tf32;
 mod unpack_by_shifts;
 mod without_tma;
 mod wrapping_mma;
+mod yielded_f8;
+mod yielded_loop;
 
 pub use target::{ParseReleaseError, Release, Target};
 
@@ -82,6 +85,8 @@ pub static WORKAROUNDS: &[&Workaround] = &[
     &spread_reduction::WORKAROUND,
     &early_insert::WORKAROUND,
     &tiny_insert::WORKAROUND,
+    // After those that broadcast the parts of a tile.
+    &single_tf32::WORKAROUND,
     &staged_store::WORKAROUND,
     &store_warps::WORKAROUND,
     &handed_on::WORKAROUND,
@@ -101,6 +106,9 @@ pub static WORKAROUNDS: &[&Workaround] = &[
     &permuted_bounds::WORKAROUND,
     // After all that take such promises, or TMA, from a load.
     &transposed_operand::WORKAROUND,
+    // These two come after all that build branches and loops.
+    &yielded_loop::WORKAROUND,
+    &yielded_f8::WORKAROUND,
     // After all that reshape tiles or compute with their positions.
     &equal_lanes::WORKAROUND,
     &padded_in_bounds::WORKAROUND,

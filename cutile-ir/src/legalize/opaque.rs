@@ -1,15 +1,27 @@
 //! Values that `tileiras` cannot see through, for the workarounds that keep one of its rewrites off.
 
-use crate::{Builder, Elem, Opcode, Predicate, Signedness::Signed, Type, Value};
+use crate::{
+    Builder, Elem, Opcode, Predicate,
+    Signedness::{Signed, Unsigned},
+    Type, Value,
+};
 use smallvec::smallvec;
 
 /// A scalar that is always false: whether the block's number is the number of blocks.
 ///
 /// `tileiras` sees through what follows from the range of one number, such as `block_id < 0`.
 pub(super) fn never(b: &mut Builder<'_>) -> Value {
-    let [block_id, block_count] = [Opcode::BlockId, Opcode::BlockCount]
-        .map(|op| b.emit(b.inst(op, &[]), [Elem::I32; 3].map(Type::scalar))[0]);
+    let mut along_x = |op| b.emit(b.inst(op, &[]), [Elem::I32; 3].map(Type::scalar))[0];
+    let block_id = along_x(Opcode::BlockId);
+    let block_count = along_x(Opcode::BlockCount);
     b.compare(Predicate::Eq, block_id, block_count, Signed)
+}
+
+/// A tile of integers that are all zero, though the compiler cannot tell.
+pub(super) fn zeros(b: &mut Builder<'_>, elem: Elem, shape: &[u32]) -> Value {
+    let never = never(b);
+    let zero = b.convert(never, elem, Unsigned);
+    b.spread(zero, shape)
 }
 
 /// `first`, though the compiler cannot tell that it is never `second`.

@@ -42,7 +42,8 @@ fn bytes_of(b: &mut Builder<'_>, line: Value) -> Value {
     let places = b.positions(b.elem(bits), &[1, width], 1);
     let eight = b.number_like(8, places);
     let shifts = b.mul(places, eight);
-    let [copies, shifts] = [column, shifts].map(|tile| b.spread(tile, &[count, width]));
+    let copies = b.spread(column, &[count, width]);
+    let shifts = b.spread(shifts, &[count, width]);
     let shifted = b.shr(copies, shifts, Unsigned);
     let rows = b.convert(shifted, Elem::I8, Unsigned);
     b.reshape(rows, &[count * width])

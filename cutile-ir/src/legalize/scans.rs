@@ -140,15 +140,19 @@ impl Lines<'_> {
             b.broadcast(single, &self.paired(extent, 2))
         };
         let found = if half == 1 {
+            // Only the earlier lane comes before the later one.
             each(b, &earlier, spread)
         } else {
+            // Up: find what comes before each pair.
             let is_later = self.is_visited_at(b, self.paired(extent, 2), 1);
             let later = each(b, lanes, |b, tile| self.pick(b, tile, is_later, half));
             let pairs = combine_lanes(b, self.combiner, &earlier, &later)?;
             let before_pair = self.before(b, &pairs, half)?;
+            // Down: that comes before its earlier lane, and with that lane, before its later one.
             let before_later = self.after_before(b, &before_pair, &earlier, half)?;
             let choose = |(&for_earlier, &for_later): (&Value, &Value)| {
-                let [for_earlier, for_later] = [for_earlier, for_later].map(|tile| spread(b, tile));
+                let for_earlier = spread(b, for_earlier);
+                let for_later = spread(b, for_later);
                 b.select(is_earlier, for_earlier, for_later)
             };
             before_pair.iter().zip(&before_later).map(choose).collect()

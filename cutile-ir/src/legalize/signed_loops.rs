@@ -85,7 +85,9 @@ fn count_iterations(
     counter: Value,
 ) {
     let [start, end, step] = bounds.to_array().map(|bound| b.convert(bound, Elem::I64, sign));
-    let [zero, one, most] = [0, 1, MOST_ITERATIONS].map(|number| b.number_like(number, start));
+    let zero = b.number_like(0, start);
+    let one = b.number_like(1, start);
+    let most = b.number_like(MOST_ITERATIONS, start);
     let span = b.sub(end, start);
     let whole_steps = b.div(span, step, Unsigned);
     let rest = b.rem(span, step, Unsigned);

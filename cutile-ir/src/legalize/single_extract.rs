@@ -52,8 +52,8 @@ fn takes_one_element(function: &Function, inst: &Inst) -> bool {
 fn refuse_in_reductions(function: &Function) -> Result<(), Refusal> {
     let mut found = None;
     function.body.walk(&mut |outer| {
-        if let (Opcode::Reduce | Opcode::Scan, [region]) = (outer.op, &outer.regions[..]) {
-            region.walk(&mut |inst| {
+        if matches!(outer.op, Opcode::Reduce | Opcode::Scan) {
+            outer.regions[0].walk(&mut |inst| {
                 found = found.or(takes_one_element(function, inst).then_some(inst.loc));
             });
         }

@@ -54,15 +54,10 @@ fn apply(function: &mut Function, _: &Target) -> Result<(), Refusal> {
 fn broadcasts_at_risk(function: &Function) -> FxHashSet<Value> {
     let lanes = |value: Value| function.ty(value).as_tile().map_or(0, |tile| tile.elements());
     let webs = Webs::of(function);
-    let mut reduced = FxHashSet::default();
-    let mut multiplied = FxHashSet::default();
-    function.body.walk(&mut |inst| {
-        if inst.op == Opcode::Reduce && inst.results.iter().any(|&result| lanes(result) > 1) {
-            reduced.extend(webs.of_op(inst));
-        } else if inst.op.is_mma() {
-            multiplied.extend(webs.of_op(inst));
-        }
+    let reduced = webs.with_op(function, |inst| {
+        inst.op == Opcode::Reduce && inst.results.iter().any(|&result| lanes(result) > 1)
     });
+    let multiplied = webs.with_op(function, |inst| inst.op.is_mma());
 
     let mut found = FxHashSet::default();
     function.body.walk(&mut |inst| {

@@ -91,7 +91,10 @@ fn first_equal_values(function: &Function) -> FxHashMap<Value, Value> {
     let mut first_equal: FxHashMap<Value, Value> = FxHashMap::default();
     let mut by_recipe = FxHashMap::default();
     function.body.walk(&mut |inst| {
-        let (&[result], []) = (&inst.results[..], &inst.regions[..]) else { return };
+        if inst.results.len() != 1 || !inst.regions.is_empty() {
+            return;
+        }
+        let result = inst.result();
         let operands: Values =
             inst.uses().map(|value| first_equal.get(&value).copied().unwrap_or(value)).collect();
         let recipe = (inst.op, operands, &inst.attrs, function.ty(result));

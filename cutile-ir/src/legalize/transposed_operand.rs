@@ -19,7 +19,7 @@ use crate::{
     analysis::{Definitions, Webs},
     passes,
 };
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
 pub(super) static WORKAROUND: Workaround = Workaround {
@@ -79,8 +79,7 @@ fn apply(function: &mut Function, target: &Target) -> Result<(), Refusal> {
 /// The loads near an `mma` that may check their own bounds.
 fn ragged_operands(function: &Function, definitions: &Definitions<'_>, arch: Arch) -> Loads {
     let webs = Webs::of(function);
-    let mut multiplied = FxHashSet::default();
-    function.body.walk(&mut |inst| multiplied.extend(inst.as_mma().and(webs.of_op(inst))));
+    let multiplied = webs.with_op(function, |inst| inst.op.is_mma());
 
     let describe = |inst: &Inst| {
         let access = inst.view_access().filter(|_| inst.op == Opcode::LoadView)?;
@@ -116,9 +115,8 @@ fn find_permutes(function: &Function, definitions: &Definitions<'_>, loads: &mut
 
     let mut unfolded = Vec::new();
     function.body.walk(&mut |inst| {
-        let (Payload::Permutation(axes), Some(tile)) = (&inst.attrs.payload, inst.unary()) else {
-            return;
-        };
+        let Payload::Permutation(axes) = &inst.attrs.payload else { return };
+        let Some(tile) = inst.unary() else { return };
         match sole_source(tile).and_then(|source| loads.get_mut(&source)) {
             Some(load) => {
                 load.order = reorder_long_axes(&load.view.tile, function.shape(tile), axes);
@@ -152,6 +150,8 @@ fn reorder_long_axes(loaded: &[u32], reshaped: &[u32], axes: &[u32]) -> Shape {
 /// Replaces `old` with a load through a view that has no `dim_map`, and gives that load's tile.
 fn load_again(b: &mut Builder<'_>, old: &Inst, load: &Load) -> Value {
     let Load { view, order, .. } = load;
+
+    // Make the view, with all that it has for each axis in the new order.
     let (tensor, tensor_type) = transpose_tensor(b, load, &pick(&view.axes, order));
     let in_order: Shape = (0..order.len() as u32).collect();
     let mut back = in_order.clone();
@@ -165,6 +165,7 @@ fn load_again(b: &mut Builder<'_>, old: &Inst, load: &Load) -> Value {
     let tile_type = Type::tile(b.lane(old.result()), &tile);
     let view = ViewType { kind, tile, tensor: tensor_type, axes: in_order, padding: view.padding };
 
+    // Load through it, with the index and the promises in that order too.
     let mut new = old.clone();
     new.operands[0] = b.make_view(tensor, Arc::new(view));
     let index: Vec<Value> = pick(new.view_index_mut(), order);
@@ -173,6 +174,7 @@ fn load_again(b: &mut Builder<'_>, old: &Inst, load: &Load) -> Value {
     new.attrs.in_bounds = promises.sum();
     let mut results = b.emit(new, [tile_type, Type::Token]);
 
+    // Whatever used the old tile gets it in the old order.
     let mut loaded = results[0];
     if load.is_hidden {
         let zeros = b.number_like(0, loaded);

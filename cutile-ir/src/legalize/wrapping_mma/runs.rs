@@ -60,7 +60,8 @@ pub(super) fn plan(
     });
     let mut plans = FxHashMap::default();
     function.body.walk(&mut |inst| {
-        let (Some(counted), Some(parts)) = (inst.as_for(), inst.as_loop()) else { return };
+        let Some(counted) = inst.as_for() else { return };
+        let Some(parts) = inst.as_loop() else { return };
         let sums: Vec<Sum> = (0..parts.carried.len())
             .filter_map(|position| find_sum(function, &readers, inst, position))
             .collect();
@@ -132,16 +133,17 @@ fn plan_loop(
 
 /// Puts `the_loop` inside a loop over its runs.
 pub(super) fn split(b: &mut Builder<'_>, mut the_loop: Inst, plan: &Plan) {
-    let (Some(run_span), Some(counted), Some(parts)) =
-        (plan.run_span, the_loop.as_for(), the_loop.as_loop())
-    else {
-        return b.push(the_loop);
-    };
+    let Some(run_span) = plan.run_span else { return b.push(the_loop) };
+    let counted = the_loop.as_for().expect("only a `for` has a plan");
+    let parts = the_loop.as_loop().expect("a `for` is a loop");
     let ForLoop { bounds: Bounds { start, end, step }, sign, counter, .. } = counted;
     let initial = Values::from_slice(parts.initial);
     let results = the_loop.results.clone();
 
-    let [zero, one, run_span] = [0, 1, run_span].map(|number| b.number_like(number, start));
+    // The last run takes what the whole ones leave, which may be nothing.
+    let zero = b.number_like(0, start);
+    let one = b.number_like(1, start);
+    let run_span = b.number_like(run_span, start);
     let end = b.max(start, end, sign);
     let span = b.sub(end, start);
     let whole_runs = b.div(span, run_span, Unsigned);
@@ -149,6 +151,7 @@ pub(super) fn split(b: &mut Builder<'_>, mut the_loop: Inst, plan: &Plan) {
 
     let over_runs = Bounds { start: zero, end: runs, step: one };
     let totals = b.for_loop(over_runs, &initial, |b, run, before| {
+        // The loop counts through this run only.
         let done = b.mul(run, run_span);
         let left = b.sub(span, done);
         let length = b.min(left, run_span, Unsigned);
@@ -156,6 +159,7 @@ pub(super) fn split(b: &mut Builder<'_>, mut the_loop: Inst, plan: &Plan) {
         let run_end = b.add(run_start, length);
         the_loop.set_counting(Bounds { start: run_start, end: run_end, step }, sign, counter);
 
+        // Its sums start afresh, and are then added to those of the earlier runs.
         let first_initial = the_loop.operands.len() - before.len();
         let run_initial = &mut the_loop.operands[first_initial..];
         run_initial.copy_from_slice(before);
