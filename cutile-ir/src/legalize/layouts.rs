@@ -30,33 +30,31 @@ pub(super) fn most_threads(function: &Function) -> u64 {
 /// row-major order.
 pub(super) fn may_reorder_registers(function: &Function, inst: &Inst) -> bool {
     use Opcode::*;
+    may_transpose(function, inst)
+        || repeats_inner_axis(function, inst)
+        || matches!(inst.op, Cat | Extract | Insert | Pack | Unpack | MmaF | MmaI | MmaScaled)
+}
+
+/// Whether `inst` is a `permute`, or an access whose neighbours in memory may not lie along the last axis.
+pub(super) fn may_transpose(function: &Function, inst: &Inst) -> bool {
     if let Some(access) = inst.view_access() {
-        return !matches!(function.ty(access.view), Type::View(view) if is_row_major(view));
+        return !matches!(function.ty(access.view), Type::View(view) if has_contiguous_rows(view));
     }
     if let Some(access) = inst.pointer_access() {
         return long_axes(function.shape(access.pointers)) > 1;
     }
-    match (inst.op, inst.unary()) {
-        (Broadcast, Some(operand)) => {
-            repeats_inner_axis(function.shape(operand), function.shape(inst.result()))
-        }
-        (Permute | Cat | Extract | Insert | Pack | Unpack | MmaF | MmaI | MmaScaled, _) => true,
-        _ => false,
-    }
+    inst.op == Opcode::Permute
 }
 
-/// Whether the tiles of `view` are lines, or matrices whose rows are contiguous.
-fn is_row_major(view: &ViewType) -> bool {
+fn has_contiguous_rows(view: &ViewType) -> bool {
     let last_long_axis = view.tile.iter().rposition(|&extent| extent > 1);
     let stride = last_long_axis.and_then(|axis| view.tensor.strides[view.axes[axis] as usize]);
-    match long_axes(&view.tile) {
-        0 | 1 => true,
-        2 => stride == Some(1),
-        _ => false,
-    }
+    long_axes(&view.tile) <= 1 || stride == Some(1)
 }
 
-/// Whether a broadcast repeats along an axis that follows a long one. Its copies take the last registers.
-fn repeats_inner_axis(from: &[u32], to: &[u32]) -> bool {
-    from.iter().zip(to).skip_while(|(from, _)| **from == 1).any(|(from, to)| from != to)
+/// Whether `inst` broadcasts along an axis that follows a long one. Its copies take the last registers.
+pub(super) fn repeats_inner_axis(function: &Function, inst: &Inst) -> bool {
+    let Some(operand) = inst.unary().filter(|_| inst.op == Opcode::Broadcast) else { return false };
+    let extents = function.shape(operand).iter().zip(function.shape(inst.result()));
+    extents.skip_while(|(from, _)| **from == 1).any(|(from, to)| from != to)
 }

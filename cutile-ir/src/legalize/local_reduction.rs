@@ -13,17 +13,18 @@
 //!                                        y[0] + y[1]
 //! ```
 //!
-//! It takes an op in the [web](crate::analysis::Webs) that departs from row-major order, and two axes for that
-//! to show in: two long axes of the result, or two that a `reshape` splits or merges.
+//! Across threads, each step goes through shared memory. So we leave alone a reduction that is sure to span
+//! threads, and one with no cause for two orders. A cause is a transposition or a `cat` in its
+//! [web](crate::analysis::Webs), or an operand that is broadcast along an inner axis.
 
 use super::{
     EVERY_ARCH, Refusal, Release, Target, Workaround,
     lanewise::combine_lanes,
-    layouts::{FEWEST_THREADS, lanes, long_axes, may_reorder_registers},
+    layouts::{FEWEST_THREADS, lanes, long_axes, may_transpose, repeats_inner_axis},
 };
 use crate::{
     Builder, Elem, Function, Inst, Opcode, Type, Value, Values,
-    analysis::{Web, Webs},
+    analysis::{Definitions, Web, Webs},
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -38,6 +39,10 @@ pub(super) static WORKAROUND: Workaround = Workaround {
 
 /// The fewest registers of a thread that can lie in two orders.
 const FEWEST_REGISTERS: u64 = 4;
+/// The most that a thread loads with one instruction.
+const VECTOR_BYTES: usize = 16;
+/// Rows of a product that are shorter than this may lie in one thread.
+const SHORTEST_SHARED_ROW: u32 = 8;
 
 fn apply(function: &mut Function, _: &Target) -> Result<(), Refusal> {
     if !function.body.any(|inst| inst.op == Opcode::Reduce) {
@@ -59,8 +64,10 @@ fn apply(function: &mut Function, _: &Target) -> Result<(), Refusal> {
 
 /// The first result of each reduction that may meet the fault.
 fn exposed_reductions(function: &Function) -> FxHashSet<Value> {
+    let definitions = Definitions::of(function);
     let webs = Webs::of(function);
-    let reordered = webs.with_op(function, |inst| may_reorder_registers(function, inst));
+    let transposed = webs.with_op(function, |inst| may_transpose(function, inst));
+    let joined = webs.with_op(function, |inst| inst.op == Opcode::Cat);
     let reshaped = webs.with_op(function, |inst| function.splits_or_merges_axes(inst));
     let largest_part = largest_parts(function, &webs);
 
@@ -70,15 +77,54 @@ fn exposed_reductions(function: &Function) -> FxHashSet<Value> {
         let operand = function.shape(inst.operands[0]);
         let result = function.shape(inst.results[0]);
 
-        let may_have_two_orders =
-            reordered.contains(&web) && (long_axes(result) > 1 || reshaped.contains(&web));
         let may_have_copies = lanes(operand) <= largest_part[&web];
         let fewest_threads = if may_have_copies { 1 } else { FEWEST_THREADS };
-        if may_have_two_orders && lanes(result) >= FEWEST_REGISTERS * fewest_threads {
+        let has_many_results = lanes(result) >= FEWEST_REGISTERS * fewest_threads;
+        let has_two_axes = long_axes(result) > 1 || reshaped.contains(&web);
+        if !(has_many_results && has_two_axes) {
+            return;
+        }
+
+        let sources = definitions.sources(inst.uses().collect());
+        let makers: Vec<&Inst> = sources.iter().filter_map(|&it| definitions.get(it)).collect();
+        let may_have_two_orders = transposed.contains(&web)
+            || joined.contains(&web)
+            || makers.iter().any(|maker| repeats_numbers(function, maker));
+        if may_have_two_orders && !spans_threads(function, inst, &makers) {
             exposed.insert(inst.results[0]);
         }
     });
     exposed
+}
+
+/// Whether `inst` repeats numbers along an inner axis. A mask takes the layout of what it selects.
+fn repeats_numbers(function: &Function, inst: &Inst) -> bool {
+    repeats_inner_axis(function, inst) && function.ty(inst.result()).elem() != Some(Elem::I1)
+}
+
+/// Whether `reduce` runs along rows that are too long for one thread. `makers` are the ops that lead to it.
+///
+/// A load gives a thread one vector of a row, and the next thread the next. A product deals out its rows too.
+fn spans_threads(function: &Function, reduce: &Inst, makers: &[&Inst]) -> bool {
+    let from_axis = &function.shape(reduce.operands[0])[reduce.attrs.axis as usize..];
+    let keeps_long_rows = |maker: &&Inst| match maker.op {
+        Opcode::LoadView | Opcode::LoadPtr => {
+            let bytes = function.ty(maker.result()).elem().map_or(0, Elem::bytes);
+            let is_scalar = lanes(function.shape(maker.result())) == 1;
+            is_scalar
+                || !may_transpose(function, maker) && from_axis[0] as usize * bytes > VECTOR_BYTES
+        }
+        Opcode::Permute | Opcode::Cat | Opcode::Extract => false,
+        // A smaller result has been broadcast back along the row. Any other has rows of its own.
+        Opcode::Reduce => {
+            lanes(function.shape(maker.results[0])) < lanes(function.shape(reduce.operands[0]))
+        }
+        op if op.is_mma() => long_axes(function.shape(maker.result())) <= 2,
+        _ => true,
+    };
+    from_axis[0] >= SHORTEST_SHARED_ROW
+        && lanes(&from_axis[1..]) == 1
+        && makers.iter().all(keeps_long_rows)
 }
 
 /// For each web, the most lanes that a reduction or an `extract` gives. Several threads may hold copies of
