@@ -12,7 +12,7 @@ mod webs;
 pub use definitions::{Definitions, Extent};
 pub(crate) use interval::Interval;
 pub use launch::{LaunchChecks, Proven};
-pub(crate) use ordered::OrderedAccesses;
+pub(crate) use ordered::{OrderedAccesses, reachable, token_flows};
 pub(crate) use ranges::Ranges;
 pub(crate) use transfers::for_each_transfer;
 pub(crate) use webs::{Web, Webs};

@@ -13,7 +13,7 @@
 //! ```
 
 use super::for_each_transfer;
-use crate::{Function, Inst, Opcode, Type, Value};
+use crate::{Block, Function, Inst, Opcode, Type, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The ordered accesses of one function.
@@ -36,7 +36,7 @@ impl OrderedAccesses {
                 awaited.extend(inst.token);
             }
         });
-        let flows = token_flows(function);
+        let flows = token_flows(function, &function.body);
         Self {
             after_access: reachable(given, flows.iter().copied()),
             before_access: reachable(awaited, flows.iter().map(|&(from, to)| (to, from))),
@@ -49,15 +49,15 @@ impl OrderedAccesses {
     }
 }
 
-/// Each token that flows to another in one step, with that other.
-fn token_flows(function: &Function) -> Vec<(Value, Value)> {
+/// Each token that flows to another in one step within `block`, with that other.
+pub(crate) fn token_flows(function: &Function, block: &Block) -> Vec<(Value, Value)> {
     let mut flows = Vec::new();
-    for_each_transfer(&function.body, |source, target| {
+    for_each_transfer(block, |source, target| {
         if *function.ty(source) == Type::Token {
             flows.push((source, target));
         }
     });
-    function.body.walk(&mut |inst| {
+    block.walk(&mut |inst| {
         let Some(&given) = inst.results.last() else { return };
         flows.extend(inst.token.map(|awaited| (awaited, given)));
         if matches!(inst.op, Opcode::JoinTokens | Opcode::AliasFence) {
@@ -68,7 +68,10 @@ fn token_flows(function: &Function) -> Vec<(Value, Value)> {
 }
 
 /// `starts`, and each value that a path of `edges` leads to from one of them.
-fn reachable(starts: Vec<Value>, edges: impl Iterator<Item = (Value, Value)>) -> FxHashSet<Value> {
+pub(crate) fn reachable(
+    starts: Vec<Value>,
+    edges: impl Iterator<Item = (Value, Value)>,
+) -> FxHashSet<Value> {
     let mut successors: FxHashMap<Value, Vec<Value>> = FxHashMap::default();
     edges.for_each(|(from, to)| successors.entry(from).or_default().push(to));
     let mut found = FxHashSet::default();

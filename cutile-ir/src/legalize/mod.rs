@@ -23,6 +23,7 @@ mod lanewise;
 mod layouts;
 mod local_reduction;
 mod local_views;
+mod lost_barrier;
 mod next_values;
 mod opaque;
 mod ordered_tma;
@@ -112,6 +113,8 @@ pub static WORKAROUNDS: &[&Workaround] = &[
     // After all that reshape tiles or compute with their positions.
     &equal_lanes::WORKAROUND,
     &padded_in_bounds::WORKAROUND,
+    // After all that put an access in a branch.
+    &lost_barrier::WORKAROUND,
     // Last, since any other may put an access in a new block.
     &local_views::WORKAROUND,
 ];

@@ -47,7 +47,8 @@ fn apply(function: &mut Function, target: &Target) -> Result<(), Refusal> {
     Ok(())
 }
 
-fn is_addition(inst: &Inst) -> bool {
+/// Whether `inst` adds a tile to a view. Any order will do for two of these.
+pub(super) fn is_addition(inst: &Inst) -> bool {
     inst.op == Opcode::AtomicView
         && matches!(inst.attrs.mode, Some(AtomicMode::Add | AtomicMode::AddF))
 }

@@ -1,6 +1,7 @@
 //! Kernels, from their source to their results. Tests that end in `::gpu` need `--include-ignored`.
 
 mod aliases;
+mod barriers;
 mod cases;
 mod debugger;
 mod escapes;
