@@ -185,6 +185,11 @@ pub struct Notes {
     pub spares_padding: bool,
     /// This `reduce` picks lanes out, or is of a mask, so padded lanes take part in it.
     pub moves_lanes: bool,
+    /// This `andi` is to give false where its first operand has padding along this axis.
+    pub finds_padding: Option<u32>,
+    /// This `select` is of lanes that have moved along this axis. They are padding where its
+    /// condition fails, and along the other axes where the condition itself is padding.
+    pub places_padding: Option<u32>,
     /// The number of an `assert` that a launch may prove from its arguments.
     pub check: Option<u32>,
     /// The number of a `break` or `continue` whose operands the front end has yet to fill in.

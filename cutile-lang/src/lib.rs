@@ -46,7 +46,7 @@ pub use memory::{
     Atomic, AtomicBits, AtomicNumber, AtomicWord, Band, Dealt, In, InOut, Ordering, Out, Padding,
     Positions, Ptr, Scope, Segments, Tiles, block_index, grid_shape,
 };
-pub use ops::{Mma, Mode, ScaledMma};
+pub use ops::{Factor, Fold, Mma, Mode, Random, ScaledMma};
 use shape::{Axis, Broadcast, MatMul, Rank, Shape, Single, Transpose};
 pub use small_float::{f4e2m1, f8e4m3, f8e5m2, f8e8m0, tf32};
 pub use value::{Fits, Like, Operand, Scalar, Tile, Value};

@@ -6,8 +6,8 @@
 
 use crate::types::{self, Types};
 use proc_macro2::{Ident, Span, TokenStream};
-use quote::{quote, quote_spanned};
-use syn::{Error, GenericArgument, ImplItem, ItemImpl};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::{Error, GenericArgument, ImplItem, ItemImpl, Signature};
 
 const FLOATS: &str = "f16 bf16 f32 f64";
 const HALVES: &str = "f16 bf16";
@@ -23,18 +23,24 @@ const LACKING: &[(&str, &[&str])] = &[
     ("from_f32 to_f32", &["f32 f64"]),
     (
         "add_with div_with erf erfc exp2_with exp_with max_with min_with mul_add_with mul_with \
-         rsqrt rsqrt_with sqrt_with sub_with tanh_with",
+         rsqrt rsqrt_with sigmoid sqrt_with sub_with tanh_with",
         &[FLOATS],
     ),
     (
-        "abs atan2 ceil cos cosh div_euclid exp exp2 floor fract ln log10 log2 mul_add powf powi \
-         recip rem_euclid round round_ties_even sin sinh sqrt tan tanh trunc",
+        "abs acos asin atan atan2 atanh ceil cos cosh div_euclid exp exp2 exp_m1 floor fract hypot \
+         ln ln_1p log10 log2 mul_add powf powi recip rem_euclid round round_ties_even sin sin_cos \
+         sinh sqrt tan tanh trunc",
         &[HALVES],
     ),
     ("assume_multiple_of mul_high", &[SIGNED, UNSIGNED]),
     ("div_ceil is_multiple_of is_power_of_two next_multiple_of next_power_of_two", &[SIGNED]),
     ("is_negative is_positive unsigned_abs wrapping_abs", &[UNSIGNED]),
 ];
+
+/// The methods that a tile takes by `&self`. A trait's method that takes `self` wins over these,
+/// but one that takes a reference would not.
+const BORROWING: &str = "acos argsort asin atan atanh exp_m1 flip hypot ln_1p matmul mean sigmoid \
+    sin_cos sort take take_into top_k unpack_i4 unpack_u4";
 
 /// The host types that lack `method`, where a kernel's have it.
 fn lacking(method: &Ident) -> impl Iterator<Item = &'static str> {
@@ -45,23 +51,42 @@ fn lacking(method: &Ident) -> impl Iterator<Item = &'static str> {
 
 /// The errors for the methods of a trait's `impl` that ours would hide.
 pub(crate) fn refuse_in(types: &Types<'_>, item: &ItemImpl) -> TokenStream {
-    let Some(number) = number_of(item).filter(|_| item.trait_.is_some()) else { return quote!() };
+    if item.trait_.is_none() {
+        return quote!();
+    }
+    if types::last_segment(&item.self_ty).is_some_and(|last| last.ident == "Tile") {
+        let hidden = signatures(item).filter(|signature| is_hidden_on_tiles(signature));
+        return hidden.map(|signature| refusal("tiles", &signature.ident)).collect();
+    }
+    let Some(number) = number_of(item) else { return quote!() };
     let is_parameter = item.generics.type_params().any(|param| param.ident == *number);
     if !types.is_element(number) && !is_parameter {
         return quote!();
     }
-    let methods = item.items.iter().filter_map(|member| match member {
-        ImplItem::Fn(function) => Some(&function.sig.ident),
-        _ => None,
-    });
+    let methods = signatures(item).map(|signature| &signature.ident);
     let is_hidden = |method: &&Ident| lacking(method).any(|ty| is_parameter || number == ty);
-    let refuse = |method: &Ident| {
-        let message = format!(
-            "a kernel's numbers have a method `{method}`, which would run in place of this one: give yours another name"
-        );
-        Error::new(method.span(), message).into_compile_error()
-    };
-    methods.filter(is_hidden).map(refuse).collect()
+    methods.filter(is_hidden).map(|method| refusal("numbers", method)).collect()
+}
+
+fn signatures(item: &ItemImpl) -> impl Iterator<Item = &Signature> {
+    item.items.iter().filter_map(|member| match member {
+        ImplItem::Fn(function) => Some(&function.sig),
+        _ => None,
+    })
+}
+
+fn is_hidden_on_tiles(method: &Signature) -> bool {
+    let borrows = method
+        .receiver()
+        .is_some_and(|receiver| receiver.to_token_stream().to_string().contains('&'));
+    borrows && BORROWING.split(' ').any(|name| method.ident == name)
+}
+
+fn refusal(owners: &str, method: &Ident) -> TokenStream {
+    let message = format!(
+        "a kernel's {owners} have a method `{method}`, which would run in place of this one: give yours another name"
+    );
+    Error::new(method.span(), message).into_compile_error()
 }
 
 /// The name of the type that an `impl` is for, with any `Scalar<..>` taken off.

@@ -1,17 +1,24 @@
 //! `#[tile_struct]` and `#[derive(KernelArg)]`.
 //!
 //! A `#[tile_struct]` exists only in kernels, so its fields are staged in place. A `KernelArg` struct
-//! is the host's, and gets a *twin* for kernels. Both implement `Carry`, field by field.
+//! is the host's, and gets a *twin* for kernels. Both implement `Carry`, field by field. A
+//! `#[tile_struct]` of tiles whose shape is a parameter also implements `Fold`.
 //!
 //! ```text
 //! #[tile_struct] struct A { x: f32 }          =>    struct A { x: Scalar<f32> }
 //! #[derive(KernelArg)] struct B { x: f32 }    =>    struct BInKernel { x: <f32 as KernelArg>::InKernel }
 //! ```
 
-use crate::{runtime::Runtime, types::Types};
-use proc_macro2::{Span, TokenStream};
+use crate::{
+    runtime::Runtime,
+    types::{self, Types},
+};
+use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
-use syn::{Fields, Generics, Ident, ItemStruct, spanned::Spanned, visit_mut::VisitMut};
+use syn::{
+    Fields, GenericArgument, GenericParam, Generics, Ident, ItemStruct, PathSegment,
+    spanned::Spanned, visit_mut::VisitMut,
+};
 
 pub(crate) fn tile_struct(mut item: ItemStruct) -> TokenStream {
     let runtime = Runtime::find();
@@ -19,7 +26,72 @@ pub(crate) fn tile_struct(mut item: ItemStruct) -> TokenStream {
     item.fields.iter_mut().for_each(|field| types.stage(&mut field.ty));
     ExpandShapes.visit_fields_mut(&mut item.fields);
     let carry = carry(&runtime, &item.ident, &item.generics, &item.fields);
-    quote!(#item #carry)
+    let fold = shape_parameter(&item).map(|shape| fold(&runtime, &item, shape));
+    quote!(#item #carry #fold)
+}
+
+/// The `D` of a struct that holds only tiles of the shape `D`, and that is valid with any other shape.
+fn shape_parameter(item: &ItemStruct) -> Option<&Ident> {
+    let last_segments: Vec<_> =
+        item.fields.iter().map(|field| types::last_segment(&field.ty)).collect::<Option<_>>()?;
+    let ends_in = |segment: &PathSegment, name: &Ident| {
+        let is_name = |ty| types::as_ident(ty) == Some(name);
+        matches!(types::arguments(segment).last(), Some(GenericArgument::Type(ty)) if is_name(ty))
+    };
+    let shape = item.generics.type_params().find(|param| {
+        let is_any_shape = param.bounds.len() == 1 && types::is_trait(&param.bounds[0], &["Shape"]);
+        is_any_shape && last_segments.iter().all(|segment| ends_in(segment, &param.ident))
+    })?;
+    // A bound elsewhere that names it might not hold for another shape.
+    let (generics, _, where_clause) = item.generics.split_for_impl();
+    let is_unconstrained = mentions(quote!(#generics #where_clause), &shape.ident) == 1;
+    let has_tile = last_segments.iter().any(|segment| segment.ident == "Tile");
+    (is_unconstrained && has_tile).then_some(&shape.ident)
+}
+
+/// How often `name` is among `tokens`.
+fn mentions(tokens: TokenStream, name: &Ident) -> usize {
+    let in_token = |token| match token {
+        TokenTree::Group(group) => mentions(group.stream(), name),
+        TokenTree::Ident(ident) => usize::from(ident == *name),
+        _ => 0,
+    };
+    tokens.into_iter().map(in_token).sum()
+}
+
+/// The `impl Fold` for a struct of tiles of the shape `shape`.
+fn fold(runtime: &Runtime, item: &ItemStruct, shape: &Ident) -> TokenStream {
+    let root = runtime.root(Span::call_site());
+    let name = &item.ident;
+    let with_shape = |other: TokenStream| {
+        let arguments = item.generics.params.iter().map(|param| match param {
+            GenericParam::Type(param) if param.ident == *shape => other.clone(),
+            GenericParam::Type(param) => param.ident.to_token_stream(),
+            GenericParam::Const(param) => param.ident.to_token_stream(),
+            GenericParam::Lifetime(param) => param.lifetime.to_token_stream(),
+        });
+        quote!(#name<#(#arguments),*>)
+    };
+    let lane = with_shape(quote!(()));
+    let shaped = with_shape(quote!(__To));
+
+    let mut generics = item.generics.clone();
+    let bounds = &mut generics.make_where_clause().predicates;
+    for syn::Field { ty, .. } in &item.fields {
+        bounds.push(syn::parse_quote!(#ty: #root::Fold<Shape = #shape>));
+    }
+    bounds.push(syn::parse_quote!(#lane: #root::Carry));
+    let (impl_generics, type_generics, where_clause) = generics.split_for_impl();
+    quote! {
+        #[automatically_derived]
+        #[diagnostic::do_not_recommend]
+        impl #impl_generics #root::Fold for #name #type_generics #where_clause {
+            type Shape = #shape;
+            type Lane = #lane;
+            type Shaped<__To: #root::shape::Shape> = #shaped;
+            const IS_STRUCT: bool = true;
+        }
+    }
 }
 
 /// The standard derives refuse a struct that has a macro in a field's type.

@@ -49,10 +49,10 @@ pub use compile::{CompileError, Compiled, Compiler};
 pub use cudarc;
 pub use cutile_lang::{
     AnyFloat, Atomic, AtomicBits, AtomicNumber, AtomicWord, Band, Bits, Carry, Dealt, Element,
-    Fits, Float, In, InOut, Integer, KernelArg, Like, LowerError, LowerErrorKind, Mma, Mode,
-    Number, Operand, Ordering, Out, Padding, Positions, Ptr, Range, Scalar, ScaledMma, Scope,
-    Segments, Signed, Steps, Tile, Tiles, Value, bf16, block_index, f4e2m1, f8e4m3, f8e5m2, f8e8m0,
-    f16, grid_shape, shape, tf32,
+    Factor, Fits, Float, Fold, In, InOut, Integer, KernelArg, Like, LowerError, LowerErrorKind,
+    Mma, Mode, Number, Operand, Ordering, Out, Padding, Positions, Ptr, Random, Range, Scalar,
+    ScaledMma, Scope, Segments, Signed, Steps, Tile, Tiles, Value, bf16, block_index, f4e2m1,
+    f8e4m3, f8e5m2, f8e8m0, f16, grid_shape, shape, tf32,
 };
 pub use cutile_macros::{KernelArg, S, tile_closure, tile_fn, tile_kernel, tile_struct};
 pub use cutile_toolchain::{
@@ -72,10 +72,10 @@ pub use tensor::{
 /// What most programs need: `use cutile_runtime::prelude::*;`
 pub mod prelude {
     pub use crate::{
-        AnyFloat, Atomic, Band, Dealt, Device, Element, Error, Float, Hints, Integer, KernelArg,
-        Launch, Mma, Mode, Number, Out, Padding, S, Scalar, Signed, Tensor, Tile, Tiles, autotune,
-        bf16, block_index, f4e2m1, f8e4m3, f8e5m2, f8e8m0, f16, grid_shape, shape::Shape, tf32,
-        tile_closure, tile_fn, tile_kernel, tile_struct,
+        AnyFloat, Atomic, Band, Dealt, Device, Element, Error, Float, Fold, Hints, Integer,
+        KernelArg, Launch, Mma, Mode, Number, Out, Padding, Random, S, Scalar, Signed, Tensor,
+        Tile, Tiles, autotune, bf16, block_index, f4e2m1, f8e4m3, f8e5m2, f8e8m0, f16, grid_shape,
+        shape::Shape, tf32, tile_closure, tile_fn, tile_kernel, tile_struct,
     };
 }
 

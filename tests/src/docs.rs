@@ -21,6 +21,7 @@ pages! {
     language "docs/language.md"
     memory "docs/memory.md"
     migrating "docs/migrating.md"
+    ops "docs/ops.md"
     readme "README.md"
     settings "docs/settings.md"
     tile_operations "docs/tiles.md"

@@ -36,13 +36,12 @@ macro_rules! last_resorts {
 
 last_resorts! {
     [
-        abs add_with assume_multiple_of atan2 bitcast cast cast_with ceil cos cosh div_ceil
-        div_euclid div_with erf erfc
-        exp exp2 exp2_with exp_with floor fract from_f32 is_multiple_of is_negative is_positive
-        is_power_of_two ln log10 log2 max_with min_with mul_add mul_add_with mul_high mul_with
-        next_multiple_of next_power_of_two powf powi recip rem_euclid round round_ties_even rsqrt
-        rsqrt_with select sin sinh sqrt sqrt_with sub_with tan tanh tanh_with to_f32 trunc
-        unsigned_abs wrapping_abs
+        abs acos add_with asin assume_multiple_of atan atan2 atanh bitcast cast cast_with ceil cos
+        cosh div_ceil div_euclid div_with erf erfc exp exp2 exp2_with exp_m1 exp_with floor fract
+        from_f32 hypot is_multiple_of is_negative is_positive is_power_of_two ln ln_1p log10 log2
+        max_with min_with mul_add mul_add_with mul_high mul_with next_multiple_of next_power_of_two
+        powf powi recip rem_euclid round round_ties_even rsqrt rsqrt_with select sigmoid sin sin_cos
+        sinh sqrt sqrt_with sub_with tan tanh tanh_with to_f32 trunc unsigned_abs wrapping_abs
     ]
     Takes0() Takes1(_a) Takes2(_a _b) Takes3(_a _b _c)
 }

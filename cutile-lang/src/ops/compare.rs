@@ -64,7 +64,7 @@ macro_rules! tuples {
 crate::for_tuples!(tuples);
 
 /// Compares as Rust compares tuples: the first pair that differs decides.
-fn lexicographic(t: &mut Tracer, predicate: Predicate, pairs: &[(Val, Val)]) -> Val {
+pub(super) fn lexicographic(t: &mut Tracer, predicate: Predicate, pairs: &[(Val, Val)]) -> Val {
     // From the last pair back, `result` is what the pairs so far decide if all before them are equal.
     let mut rest = pairs.iter().rev();
     let mut result = match rest.next() {

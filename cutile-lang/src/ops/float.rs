@@ -208,7 +208,7 @@ fn polynomial(t: &mut Tracer, x: Val, coefficients: &[f64]) -> Val {
 }
 
 /// Runs `emit` in at least `f32`.
-fn widened(t: &mut Tracer, a: Val, emit: impl FnOnce(&mut Tracer, Val) -> Val) -> Val {
+pub(super) fn widened(t: &mut Tracer, a: Val, emit: impl FnOnce(&mut Tracer, Val) -> Val) -> Val {
     let wide = if a.ty.elem() == Elem::F64 { a } else { t.cast(a, Ty::F32) };
     let result = emit(t, wide);
     t.cast(result, a.ty)
@@ -265,12 +265,12 @@ fn is_nan(t: &mut Tracer, a: Val) -> Val {
     t.compare(Predicate::Ne, a, a)
 }
 
-fn is_infinite(t: &mut Tracer, a: Val) -> Val {
+pub(super) fn is_infinite(t: &mut Tracer, a: Val) -> Val {
     let magnitude = t.abs(a);
     t.compare(Predicate::Eq, magnitude, a.ty.float(f64::INFINITY))
 }
 
-fn is_finite(t: &mut Tracer, a: Val) -> Val {
+pub(super) fn is_finite(t: &mut Tracer, a: Val) -> Val {
     let magnitude = t.abs(a);
     t.compare(Predicate::Lt, magnitude, a.ty.float(f64::INFINITY))
 }

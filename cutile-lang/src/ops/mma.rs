@@ -25,6 +25,32 @@ use cutile_ir::{Attrs, Opcode};
 )]
 pub trait Mma<Acc = f32, Rhs = Self>: Element {}
 
+/// An element type whose matrices [`Tile::matmul`] can multiply by those of `Rhs`. Each `T: Mma` is one.
+#[diagnostic::on_unimplemented(
+    message = "`matmul` cannot multiply `{Self}` by `{Rhs}`",
+    note = "it takes two matrices of one float type, or of `i8` and `u8`; give a type parameter the bound `Mma`"
+)]
+pub trait Factor<Rhs = Self>: Mma<Self::Sum, Rhs> {
+    /// The element type of the product: `f64` for `f64`, `f32` for other floats, `i32` for integers.
+    type Sum: Element;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Mma> Factor for T {
+    type Sum = f32;
+}
+
+macro_rules! factors {
+    ($($lhs:ty, $rhs:ty => $sum:ty;)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl Factor<$rhs> for $lhs {
+            type Sum = $sum;
+        }
+    )*};
+}
+
+factors! { f64, f64 => f64; i8, i8 => i32; i8, u8 => i32; u8, i8 => i32; u8, u8 => i32; }
+
 /// An element type whose matrices [`Tile::mma_scaled`] can multiply, with scales of the type `Scale`.
 ///
 /// `f8e8m0` scales `f8e4m3`, `f8e5m2` and `f4e2m1`. `f8e4m3` scales `f4e2m1` too.
@@ -72,6 +98,20 @@ impl<T: Element, S: Shape> Tile<T, S> {
             (Opcode::MmaF, Attrs::default())
         };
         apply(|t| t.op(op, &[self.val(), rhs.val(), acc.val()], attrs, acc.val().ty))
+    }
+
+    /// The product of two matrices: [`mma`](Self::mma) with an accumulator of zeros, whose element
+    /// type [`Factor`] gives.
+    #[track_caller]
+    pub fn matmul<U: Element, R: Shape>(
+        &self,
+        rhs: Tile<U, R>,
+    ) -> Tile<<T as Factor<U>>::Sum, <S as MatMul<R>>::Output>
+    where
+        T: Factor<U>,
+        S: MatMul<R>,
+    {
+        self.mma(rhs, Tile::zeros())
     }
 
     /// As [`mma`](Self::mma) for floats, but 8-bit ones may be summed at lower precision, which is faster.

@@ -30,8 +30,7 @@ pub(crate) fn extract(t: &mut Tracer, whole: Val, part: Dims, index: &[Val]) -> 
     }
 
     // Only integers have `or`, and it keeps every bit of a float.
-    let carried = t.in_carrier(whole);
-    let mut bits = t.bitcast(carried, carried.ty.unsigned());
+    let mut bits = t.unsigned_bits(whole);
     for (axis, &number) in index.iter().enumerate() {
         let dims = bits.ty.dims;
         if dims[axis] != part[axis] {
@@ -43,8 +42,7 @@ pub(crate) fn extract(t: &mut Tracer, whole: Val, part: Dims, index: &[Val]) -> 
             bits = t.reshape(picked, dims.with(axis, part[axis]));
         }
     }
-    let picked = t.bitcast(bits, carried.ty);
-    t.out_of_carrier(picked, whole.ty)
+    t.with_element_type(bits, whole.ty)
 }
 
 /// `whole`, with `part` in place of its part number `index`.

@@ -4,7 +4,7 @@ use super::parts::{extract, insert};
 use crate::{
     Axis, Broadcast, Element, LowerErrorKind, Number, Scalar, Shape, Single, Tile, Transpose,
     Value,
-    trace::{Dims, Tracer, Ty, Val},
+    trace::{Binary, Dims, Tracer, Ty, Val},
     value::{apply, vals},
 };
 use cutile_ir::{Attrs, Elem, Opcode};
@@ -119,6 +119,19 @@ impl<S: Shape> Tile<u8, S> {
     pub fn unpack<U: Element, To: Shape>(self) -> Tile<U, To> {
         apply(|t| repack(t, Opcode::Unpack, self.val(), Tile::<U, To>::TY))
     }
+
+    /// The two unsigned 4-bit integers of each byte, from 0 to 15, the low half first. `To` has
+    /// twice the lanes.
+    #[track_caller]
+    pub fn unpack_u4<To: Shape>(&self) -> Tile<u8, To> {
+        apply(|t| unpack_nibbles(t, self.val(), Tile::<u8, To>::TY))
+    }
+
+    /// As [`unpack_u4`](Self::unpack_u4), for integers in two's complement, from -8 to 7.
+    #[track_caller]
+    pub fn unpack_i4<To: Shape>(&self) -> Tile<i8, To> {
+        apply(|t| unpack_nibbles(t, self.val(), Tile::<i8, To>::TY))
+    }
 }
 
 impl<T: Number, S: Shape> Tile<T, S> {
@@ -154,4 +167,21 @@ pub(crate) fn repack(t: &mut Tracer, op: Opcode, from: Val, to: Ty) -> Val {
     }
     let line = t.bitcast(line, to);
     t.reshape(line, to.dims)
+}
+
+/// Each half of each byte, as a byte of the type `to`. The byte `0xBA` becomes the `u16` `0x0B0A`,
+/// whose own bytes are those two.
+pub(crate) fn unpack_nibbles(t: &mut Tracer, bytes: Val, to: Ty) -> Val {
+    let fits = bytes.ty.dims.elements().saturating_mul(2) == to.dims.elements();
+    t.require_shape(fits, "unpack", bytes.ty.dims, to.dims, "each byte holds two 4-bit integers");
+    let wide = t.cast(bytes, Ty::of::<u16>());
+    let raised = t.by(Binary::Shl, wide, 4);
+    let both = t.binary(Binary::Or, wide, raised);
+    let spread = t.by(Binary::And, both, 0x0F0F);
+    let nibbles = repack(t, Opcode::Pack, spread, to);
+    if !to.signed {
+        return nibbles;
+    }
+    let at_top = t.by(Binary::Shl, nibbles, 4);
+    t.by(Binary::Shr, at_top, 4)
 }

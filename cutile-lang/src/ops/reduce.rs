@@ -1,8 +1,9 @@
 //! Reductions and scans. A reduced axis stays, as `1`, so that the result broadcasts back.
 
+use super::float::widened;
 use crate::{
-    Axis, Element, Number, Scalar, Shape, Tile, Value,
-    trace::{Binary, Reduction, trace},
+    Axis, Element, Float, Number, Scalar, Shape, Tile, Value,
+    trace::{Binary, Reduction, Tracer, Val, trace},
     value::apply,
 };
 
@@ -52,6 +53,26 @@ impl<T: Number, S: Shape> Tile<T, S> {
     {
         apply(|t| t.arg_extreme(Binary::Max, self.val(), A))
     }
+}
+
+impl<T: Float, S: Shape> Tile<T, S> {
+    /// The average along axis `A`, summed in at least `f32`. Padding is neither added nor counted.
+    #[track_caller]
+    pub fn mean<const A: usize>(&self) -> Tile<T, S::Reduced>
+    where
+        S: Axis<A>,
+    {
+        apply(|t| mean(t, self.val(), A))
+    }
+}
+
+pub(crate) fn mean(t: &mut Tracer, tile: Val, axis: usize) -> Val {
+    let count = t.presence(tile, axis).count;
+    widened(t, tile, |t, wide| {
+        let sum = t.reduce_with(Reduction::Reduce, Binary::Add, wide, axis);
+        let count = t.cast(count, sum.ty);
+        t.binary(Binary::Div, sum, count)
+    })
 }
 
 impl<S: Shape> Tile<bool, S> {

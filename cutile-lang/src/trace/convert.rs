@@ -134,6 +134,18 @@ impl Tracer {
         if to.elem().is_int() { self.bitcast(a, to) } else { self.cast(a, to) }
     }
 
+    /// The bits of `a` as unsigned integers, which bitwise ops can move about unchanged.
+    pub(crate) fn unsigned_bits(&mut self, a: Val) -> Val {
+        let carried = self.in_carrier(a);
+        self.bitcast(carried, carried.ty.unsigned())
+    }
+
+    /// Undoes [`unsigned_bits`](Self::unsigned_bits), for a value whose element type was that of `to`.
+    pub(crate) fn with_element_type(&mut self, bits: Val, to: Ty) -> Val {
+        let carried = self.bitcast(bits, carrier(to));
+        self.out_of_carrier(carried, to)
+    }
+
     /// Undoes [`in_carrier`](Self::in_carrier), for a value whose element type was that of `to`.
     pub(crate) fn out_of_carrier(&mut self, carried: Val, to: Ty) -> Val {
         if carried.ty.elem().is_int() { self.bitcast(carried, to) } else { self.cast(carried, to) }

@@ -144,6 +144,14 @@ impl Tracer {
         caller.awaited.pop_if(|(call, _)| is_deref || may_enter(call));
     }
 
+    /// Withdraws the refusal of a call of `name`, which is our own method of a type of the user's.
+    pub(crate) fn admit_method(&mut self, name: &str) {
+        let depth = self.depth();
+        let Some(caller) = self.calls.stack.last_mut() else { return };
+        caller.forget_abandoned(depth);
+        caller.awaited.pop_if(|(call, _)| call.name == Some(name));
+    }
+
     /// Why call number `site`, which has just returned, is refused, if it is.
     pub(crate) fn take_refusal(&mut self, site: u32) -> Option<LowerErrorKind> {
         let depth = self.depth();

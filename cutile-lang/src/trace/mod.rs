@@ -26,6 +26,7 @@ mod frame;
 mod gather;
 pub(crate) mod grid;
 mod jump;
+mod padding;
 mod part;
 mod reduce;
 mod reshape;

@@ -151,6 +151,37 @@ on_both_devices! {
     }
 }
 
+/// A tile has methods of these names too.
+#[tile_fn]
+trait Activation {
+    fn sigmoid(self) -> Self;
+    fn flip(self) -> Self;
+}
+
+#[tile_fn]
+impl<D: Shape> Activation for Tile<f32, D> {
+    fn sigmoid(self) -> Self {
+        (self / 4.0 + 0.5).clamp(0.0, 1.0)
+    }
+    fn flip(self) -> Self {
+        -self
+    }
+}
+
+#[tile_kernel]
+fn activated(y: Out<f32, S![2]>, x: &Tensor<f32, 1>) {
+    y.store(x.load_like(&y).sigmoid().flip());
+}
+
+#[test]
+fn a_traits_sigmoid_for_tiles_runs_in_place_of_ours() -> Result<(), Error> {
+    let device = checked_cpu();
+    let mut y = device.zeros([2])?;
+    activated(&mut y, &device.tensor([2], &[1.0, 3.0])?).launch(&device)?;
+    assert_eq!(y.to_vec()?, [-0.75, -1.0]);
+    Ok(())
+}
+
 /// The methods that each of Rust's numbers has wherever a kernel's does, `f16` and `bf16` included.
 const SHARED_WITH_RUST: &str = "abs_diff clamp copysign count_ones count_zeros from_bits ilog2 \
     is_finite is_infinite is_nan is_sign_negative is_sign_positive leading_zeros max min pow \

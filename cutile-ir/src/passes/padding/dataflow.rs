@@ -194,6 +194,12 @@ impl<'a> Dataflow<'a> {
         if shape.is_empty() {
             return None;
         }
+        if let Some(axis) = inst.attrs.notes.finds_padding {
+            return Some(self.find_padding(inst, axis));
+        }
+        if let Some(axis) = inst.attrs.notes.places_padding {
+            return Some(self.place_padding(inst, axis));
+        }
         Some(match inst.op {
             LoadView => self.accessed_tile(inst, inst.view_access()?),
             LoadPtr => self.gather(inst),

@@ -176,6 +176,7 @@ fn folded_through<'a>(
     let every_bit = || Bits::of_tile(function.shape(operands[0]));
     let is_sum = operator == Operator::Sum;
     match inst.op {
+        _ if super::moves::is_noted(inst) => (&[], bits),
         _ if Operator::of_step(inst) == Some(operator) => (operands, bits),
         Reshape | Assume | FToF | IToF | ExtI => (operands, bits),
         // Its two sides, but not its condition.

@@ -28,6 +28,7 @@ const MIXED: &str = "some lanes that are combined here hold both data and paddin
 pub(super) fn combines_lanes(inst: &Inst) -> bool {
     use Opcode::*;
     inst.op.is_mma()
+        || inst.attrs.notes.finds_padding.is_some()
         || matches!(inst.op, Reduce | Scan | AtomicView | AtomicRmw | AtomicCas | StorePtr)
 }
 
@@ -52,7 +53,7 @@ impl Dataflow<'_> {
     }
 
     /// Replaces the padding of `edges` in some operands of `inst`, each by its own number.
-    fn mask_out(&mut self, inst: &Inst, edges: &[Edge], operands: &[(usize, u64)]) {
+    pub(super) fn mask_out(&mut self, inst: &Inst, edges: &[Edge], operands: &[(usize, u64)]) {
         if edges.is_empty() || !self.is_for_folds() {
             return;
         }

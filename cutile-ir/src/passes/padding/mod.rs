@@ -27,7 +27,7 @@
 //! | [`bits`], [`masks`], [`edge`] | what is known of one value |
 //! | [`limits`], [`flows`], [`destinations`] | facts that are gathered before the analysis |
 //! | [`dataflow`] | the walk, with the rule for each op in [`combine`], [`rearrange`] or [`fill`] |
-//! | [`checks`], [`folds`] | the rules that ask for a change to the code |
+//! | [`checks`], [`folds`], [`moves`] | the rules that ask for a change to the code |
 //! | [`fixups`] | the rewrite that makes those changes |
 
 mod bits;
@@ -42,6 +42,7 @@ mod flows;
 mod folds;
 mod limits;
 mod masks;
+mod moves;
 mod rearrange;
 
 use super::Specialization;
@@ -72,6 +73,7 @@ pub(super) fn mask_folds(function: &mut Function) {
     if function.body.any(pads_unasked) && function.body.any(folds::combines_lanes) {
         dataflow::analyze(function, Purpose::Folds).apply(function);
     }
+    moves::settle(function);
 }
 
 /// Whether `inst` accesses a tile that is not known to be whole.
