@@ -2,9 +2,12 @@
 
 use super::{
     Generator, lanewise,
-    values::{Bounded, exact_range, has_arithmetic},
+    values::{ANY, Bounded, exact_range, has_arithmetic},
 };
-use crate::trace::{Binary, Reduction, Ty, Val};
+use crate::{
+    ops,
+    trace::{Binary, Reduction, Ty, Val},
+};
 use cutile_ir::{Elem, Predicate};
 
 impl Generator<'_> {
@@ -101,4 +104,37 @@ pub(super) fn position(g: &mut Generator<'_>, tile: Bounded) -> Bounded {
     let kind = g.pick(&[Binary::Min, Binary::Max]);
     let val = g.t.arg_extreme(kind, tile.val, axis);
     g.after_reduction(tile, Bounded { val, bound: tile.dims()[axis].into() })
+}
+
+/// A fold of two tiles of integers at once. A scan composes the maps `x -> a * x + b`, in which the
+/// order shows. A reduction takes the `xor` of one tile and the sum of the other.
+pub(super) fn joint(g: &mut Generator<'_>, tile: Bounded) -> Bounded {
+    let tile = g.as_number(tile, Elem::is_int);
+    let axis = g.axis_of(tile);
+    let fold = g.pick(&[Reduction::Reduce, Reduction::Scan, Reduction::ReverseScan]);
+    let other_ty = g.number_type(Elem::is_int).shaped(tile.dims());
+    let other = g.operand(if fold == Reduction::Reduce { other_ty } else { tile.ty() }, ANY).val;
+    let odd = g.t.by(Binary::Or, other, 1);
+
+    let open = g.t.open_combiner(&[odd, tile.val]);
+    let (a1, a2) = open.args[0];
+    let (b1, b2) = open.args[1];
+    let (a, identity, earlier_b) = match fold {
+        Reduction::Reduce => (g.t.binary(Binary::Xor, a1, a2), 0, b1),
+        _ => (g.t.binary(Binary::Mul, a1, a2), 1, g.t.binary(Binary::Mul, b1, a2)),
+    };
+    let b = g.t.binary(Binary::Add, earlier_b, b2);
+    let inputs = [(odd, a.ty.int(identity)), (tile.val, b.ty.int(0))];
+    let results = g.t.close_combiner(open, &[a, b], fold, axis, &inputs);
+    lanewise::combine(g, Bounded::any(results[1]), Bounded::any(results[0]))
+}
+
+/// A `mean`, times the number of its terms so that it is whole again.
+pub(super) fn mean(g: &mut Generator<'_>, tile: Bounded) -> Bounded {
+    let axis = g.axis_of(tile);
+    let terms = u64::from(tile.dims()[axis]);
+    let tile = g.fit(tile, Ty::F32.shaped(tile.dims()), exact_range(Ty::F32) / terms);
+    let mean = ops::reduce::mean(g.t, tile.val, axis);
+    let sum = g.t.by(Binary::Mul, mean, terms.into());
+    g.after_reduction(tile, Bounded { val: sum, bound: tile.bound * terms })
 }

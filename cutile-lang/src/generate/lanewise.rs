@@ -5,8 +5,10 @@ use super::{
     values::{ANY, Bounded, SMALL, exact_range},
 };
 use crate::{
-    bf16, f8e4m3, f8e5m2, f16, tf32,
-    trace::{Binary, Ty, Val},
+    bf16, f8e4m3, f8e5m2, f16,
+    ops::{math, random::philox},
+    tf32,
+    trace::{Binary, Tracer, Ty, Val},
 };
 use cutile_ir::{Assumption, Attrs, Elem, Opcode, Payload, Predicate, Rounding};
 
@@ -164,6 +166,43 @@ pub(super) fn approximation(g: &mut Generator<'_>, tile: Bounded) -> Bounded {
         }
         op => g.t.map(op, [x], Attrs::default()),
     };
+    shared_digits(g, result)
+}
+
+/// A function that is built of several ops, such as `ln_1p`, cut down in the same way.
+pub(super) fn composite(g: &mut Generator<'_>, tile: Bounded) -> Bounded {
+    let tile = g.at_most(tile, 256);
+    let ty = g.pick(&[Ty::F32, Ty::F32, Ty::of::<f64>()]).shaped(tile.dims());
+    let whole = g.fit(tile, ty, SMALL).val;
+    // This lies strictly between -1 and 1, where each of them is defined.
+    let x = g.t.binary(Binary::Mul, whole, ty.float(0.25));
+    let functions: [fn(&mut Tracer, Val) -> Val; 8] = [
+        math::ln_1p,
+        math::exp_m1,
+        math::sigmoid,
+        math::atan,
+        math::asin,
+        math::acos,
+        math::atanh,
+        |t, x| math::hypot(t, x, x.ty.int(1)),
+    ];
+    let result = g.pick(&functions)(g.t, x);
+    shared_digits(g, result)
+}
+
+/// One word of `Random`, with the tile as its positions.
+pub(super) fn random(g: &mut Generator<'_>, tile: Bounded) -> Bounded {
+    let tile = g.at_most(tile, 1024);
+    let positions = g.as_number(tile, Elem::is_int).val;
+    let number = g.random.u32(..100);
+    let seed = g.parameter(Ty::USIZE, number);
+    let stream = g.simple_index(3).val;
+    let words = philox(g.t, seed, stream, positions);
+    Bounded::any(g.pick(&words))
+}
+
+fn shared_digits(g: &mut Generator<'_>, result: Val) -> Bounded {
+    use Opcode::{Floor, Fma};
     // The offset keeps exact results, such as `exp(0)`, away from where `floor` jumps.
     let wide = g.t.cast(result, Ty::F32);
     let scaled = g.t.map(Fma, [wide, wide.ty.int(2), wide.ty.float(0.3)], Attrs::default());

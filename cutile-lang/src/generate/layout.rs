@@ -130,6 +130,15 @@ pub(super) fn repack(g: &mut Generator<'_>, tile: Bounded) -> Bounded {
     }
 }
 
+/// `unpack_u4` or `unpack_i4`.
+pub(super) fn nibbles(g: &mut Generator<'_>, tile: Bounded) -> Bounded {
+    let tile = g.at_most(tile, MAX_ELEMENTS / 2);
+    let bytes = g.convert(tile, Ty::U8).val;
+    let shape = g.shape_of(2 * tile.dims().elements());
+    let to = g.pick(&[Ty::U8, Ty::of::<i8>()]).shaped(shape);
+    Bounded { val: rearrange::unpack_nibbles(g.t, bytes, to), bound: 15 }
+}
+
 impl Generator<'_> {
     /// The bits of `from` as elements of type `to`, in any shape.
     fn repacked(&mut self, op: Opcode, from: Val, to: Ty) -> Val {

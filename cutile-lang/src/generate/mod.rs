@@ -17,6 +17,7 @@ mod folds;
 mod lanewise;
 mod layout;
 mod loads;
+mod order;
 mod products;
 mod stores;
 mod tensors;
@@ -79,6 +80,8 @@ const STEPS: &[(u32, Step)] = &[
     (2, lanewise::approximation),
     (2, lanewise::rounded),
     (1, lanewise::promise),
+    (1, lanewise::composite),
+    (1, lanewise::random),
     (4, layout::reshape),
     (5, layout::permute),
     (4, layout::shuffle),
@@ -87,9 +90,15 @@ const STEPS: &[(u32, Step)] = &[
     (2, layout::insert),
     (4, layout::concat),
     (2, layout::repack),
+    (1, layout::nibbles),
+    (2, order::sort),
+    (1, order::flip),
+    (1, order::take),
     (8, folds::reduce),
     (8, folds::scan),
     (3, folds::position),
+    (2, folds::joint),
+    (1, folds::mean),
     (10, products::product),
     (1, products::scaled_product),
     (3, loads::gather),

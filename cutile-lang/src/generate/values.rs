@@ -175,6 +175,15 @@ impl Generator<'_> {
         self.limit(converted, bound)
     }
 
+    /// A tile of at most `most` elements, which depends on each lane of `tile`.
+    pub(super) fn at_most(&mut self, tile: Bounded, most: u64) -> Bounded {
+        if tile.dims().elements() <= most {
+            return tile;
+        }
+        let shape = self.shape_of(most);
+        self.fit_shape(tile, shape)
+    }
+
     fn fit_shape(&mut self, tile: Bounded, to: Dims) -> Bounded {
         let have = tile.dims().elements() as u32;
         let want = to.elements() as u32;
