@@ -9,7 +9,8 @@
 //!
 //! 1. `error` and `small_float` need nothing else of this crate.
 //! 2. `trace` is the tracer, which turns operations on untyped values into IR. Start there.
-//! 3. `parameter` describes a kernel's tensors to whoever launches it.
+//! 3. `parameter` describes a kernel's tensors to whoever launches it, and `given` a launch's options
+//!    to the kernel.
 //! 4. `element`, `shape`, `value`, `argument`, `signature` and `control` give the values Rust types,
 //!    and get them into a kernel and through its branches and loops. They are one layer because
 //!    their traits name one another: an [`Element`] is a [`KernelArg`], which a kernel sees as a
@@ -25,6 +26,7 @@ mod error;
 #[cfg(feature = "generate")]
 #[doc(hidden)]
 pub mod generate;
+mod given;
 mod lower;
 mod memory;
 mod ops;
@@ -67,7 +69,8 @@ pub mod __private {
             produced, range, range_from, refuse_nested_lowering, repeat, returned, same, settle,
             unhidden, unhidden_path, update,
         },
-        lower::{Lowered, lower, lower_with_variables},
+        given::Given,
+        lower::{Lowered, lower, lower_given},
         memory::TensorKind,
         ops::{
             compare::{eq, ge, gt, le, lt, ne},
@@ -75,7 +78,7 @@ pub mod __private {
         },
         parameter::{ParamLayout, Role, TensorParam},
         parameter_types::{
-            ByValue, Parameter, Probe, ProbeFallback, Read, Staged, Written, declare,
+            ByValue, Each, Parameter, Probe, ProbeFallback, Read, Staged, Written, declare,
         },
         signature::Signature,
         signposts::OutsideKernel,

@@ -3,6 +3,7 @@
 use crate::{
     LowerError, LowerErrorKind,
     control::TooDeep,
+    given::Given,
     parameter::TensorParam,
     signature::Signature,
     trace::{self, Source, Tracer},
@@ -22,15 +23,21 @@ pub struct Lowered {
 /// Lowers the kernel at `source`. `body` declares its parameters, calls [`Signature::begin`], and
 /// runs the kernel's code.
 pub fn lower(source: &'static Source, body: fn(&mut Signature)) -> Result<Lowered, LowerError> {
-    lower_with(Tracer::new(source, false), &mut |signature| body(signature))
+    lower_given(source, body, Given::default(), false)
 }
 
-/// As [`lower`], with the user's [variables](cutile_ir::variables).
-pub fn lower_with_variables(
+/// As [`lower`], for launches that pass these options. `with_variables` keeps the user's
+/// [variables](cutile_ir::variables).
+pub fn lower_given(
     source: &'static Source,
     body: fn(&mut Signature),
+    given: Given,
+    with_variables: bool,
 ) -> Result<Lowered, LowerError> {
-    lower_with(Tracer::new(source, true), &mut |signature| body(signature))
+    lower_with(Tracer::new(source, with_variables), &mut |signature| {
+        signature.given = given;
+        body(signature)
+    })
 }
 
 /// As [`lower`], on a new `tracer`, for a body that has state.

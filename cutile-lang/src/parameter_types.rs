@@ -4,10 +4,12 @@
 //! about it to rustc, as a use of one of these traits:
 //!
 //! ```text
-//! the parameter      InKernel           Mode
-//! f32                Scalar<f32>        ByValue<f32>
-//! &Tensor<f32, 2>    In<f32, 2>         Read<Tensor<f32, 2>>
-//! Out<f32, S![4]>    Out<f32, S![4]>    Written<Out<f32, S![4]>>
+//! the parameter      InKernel               Mode
+//! f32                Scalar<f32>            ByValue<f32>
+//! &Tensor<f32, 2>    In<f32, 2>             Read<Tensor<f32, 2>>
+//! Out<f32, S![4]>    Out<f32, S![4]>        Written<Out<f32, S![4]>>
+//! Option<P>          Option<P::InKernel>    Option<P::Mode>
+//! Each<P, 3>         [P::InKernel; 3]       [P::Mode; 3]
 //! ```
 //!
 //! The runtime has the impls for references to its `Tensor`, and says what a caller passes for each mode.
@@ -27,7 +29,7 @@ use std::marker::PhantomData;
 pub trait Parameter {
     /// What the kernel's body sees.
     type InKernel;
-    /// [`ByValue`], [`Read`] or [`Written`].
+    /// [`ByValue`], [`Read`] or [`Written`], or an `Option` or an array of a mode.
     type Mode;
     /// Adds the parameter `name` to `signature`.
     fn declare(signature: &mut Signature, name: &'static str) -> Self::InKernel;
@@ -54,6 +56,29 @@ impl<T: KernelArg> Parameter for T {
     type Mode = ByValue<T>;
     fn declare(signature: &mut Signature, _: &'static str) -> T::InKernel {
         T::declare(signature)
+    }
+}
+
+/// One that is absent adds nothing to the entry, and is a `None` while the body is traced.
+#[diagnostic::do_not_recommend]
+impl<P: Parameter> Parameter for Option<P> {
+    type InKernel = Option<P::InKernel>;
+    type Mode = Option<P::Mode>;
+    fn declare(signature: &mut Signature, name: &'static str) -> Self::InKernel {
+        signature.next_is_given().then(|| P::declare(signature, name))
+    }
+}
+
+/// What the macros write for a parameter `[P; N]`. An `impl` for the array itself would overlap with
+/// that for every [`KernelArg`].
+pub struct Each<P, const N: usize>(PhantomData<P>);
+
+impl<P: Parameter, const N: usize> Parameter for Each<P, N> {
+    type InKernel = [P::InKernel; N];
+    type Mode = [P::Mode; N];
+    fn declare(signature: &mut Signature, name: &'static str) -> Self::InKernel {
+        // The names last as long as the lowered kernel does, which is for good.
+        std::array::from_fn(|index| P::declare(signature, format!("{name}[{index}]").leak()))
     }
 }
 

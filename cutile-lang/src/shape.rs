@@ -4,6 +4,7 @@
 //! one more of these traits for each thing that it does with it, such as `D: Axis<1>` to reduce axis 1.
 
 use crate::{element::sealed::Sealed, trace::Dims};
+use std::marker::PhantomData;
 
 /// An axis of `N` elements. Write shapes with `S![..]`, not with this: `S![64, 1]` is `(C<64>, One)`.
 #[derive(Clone, Copy, Debug)]
@@ -13,7 +14,7 @@ pub struct C<const N: usize>;
 #[derive(Clone, Copy, Debug)]
 pub struct One;
 
-/// One axis of a [`Shape`]: a [`C`] or a [`One`].
+/// One axis of a [`Shape`]: a [`C`], a [`One`], or one that is computed, such as a [`Quotient`].
 pub trait Dim:
     Sealed + Copy + 'static + BroadcastDim<Self, Output = Self> + BroadcastDim<One, Output = Self>
 {
@@ -28,6 +29,60 @@ impl<const N: usize> Dim for C<N> {
 impl Sealed for One {}
 impl Dim for One {
     const EXTENT: usize = 1;
+}
+
+/// Defines the axes whose extents are computed from two others by a method of `usize`.
+macro_rules! computed_axes {
+    ($($(#[$doc:meta])* $name:ident $method:ident;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug)]
+        pub struct $name<A, B>(PhantomData<(A, B)>);
+
+        impl<A, B> Sealed for $name<A, B> {}
+        impl<A: Dim, B: Dim> Dim for $name<A, B> {
+            // No tile has an extent of 0, so that is refused on the user's line, if a kernel gets there.
+            const EXTENT: usize = match A::EXTENT.$method(B::EXTENT) {
+                Some(extent) => extent,
+                None => 0,
+            };
+        }
+        #[diagnostic::do_not_recommend]
+        impl<A: Dim, B: Dim> BroadcastDim<Self> for $name<A, B> {
+            type Output = Self;
+        }
+        #[diagnostic::do_not_recommend]
+        impl<A: Dim, B: Dim> BroadcastDim<One> for $name<A, B> {
+            type Output = Self;
+        }
+    )*};
+}
+computed_axes! {
+    /// The axis of `S![A / B]`, where either is a const generic.
+    Quotient checked_div;
+    /// The axis of `S![A * B]`, where either is a const generic.
+    Product checked_mul;
+    /// The axis of `S![A + B]`, where either is a const generic.
+    Sum checked_add;
+    /// The axis of `S![A - B]`, where either is a const generic.
+    Difference checked_sub;
+}
+
+/// The axis that has all the lanes of the shape `S`.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug)]
+pub struct Lanes<S>(PhantomData<S>);
+
+impl<S> Sealed for Lanes<S> {}
+impl<S: Shape> Dim for Lanes<S> {
+    const EXTENT: usize = S::DIMS.elements() as usize;
+}
+#[diagnostic::do_not_recommend]
+impl<S: Shape> BroadcastDim<Self> for Lanes<S> {
+    type Output = Self;
+}
+#[diagnostic::do_not_recommend]
+impl<S: Shape> BroadcastDim<One> for Lanes<S> {
+    type Output = Self;
 }
 
 /// The shape of a tile, of rank 0 to 6, written `S![M, N]`. Each extent is a power of two.

@@ -16,6 +16,7 @@
 
 use crate::{
     Element, LowerErrorKind, Scalar,
+    given::Given,
     parameter::{ParamLayout, Role, TensorParam},
     trace::{
         Dims, Handle, MAX_RANK, Memory, Slice, TensorInfo, Tracer, Ty, Val, Window, grid, trace,
@@ -40,6 +41,10 @@ pub struct Signature {
     tensors: Vec<(ParamLayout, Role)>,
     /// The placeholders for the block's tile index, one for each axis of its output of highest rank.
     index: Vec<Val>,
+    /// Which optional parameters the launch passes.
+    pub(crate) given: Given,
+    /// How many of those have been asked about.
+    options: u32,
 }
 
 impl Signature {
@@ -68,6 +73,19 @@ impl Signature {
                          the last 12 bytes are kept for reporting a failed check",
             });
         }
+    }
+
+    /// Whether the launch passes the next optional parameter.
+    pub(crate) fn next_is_given(&mut self) -> bool {
+        let position = self.options;
+        self.options += 1;
+        if position == Given::MAX_OPTIONS {
+            let what = "optional parameters";
+            let remedy = "put those that come and go together in one `Option`, as an array";
+            let limit = Given::MAX_OPTIONS.into();
+            trace(|t| t.fail(LowerErrorKind::Limit { what, limit, remedy }));
+        }
+        self.given.has(position)
     }
 
     /// Declares a number. A type that CUDA C lacks is passed as one that it has, and converted back.

@@ -11,7 +11,9 @@
 //! ```
 
 use crate::{
-    body, hidden_methods, misplaced,
+    body,
+    extents::ComputedExtents,
+    hidden_methods, misplaced,
     runtime::{Runtime, allow_generated},
     types::{self, Types},
 };
@@ -19,13 +21,17 @@ use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
 use syn::{
     Attribute, Block, Error, Expr, FnArg, ImplItem, Item, ItemImpl, ReturnType, Signature, Stmt,
-    TraitItem, TraitItemFn, visit::Visit,
+    TraitItem, TraitItemFn, visit::Visit, visit_mut::VisitMut,
 };
 
 pub(crate) fn expand(tokens: TokenStream) -> TokenStream {
     let runtime = Runtime::rewriting(tokens.clone());
     let types = Types::new(&runtime);
-    match crate::parse::item(&tokens) {
+    let mut item = crate::parse::item(&tokens);
+    if let Ok(item) = &mut item {
+        ComputedExtents::new(&runtime).visit_item_mut(item);
+    }
+    match item {
         Ok(Item::Fn(mut item)) => {
             rewrite_function(&types, &mut item.attrs, &mut item.sig, Some(&mut item.block));
             item.into_token_stream()
@@ -43,6 +49,7 @@ pub(crate) fn expand(tokens: TokenStream) -> TokenStream {
         // A trait's function that has no body is no item by itself.
         _ => match crate::parse::item::<TraitItemFn>(&tokens) {
             Ok(mut member) => {
+                ComputedExtents::new(&runtime).visit_trait_item_fn_mut(&mut member);
                 rewrite_trait_function(&types, &mut member);
                 member.into_token_stream()
             }

@@ -21,6 +21,7 @@
 
 use crate::{
     body,
+    extents::ComputedExtents,
     helper::strip_qualifiers,
     options,
     parameter::{self, Parameter},
@@ -30,7 +31,7 @@ use crate::{
 };
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote};
-use syn::{Error, FnArg, GenericParam, Generics, ItemFn, Pat, PatType};
+use syn::{Error, FnArg, GenericParam, Generics, ItemFn, Pat, PatType, visit_mut::VisitMut};
 
 /// The code for all of a kernel's parameters, in their order.
 #[derive(Default)]
@@ -84,6 +85,8 @@ pub(crate) fn expand(options: TokenStream, mut item: ItemFn) -> TokenStream {
     let runtime = Runtime::rewriting(item.to_token_stream());
     let root = runtime.root(Span::call_site());
 
+    ComputedExtents::new(&runtime).visit_item_fn_mut(&mut item);
+
     // After these mistakes the body can still be checked.
     let mut errors = strip_qualifiers(&mut item.sig).unwrap_or_default();
     let options = options::parse(options, &root).unwrap_or_else(|error| {
@@ -105,7 +108,7 @@ pub(crate) fn expand(options: TokenStream, mut item: ItemFn) -> TokenStream {
     let private = runtime.private(Span::call_site());
     let define = define_function(&types, &item, &parameters, &options);
     let generics = static_params(&item.sig.generics);
-    let generic_names = generics.iter().map(name_of);
+    let generic_names = generics.iter().map(types::as_argument);
     let arguments = parameter::arguments();
     let passes = &parameters.passes;
     quote! {
@@ -175,14 +178,6 @@ fn static_params(generics: &Generics) -> Vec<GenericParam> {
         }
     }
     params
-}
-
-fn name_of(param: &GenericParam) -> &Ident {
-    match param {
-        GenericParam::Type(param) => &param.ident,
-        GenericParam::Const(param) => &param.ident,
-        GenericParam::Lifetime(param) => &param.lifetime.ident,
-    }
 }
 
 /// The expression for a generic argument's part in the kernel's symbol.

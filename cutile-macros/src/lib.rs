@@ -4,6 +4,7 @@
 //! The examples in `docs/` need the runtime, so the workspace's `tests` crate runs them.
 
 mod body;
+mod extents;
 mod helper;
 mod hidden_methods;
 mod hygiene;

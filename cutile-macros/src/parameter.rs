@@ -7,6 +7,7 @@
 //! in the kernel     in the launcher                       in the body
 //! x: &Matrix        x: &'launch impl AsInput<Matrix>      declare::<&Matrix>(..)
 //! y: Row<B>         y: Host<'launch, Row<B>>              declare::<Row<B>>(..)
+//! z: [&Matrix; 2]   z: Host<'launch, Each<&Matrix, 2>>    declare::<Each<&Matrix, 2>>(..)
 //! ```
 //!
 //! If `Row<B>` is an output, that `Host` is `&'launch mut dyn AsOutput<Tensor<..>>`. If it is a
@@ -66,6 +67,8 @@ impl Parameter {
         let mut argument = name.clone();
         argument.set_span(name.span().located_at(start));
 
+        let asked = with_arrays_as_each(types, ty);
+
         // `impl` and not `&Tensor`, since a view would not coerce to that.
         let borrowed = |mutability: TokenStream, bound: TokenStream| {
             let host_type = quote_spanned!(start=> &'launch #mutability impl #bound);
@@ -85,14 +88,14 @@ impl Parameter {
                 output(generic("TensorOf", quote!(#ty)))
             }
             _ => {
-                let pass = generic("pass", quote!(#ty));
+                let pass = generic("pass", quote!(#asked));
                 (
-                    generic("Host", quote!('launch, #ty)),
+                    generic("Host", quote!('launch, #asked)),
                     quote_spanned!(end=> #pass(#argument, #arguments)),
                 )
             }
         };
-        let declare = generic("declare", quote!(#ty));
+        let declare = generic("declare", quote!(#asked));
         let signature = signature();
         let text = name.unraw().to_string();
         Ok(Self { host_type, pass, declare: quote_spanned!(end=> #declare(#signature, #text)) })
@@ -125,11 +128,31 @@ impl Parameter {
     }
 }
 
-/// Whether `ty` is a number, a type parameter, an array or a tuple, none of which can be a tensor.
+/// Whether `ty` is a number, a type parameter, a tuple, or an array of such, none of which can hold
+/// a tensor.
 fn is_surely_a_value(types: &Types<'_>, generics: &Generics, ty: &Type) -> bool {
     let is_parameter = |name: &Ident| generics.type_params().any(|param| param.ident == *name);
-    matches!(types::bare(ty), Type::Array(_) | Type::Tuple(_))
-        || types::as_ident(ty).is_some_and(|name| types.is_element(name) || is_parameter(name))
+    match types::bare(ty) {
+        Type::Tuple(_) => true,
+        Type::Array(array) => is_surely_a_value(types, generics, &array.elem),
+        _ => types::as_ident(ty).is_some_and(|name| types.is_element(name) || is_parameter(name)),
+    }
+}
+
+/// `ty` with `Each<P, N>` in place of `[P; N]`, where that is all of it or lies in its `Option`s.
+fn with_arrays_as_each(types: &Types<'_>, ty: &Type) -> Type {
+    let mut ty = types::bare(ty).clone();
+    if let Type::Array(syn::TypeArray { elem, len, .. }) = &ty {
+        let private = types.runtime.private(ty.span());
+        let item = with_arrays_as_each(types, elem);
+        // Braces that had the user's span would be reported as needless.
+        let len = quote!({ #len });
+        return Type::Verbatim(quote_spanned!(ty.span()=> #private::Each<#item, #len>));
+    }
+    if let Some(item) = types::optional_mut(&mut ty) {
+        *item = with_arrays_as_each(types, item);
+    }
+    ty
 }
 
 /// Whether `ty` has both the name and the arguments of one of our outputs.

@@ -2,12 +2,12 @@
 
 use crate::runtime::Runtime;
 use proc_macro2::{Span, TokenStream};
-use quote::{quote, quote_spanned};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::{Error, Expr, Lit, Token, Type, parse::Parser, punctuated::Punctuated, spanned::Spanned};
 
 const MAX_RANK: usize = 6;
 
-fn extents(tokens: TokenStream) -> syn::Result<Punctuated<Expr, Token![,]>> {
+pub(crate) fn extents(tokens: TokenStream) -> syn::Result<Punctuated<Expr, Token![,]>> {
     Punctuated::parse_terminated.parse2(tokens)
 }
 
@@ -59,7 +59,16 @@ fn axis(extent: &Expr, root: &TokenStream) -> syn::Result<TokenStream> {
                 }
             }
         }
+        Expr::Path(syn::ExprPath { qself: Some(dim), path, .. }) if is_extent_of_a_dim(path) => {
+            Ok(dim.ty.to_token_stream())
+        }
         Expr::Block(_) => Ok(quote!(#root::shape::C<#extent>)),
         _ => Ok(quote_spanned!(extent.span()=> #root::shape::C<{ #extent }>)),
     }
+}
+
+/// Whether `path` is that of `<D as Dim>::EXTENT`, which stands for the axis `D`.
+fn is_extent_of_a_dim(path: &syn::Path) -> bool {
+    let names = Vec::from_iter(path.segments.iter().map(|segment| &segment.ident));
+    matches!(names[..], [.., owner, item] if owner == "Dim" && item == "EXTENT")
 }

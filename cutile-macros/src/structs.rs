@@ -10,6 +10,7 @@
 //! ```
 
 use crate::{
+    extents::ComputedExtents,
     runtime::Runtime,
     types::{self, Types},
 };
@@ -22,6 +23,7 @@ use syn::{
 
 pub(crate) fn tile_struct(mut item: ItemStruct) -> TokenStream {
     let runtime = Runtime::find();
+    ComputedExtents::new(&runtime).visit_item_struct_mut(&mut item);
     let types = Types::new(&runtime).with_generics(&item.generics);
     item.fields.iter_mut().for_each(|field| types.stage(&mut field.ty));
     ExpandShapes.visit_fields_mut(&mut item.fields);
@@ -81,7 +83,8 @@ fn fold(runtime: &Runtime, item: &ItemStruct, shape: &Ident) -> TokenStream {
         bounds.push(syn::parse_quote!(#ty: #root::Fold<Shape = #shape>));
     }
     bounds.push(syn::parse_quote!(#lane: #root::Carry));
-    let (impl_generics, type_generics, where_clause) = generics.split_for_impl();
+    let (impl_generics, _, where_clause) = generics.split_for_impl();
+    let type_generics = arguments_of(&generics);
     quote! {
         #[automatically_derived]
         #[diagnostic::do_not_recommend]
@@ -109,6 +112,12 @@ impl VisitMut for ExpandShapes {
     }
 }
 
+/// The angle brackets that pass all of `generics` on.
+fn arguments_of(generics: &Generics) -> TokenStream {
+    let arguments = generics.params.iter().map(types::as_argument);
+    quote!(<#(#arguments),*>)
+}
+
 /// The `impl Carry` for a struct.
 fn carry(runtime: &Runtime, name: &Ident, generics: &Generics, fields: &Fields) -> TokenStream {
     let root = runtime.root(Span::call_site());
@@ -121,7 +130,8 @@ fn carry(runtime: &Runtime, name: &Ident, generics: &Generics, fields: &Fields) 
         syn::parse_quote_spanned!(ty.span()=> #ty: #root::Carry)
     });
     generics.make_where_clause().predicates.extend(bounds.collect::<Vec<syn::WherePredicate>>());
-    let (impl_generics, type_generics, where_clause) = generics.split_for_impl();
+    let (impl_generics, _, where_clause) = generics.split_for_impl();
+    let type_generics = arguments_of(&generics);
     let members: Vec<_> = fields.members().collect();
     let names = members.iter().map(|member| member.to_token_stream().to_string().replace("r#", ""));
     quote! {
@@ -170,7 +180,8 @@ pub(crate) fn kernel_arg(item: &ItemStruct) -> TokenStream {
     }
     let name = &item.ident;
     let twin_name = &twin.ident;
-    let (impl_generics, type_generics, where_clause) = item.generics.split_for_impl();
+    let (impl_generics, _, where_clause) = item.generics.split_for_impl();
+    let type_generics = arguments_of(&item.generics);
     let members: Vec<_> = item.fields.members().collect();
     let types: Vec<_> = item.fields.iter().map(|field| &field.ty).collect();
     let carry = carry(&runtime, twin_name, &twin.generics, &twin.fields);

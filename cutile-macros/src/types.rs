@@ -1,7 +1,8 @@
 //! What syntax shows of the types in an item: which are generic, and which are element types.
 
 use crate::runtime::Runtime;
-use proc_macro2::Ident;
+use proc_macro2::{Ident, TokenStream};
+use quote::quote;
 use syn::{
     GenericArgument, GenericParam, Generics, Path, PathArguments, PathSegment, Type,
     TypeParamBound, WherePredicate,
@@ -80,6 +81,27 @@ pub(crate) fn arguments(segment: &PathSegment) -> Vec<&GenericArgument> {
     match &segment.arguments {
         PathArguments::AngleBracketed(arguments) => arguments.args.iter().collect(),
         _ => Vec::new(),
+    }
+}
+
+/// The `T` of a type that is written as `Option<T>`.
+pub(crate) fn optional_mut(ty: &mut Type) -> Option<&mut Type> {
+    let Type::Path(path) = ty else { return None };
+    let last = path.path.segments.last_mut().filter(|last| last.ident == "Option")?;
+    let PathArguments::AngleBracketed(arguments) = &mut last.arguments else { return None };
+    match arguments.args.first_mut()? {
+        GenericArgument::Type(item) => Some(item),
+        _ => None,
+    }
+}
+
+/// `param`, as the argument that passes it on. A constant is in braces: without them, rustc would
+/// take a type of the same name.
+pub(crate) fn as_argument(param: &GenericParam) -> TokenStream {
+    match param {
+        GenericParam::Type(syn::TypeParam { ident, .. }) => quote!(#ident),
+        GenericParam::Const(syn::ConstParam { ident, .. }) => quote!({ #ident }),
+        GenericParam::Lifetime(syn::LifetimeParam { lifetime, .. }) => quote!(#lifetime),
     }
 }
 

@@ -84,6 +84,7 @@ pub(crate) fn parameter(ty: &Type, generics: &syn::Generics) -> syn::Result<()> 
             let message = "a kernel cannot take `impl Trait`: give it a generic parameter";
             return Err(Error::new_spanned(ty, message));
         }
+        Type::Array(array) => return parameter(&array.elem, generics),
         Type::Reference(reference) => types::last_segment(&reference.elem).ok_or_else(|| {
             let message = "a kernel takes only a `Tensor` by reference: pass an input as `&Tensor<T, RANK>`, and the rest by value";
             Error::new_spanned(ty, message)
@@ -95,6 +96,7 @@ pub(crate) fn parameter(ty: &Type, generics: &syn::Generics) -> syn::Result<()> 
     };
     let is_reference = matches!(types::bare(ty), Type::Reference(_));
     match (named.ident.to_string().as_str(), &types::arguments(named)[..]) {
+        ("Option", [GenericArgument::Type(item)]) if !is_reference => parameter(item, generics),
         ("Tile", [_, tile]) if is_shape(tile) => {
             let message =
                 "a tile exists only inside a kernel: pass a `&Tensor<T, RANK>` and load from it";

@@ -62,7 +62,10 @@ pub use cutile_toolchain::{
 pub use device::{CpuOptions, Device, Event, Fault, FaultKind, Graph};
 pub use error::Error;
 pub use interop::{CudaMut, CudaRef, InteropError, RefusedSlice, dlpack};
-pub use kernel::{Bundle, BundleError, Comparison, Hints, Launch, LaunchError, Trial, Tuning};
+pub use kernel::{
+    Bundle, BundleError, Comparison, Helper, HelperArg, HelperResult, Hints, Launch, LaunchError,
+    Trial, Tuning,
+};
 pub use settings::{DeviceChoice, Settings};
 pub use tensor::{
     Above, AsTensor, AsTensorMut, AtMostMatrix, Pinned, Ranges, ShapeError, Tensor, TensorMut,

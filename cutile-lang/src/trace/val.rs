@@ -56,8 +56,14 @@ impl Dims {
     }
 
     /// The number of elements in this shape.
-    pub(crate) fn elements(&self) -> u64 {
-        self.iter().fold(1, |count: u64, &extent| count.saturating_mul(extent.into()))
+    pub(crate) const fn elements(&self) -> u64 {
+        let mut count = 1u64;
+        let mut axis = 0;
+        while axis < self.rank as usize {
+            count = count.saturating_mul(self.items[axis] as u64);
+            axis += 1;
+        }
+        count
     }
 
     /// The shape with as many elements along one axis.

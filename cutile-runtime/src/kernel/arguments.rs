@@ -2,7 +2,7 @@
 
 use crate::tensor::{RawTensor, Tensor};
 use cutile_lang::{
-    __private::{ParamLayout, TensorParam},
+    __private::{Given, ParamLayout, TensorParam},
     Element,
 };
 use smallvec::SmallVec;
@@ -15,6 +15,8 @@ pub struct Arguments<'a> {
     /// One for each parameter of the IR.
     pub(super) slots: SmallVec<[u64; INLINE_SLOTS]>,
     pub(super) tensors: SmallVec<[RawTensor<'a>; 8]>,
+    /// Which options were passed.
+    pub(super) given: Given,
 }
 
 impl<'a> Arguments<'a> {

@@ -3,14 +3,18 @@
 use super::Hints;
 use crate::symbol::GenericArg;
 use cutile_ir::Arch;
-use cutile_lang::__private::{Signature, Source};
+use cutile_lang::{
+    __private::{Given, Lowered, Signature, Source, lower_given},
+    LowerError,
+};
 
 /// A kernel with its generic arguments, before it is lowered.
 #[derive(Clone)]
 pub struct Definition {
     pub(super) source: &'static Source,
     pub(super) generics: Vec<GenericArg<'static>>,
-    pub(super) body: fn(&mut Signature),
+    body: fn(&mut Signature),
+    given: Given,
     pub(super) debug: bool,
     pub(super) fuse: bool,
     hints: Vec<(Option<Arch>, Hints)>,
@@ -23,7 +27,8 @@ impl Definition {
         generics: Vec<GenericArg<'static>>,
         body: fn(&mut Signature),
     ) -> Self {
-        Self { source, generics, body, debug: false, fuse: true, hints: Vec::new() }
+        let given = Given::default();
+        Self { source, generics, body, given, debug: false, fuse: true, hints: Vec::new() }
     }
 
     /// The hints for one architecture, or for all.
@@ -40,6 +45,19 @@ impl Definition {
     /// `#[tile_kernel(fuse = ..)]`
     pub fn fuse(self, fuse: bool) -> Self {
         Self { fuse, ..self }
+    }
+
+    /// The kernel for launches that pass these options. Each adds `Some` or `None` to its generic
+    /// arguments, and so to its symbol and to its name in a bundle or a tuning record.
+    pub(super) fn given(mut self, given: Given) -> Self {
+        let variant = |is_some| GenericArg::Type(if is_some { "Some" } else { "None" });
+        self.generics.extend(given.iter().map(variant));
+        Self { given, ..self }
+    }
+
+    /// Its IR, which has the user's [variables](cutile_ir::variables) if that is asked for.
+    pub(super) fn lower(&self, with_variables: bool) -> Result<Lowered, LowerError> {
+        lower_given(self.source, self.body, self.given, with_variables)
     }
 
     pub(super) fn hints_for(&self, arch: Option<Arch>) -> Hints {

@@ -24,7 +24,7 @@ use cutile_ir::{
     verify_function,
 };
 use cutile_lang::{
-    __private::{Lowered, Role, TensorParam, lower, lower_with_variables, refuse_nested_lowering},
+    __private::{Given, Lowered, Role, TensorParam, refuse_nested_lowering},
     LowerError,
 };
 use cutile_toolchain::shorten_paths_in_messages;
@@ -33,8 +33,8 @@ use std::{any::TypeId, time::Duration};
 use twox_hash::XxHash3_128;
 
 /// The instances of one `#[tile_kernel]` function. A `static` in a generic function is shared by all
-/// of its instances, so they are told apart by type.
-pub struct Instances(List<(TypeId, Once<Result<Instance, Unusable>>)>);
+/// of its instances, so they are told apart by type, and by the options that they are given.
+pub struct Instances(List<(InstanceId, Once<Result<Instance, Unusable>>)>);
 
 impl Instances {
     /// None yet.
@@ -44,20 +44,33 @@ impl Instances {
     }
 }
 
+/// The type that names a kernel with its generic arguments, and the [number](Given::id) of its options.
+pub(super) type InstanceId = (TypeId, u64);
+
 /// Names an instance, and can define it.
 #[derive(Clone, Copy)]
 pub(super) struct Recipe {
     pub(super) instances: &'static Instances,
-    pub(super) id: TypeId,
+    pub(super) type_id: TypeId,
+    pub(super) given: Given,
     pub(super) type_name: &'static str,
     pub(super) define: &'static (dyn Fn() -> Definition + Sync),
 }
 
 impl Recipe {
     #[inline]
+    pub(super) fn id(self) -> InstanceId {
+        (self.type_id, self.given.id())
+    }
+
+    pub(super) fn definition(self) -> Definition {
+        (self.define)().given(self.given)
+    }
+
+    #[inline]
     pub(super) fn instance(self) -> Result<&'static Instance, Error> {
         let (_, cell) =
-            self.instances.0.find_or_add(|(id, _)| *id == self.id, || (self.id, Once::new()));
+            self.instances.0.find_or_add(|(id, _)| *id == self.id(), || (self.id(), Once::new()));
         let lowered = match cell.get() {
             Some(lowered) => lowered,
             None => self.lower(cell)?,
@@ -82,8 +95,8 @@ impl Recipe {
     ) -> Result<&Result<Instance, Unusable>, Error> {
         refuse_nested_lowering()?;
         let lower = || {
-            let definition = (self.define)();
-            let lowered = lower(definition.source, definition.body);
+            let definition = self.definition();
+            let lowered = definition.lower(false);
             Instance::new(definition, path_of(self.type_name), lowered)
         };
         let stalled = || LaunchError::LoweringStalled { kernel: (self.define)().source.name };
@@ -166,7 +179,7 @@ impl Instance {
     /// The same kernel, lowered again with its [variables](cutile_ir::variables).
     pub(super) fn with_variables(&self) -> Result<&Self, Error> {
         let lowered = self.with_variables.get_or_init(|| {
-            let lowered = lower_with_variables(self.definition.source, self.definition.body);
+            let lowered = self.definition.lower(true);
             Box::new(Self::new(self.definition.clone(), self.path.clone(), lowered))
         });
         lowered.as_ref().map_err(Unusable::to_error)

@@ -19,7 +19,7 @@ use crate::{
     symbol::{demangle, mangle},
 };
 use cutile_ir::{Arch, analysis::Site};
-use cutile_lang::__private::Role;
+use cutile_lang::__private::{Given, Role};
 use smallvec::SmallVec;
 use std::{any::TypeId, fmt, sync::Arc};
 
@@ -59,8 +59,13 @@ pub fn launch<'a, F: Fn() -> Definition + Sync + Copy + 'static>(
 ) -> Launch<'a> {
     // A function item has no size, so this neither allocates nor leaks.
     let define = Box::leak(Box::new(define));
-    let recipe =
-        Recipe { instances, id: TypeId::of::<F>(), type_name: std::any::type_name::<F>(), define };
+    let recipe = Recipe {
+        instances,
+        type_id: TypeId::of::<F>(),
+        given: Given::default(),
+        type_name: std::any::type_name::<F>(),
+        define,
+    };
     let mut launch = Launch {
         recipe,
         arguments: Arguments::default(),
@@ -69,6 +74,7 @@ pub fn launch<'a, F: Fn() -> Definition + Sync + Copy + 'static>(
         debug: false,
     };
     pass(&mut launch.arguments);
+    launch.recipe.given = launch.arguments.given;
     launch
 }
 
@@ -138,7 +144,7 @@ impl Launch<'_> {
         if self.arguments.tensors.iter().any(|tensor| tensor.storage.contents().is_unwritten()) {
             self.admit(instance, device)?;
         }
-        let Arguments { slots, tensors } = &self.arguments;
+        let Arguments { slots, tensors, .. } = &self.arguments;
         let mut used = SmallVec::<[_; 8]>::new();
         for (tensor, param) in tensors.iter().zip(&instance.tensors) {
             used.push((tensor.storage, !matches!(param.role, Role::Input)));
@@ -241,7 +247,7 @@ impl Launch<'_> {
 
     /// The kernel's bare name and generic arguments, and what this launch overrides.
     pub(super) fn label(&self) -> String {
-        let Definition { source, generics, .. } = (self.recipe.define)();
+        let Definition { source, generics, .. } = self.recipe.definition();
         let symbol = mangle(&[source.name], &generics, "");
         let mut label = demangle(&symbol).map_or(symbol, |name| name.to_string());
         let Hints { occupancy, ctas, worker_warps } = self.hints;

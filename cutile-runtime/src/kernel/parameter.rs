@@ -9,6 +9,7 @@ use cutile_lang::{
     __private::{ByValue, Parameter, Read, Signature, TensorKind, Written},
     Atomic, Band, Dealt, Element, In, InOut, KernelArg, Out,
 };
+use std::marker::PhantomData;
 
 #[diagnostic::do_not_recommend]
 impl<T: Element, const R: usize> Parameter for &Tensor<T, R> {
@@ -136,6 +137,59 @@ impl<O: Output<Tensor: 'static>> Mode for Written<O> {
     fn pass<'launch>(output: Self::Host<'launch>, arguments: &mut Arguments<'launch>) {
         output.pass(arguments);
     }
+}
+
+impl<M: Item> Mode for Option<M> {
+    type Host<'launch> = Option<<M::AsItem as Mode>::Host<'launch>>;
+    #[inline]
+    fn pass<'launch>(option: Self::Host<'launch>, arguments: &mut Arguments<'launch>) {
+        arguments.given.push(option.is_some());
+        if let Some(item) = option {
+            M::AsItem::pass(item, arguments);
+        }
+    }
+}
+
+impl<M: Item, const N: usize> Mode for [M; N] {
+    type Host<'launch> = [<M::AsItem as Mode>::Host<'launch>; N];
+    #[inline]
+    fn pass<'launch>(items: Self::Host<'launch>, arguments: &mut Arguments<'launch>) {
+        items.into_iter().for_each(|item| M::AsItem::pass(item, arguments));
+    }
+}
+
+/// A mode inside an `Option` or an array.
+pub trait Item {
+    /// How it is passed there.
+    type AsItem: Mode;
+}
+
+/// The mode of an input inside an `Option` or an array. It is a plain `&Tensor` there, since a caller's
+/// `Option<&Tensor>` would not coerce to one of a `dyn`.
+pub struct Plain<T>(PhantomData<T>);
+
+impl<T: AsInput<T> + 'static> Mode for Plain<T> {
+    type Host<'launch> = &'launch T;
+    #[inline]
+    fn pass<'launch>(input: &'launch T, arguments: &mut Arguments<'launch>) {
+        input.pass(arguments);
+    }
+}
+
+impl<T: Element, const R: usize> Item for Read<Tensor<T, R>> {
+    type AsItem = Plain<Tensor<T, R>>;
+}
+impl<T: KernelArg> Item for ByValue<T> {
+    type AsItem = Self;
+}
+impl<O: Output<Tensor: 'static>> Item for Written<O> {
+    type AsItem = Self;
+}
+impl<M: Item> Item for Option<M> {
+    type AsItem = Self;
+}
+impl<M: Item, const N: usize> Item for [M; N] {
+    type AsItem = Self;
 }
 
 /// What a launcher takes for a parameter of type `P`.

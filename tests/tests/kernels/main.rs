@@ -18,6 +18,7 @@ mod messages;
 mod miscompiled;
 mod ops;
 mod oracle;
+mod parameters;
 mod parts;
 mod passes;
 mod shared_outputs;

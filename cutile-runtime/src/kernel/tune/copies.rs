@@ -62,7 +62,8 @@ impl<'a, 'l> Copies<'a, 'l> {
         let Launch { recipe, ref arguments, grid, hints, debug } = *self.launch;
         let params = &recipe.instance()?.tensors;
         let tensors = arguments.tensors.iter().copied().collect();
-        let mut arguments = Arguments { slots: arguments.slots.clone(), tensors };
+        let mut arguments =
+            Arguments { slots: arguments.slots.clone(), tensors, given: arguments.given };
         for copied in &self.copies {
             let tensor = self.tensor(copied);
             arguments.tensors[copied.position] = tensor;

@@ -24,11 +24,11 @@ pub use comparison::Comparison;
 pub(super) use floats::Floats;
 pub use report::{Trial, Tuning};
 
-use super::{Launch, dry_run::DryRun, list::List, once::Once};
+use super::{Launch, dry_run::DryRun, instance::InstanceId, list::List, once::Once};
 use crate::{Device, Error, device::ContextId, tensor::RawTensor};
 use search::Search;
 use smallvec::SmallVec;
-use std::{any::TypeId, panic::Location};
+use std::panic::Location;
 use validator::Validator;
 use verdicts::{Case, Verdict, Verdicts};
 
@@ -121,7 +121,7 @@ fn visit<T>(
 #[derive(Clone, PartialEq, Eq)]
 struct Bucket {
     /// A `static` in a generic function is shared by all of its instances.
-    kernel: TypeId,
+    kernel: InstanceId,
     context: ContextId,
     /// For each tensor, a byte for each axis with its extent's logarithm, rounded up, and whether
     /// its stride is 1; and whether its rows are aligned to 16 bytes.
@@ -132,7 +132,7 @@ impl Bucket {
     fn of(launch: &Launch<'_>, device: &Device) -> Self {
         let mut tensors = SmallVec::new();
         tensors.extend(launch.arguments.tensors.iter().map(Self::word_of));
-        Self { kernel: launch.recipe.id, context: device.context_id(), tensors }
+        Self { kernel: launch.recipe.id(), context: device.context_id(), tensors }
     }
 
     fn word_of(tensor: &RawTensor<'_>) -> u64 {

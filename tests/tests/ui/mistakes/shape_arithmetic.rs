@@ -1,7 +1,7 @@
 use cutile_runtime::prelude::*;
 
 #[tile_kernel]
-fn kernel<const N: usize>(y: Out<f32, S![N / 2]>, x: &Tensor<f32, 1>) {
+fn kernel<const N: usize>(y: Out<f32, S![N.min(64)]>, x: &Tensor<f32, 1>) {
     y.store(x.load_like(&y));
 }
 
