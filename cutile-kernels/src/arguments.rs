@@ -1,6 +1,6 @@
 //! What the functions take, and how they refuse the rest.
 
-use cutile_runtime::{View, prelude::*};
+use cutile_runtime::prelude::*;
 
 /// A float whose values `f32` holds, so that computing in `f32` loses none: `f32`, `f16` or `bf16`.
 ///
@@ -28,12 +28,6 @@ macro_rules! reals {
     )*};
 }
 reals!(f32, f16, bf16);
-
-/// An argument for a kernel that does not read it. It is a view of `x`, since even an empty tensor
-/// of its own would be an allocation.
-pub(crate) fn unread<T>(x: &Tensor<T, 2>) -> Result<View<'_, T, 1>, Error> {
-    x.slice((..0, ..0))?.reshape([0])
-}
 
 /// Returns from `$function` with an error at the first rule that does not hold. An `assert!` in a
 /// kernel would not do: with an empty output, no block runs it.

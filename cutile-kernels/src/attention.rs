@@ -94,39 +94,46 @@ impl<T: Float + Mma, const N: usize, const D: usize> Keys<T, N, D> {
     }
 }
 
-/// The number of keys of a sequence, in a cache that has room for `keys`.
+/// The number of keys of a sequence, in a cache that has room for `keys`. With no `lengths`, it is full.
 #[tile_fn]
-pub(crate) fn length_of(lengths: &Tensor<i32, 1>, keys: usize, batch: usize) -> usize {
+pub(crate) fn length_of(lengths: Option<&Tensor<i32, 1>>, keys: usize, batch: usize) -> usize {
+    let Some(lengths) = lengths else { return keys };
     let len = lengths.at([batch]);
     assert!(len as usize <= keys, "a length must be from 0 to the number of keys in `k`");
     // This tells the compiler its range, which decides the checks on indices.
     (len.max(0) as usize).min(keys)
 }
 
-// What may keep a query from a key of a tile, as bits.
+// What may keep a query from a key of a tile.
 /// Nothing does, and the scale is [`usual_scale`]. Only with no mask and a constant scale does `tileiras`
 /// overlap one tile's softmax with the next one's product, which is a tenth faster.
 const BARE: u8 = 0;
-/// The key lies past the end of the tensor.
+/// The key lies past the end of its sequence.
 const PADDED: u8 = 1;
-/// It comes after the query.
+/// That, or it comes after the query.
 const CAUSAL: u8 = 2;
-/// It lies past its sequence's length, and may hold anything.
-const RAGGED: u8 = 4;
 
-/// Attends from one tile of queries to the first `len` keys. `MASKS` is a set of the bits above.
-#[tile_fn]
-fn attend<T: Float + Mma, const M: usize, const N: usize, const D: usize, const MASKS: u8>(
+/// Attends from one tile of queries to the keys of their sequence. `MASK` is one of the above.
+#[tile_kernel]
+fn attention_kernel<
+    T: Float + Mma,
+    const M: usize,
+    const N: usize,
+    const D: usize,
+    const MASK: u8,
+>(
     out: Out<T, S![1, 1, M, D]>,
     q: &Tensor<T, 4>,
-    [k, v]: [&Tensor<T, 4>; 2],
-    len: usize,
+    k: &Tensor<T, 4>,
+    v: &Tensor<T, 4>,
     scale: f32,
+    lengths: Option<&Tensor<i32, 1>>,
 ) {
+    let len = length_of(lengths, k.shape()[2], out.index()[0]);
     let [_, heads, queries, _] = out.shape();
     let key_heads = k.shape()[1];
-    let causal = MASKS & CAUSAL != 0;
-    let ragged = MASKS & RAGGED != 0;
+    let causal = MASK == CAUSAL;
+    let ragged = lengths.is_some();
     let [batch, head, i, _] = out.index();
     let heads_per_key_head = (heads / key_heads.max(1)).max(1);
     let source = Keys::<T, N, D>::new(k, v, [batch, head / heads_per_key_head], len);
@@ -138,7 +145,7 @@ fn attend<T: Float + Mma, const M: usize, const N: usize, const D: usize, const 
     let seen_by_all = if causal { len.min(seen_by_first) } else { len };
     let seen_by_any = if causal { len.min(seen_by_first + M - 1) } else { len };
     let scale =
-        if MASKS == BARE { Scale::small(const { usual_scale(D) }) } else { Scale::new(scale) };
+        if MASK == BARE { Scale::small(const { usual_scale(D) }) } else { Scale::new(scale) };
     // In tile `j`, the last key that each query may see, and the last key that counts.
     let diagonal =
         |j: usize| Tile::<i32, S![M, 1]>::iota() + (seen_by_first as i32 - 1 - (j * N) as i32);
@@ -151,10 +158,11 @@ fn attend<T: Float + Mma, const M: usize, const N: usize, const D: usize, const 
     let tiles = (seen_by_any + N - 1) / N;
     // A last tile that `len` cuts short may hold anything past it, so it is taken after the loop.
     let looped = if ragged { tiles.min(len / N) } else { tiles };
+    let masks_in_loop = causal || (MASK == PADDED && !ragged);
     let mut partial = Partial::new(scale);
     for j in 0..looped {
         let mut scores = source.scores(query, j);
-        if MASKS & (PADDED | CAUSAL) != 0 && j >= seen_by_all / N {
+        if masks_in_loop && j >= seen_by_all / N {
             // The last query's keys end with the tensor, so the diagonal masks the padding too.
             scores = up_to(if causal { diagonal(j) } else { end(j) }, scores);
         }
@@ -166,42 +174,6 @@ fn attend<T: Float + Mma, const M: usize, const N: usize, const D: usize, const 
         partial.add(scores, scale, || source.counted_values(looped));
     }
     out.store(partial.mean().reshape().cast());
-}
-
-#[tile_kernel]
-fn attention_kernel<
-    T: Float + Mma,
-    const M: usize,
-    const N: usize,
-    const D: usize,
-    const MASKS: u8,
->(
-    out: Out<T, S![1, 1, M, D]>,
-    q: &Tensor<T, 4>,
-    k: &Tensor<T, 4>,
-    v: &Tensor<T, 4>,
-    scale: f32,
-) {
-    attend::<T, M, N, D, MASKS>(out, q, [k, v], k.shape()[2], scale);
-}
-
-#[tile_kernel]
-fn ragged_attention_kernel<
-    T: Float + Mma,
-    const M: usize,
-    const N: usize,
-    const D: usize,
-    const MASKS: u8,
->(
-    out: Out<T, S![1, 1, M, D]>,
-    q: &Tensor<T, 4>,
-    k: &Tensor<T, 4>,
-    v: &Tensor<T, 4>,
-    scale: f32,
-    lengths: &Tensor<i32, 1>,
-) {
-    let len = length_of(lengths, k.shape()[2], out.index()[0]);
-    attend::<T, M, N, D, MASKS>(out, q, [k, v], len, scale);
 }
 
 /// What [`Attention::check`] gives with no scale set, for a `size` that is a power of two.
@@ -228,23 +200,17 @@ pub fn attention<T: Real + Mma>(
     let v = v.as_tensor();
     let size = q.shape()[3];
     let scale = options.check("attention", out, q, k, v)?;
+    let lengths = options.lengths;
     let is_usual = |size| (scale / usual_scale(size) - 1.0).abs() <= 2.0 * f32::EPSILON;
     // The launch for tiles of `$m` queries, `$n` keys and `$d` elements of a head.
     macro_rules! tiled {
         ($m:literal, $n:literal, $d:literal, $hints:expr) => {
-            match (options.lengths, options.causal) {
-                (None, false) if k.shape()[2].is_multiple_of($n) && is_usual($d) => {
-                    attention_kernel::<T, $m, $n, $d, BARE>(out, q, k, v, scale)
-                }
-                (None, false) => attention_kernel::<T, $m, $n, $d, PADDED>(out, q, k, v, scale),
-                (None, true) => attention_kernel::<T, $m, $n, $d, CAUSAL>(out, q, k, v, scale),
-                (Some(lengths), false) => {
-                    ragged_attention_kernel::<T, $m, $n, $d, RAGGED>(out, q, k, v, scale, lengths)
-                }
-                (Some(lengths), true) => {
-                    const BOTH: u8 = RAGGED | CAUSAL;
-                    ragged_attention_kernel::<T, $m, $n, $d, BOTH>(out, q, k, v, scale, lengths)
-                }
+            if options.causal {
+                attention_kernel::<T, $m, $n, $d, CAUSAL>(out, q, k, v, scale, lengths)
+            } else if lengths.is_none() && k.shape()[2].is_multiple_of($n) && is_usual($d) {
+                attention_kernel::<T, $m, $n, $d, BARE>(out, q, k, v, scale, lengths)
+            } else {
+                attention_kernel::<T, $m, $n, $d, PADDED>(out, q, k, v, scale, lengths)
             }
             .hints($hints)
         };

@@ -13,18 +13,21 @@ const GROUP: usize = 16;
 /// The most pieces that the keys of a sequence are split into.
 const MAX_SPLITS: usize = 32;
 
-/// Attends to one piece of the first `len` keys. The axes of `means` are sequence, key head, split,
+/// Attends to one piece of a sequence's keys. The axes of `means` are sequence, key head, split,
 /// query head and element. `peaks_and_totals` has those two in place of the elements.
 ///
 /// The peak and the total stay apart: in `peak + total.log2()`, a great peak would round the total away.
-#[tile_fn]
-fn attend_piece<T: Float + Mma, const N: usize, const D: usize>(
+#[tile_kernel]
+fn split_kernel<T: Float + Mma, const N: usize, const D: usize>(
     means: Out<f32, S![1, 1, 1, GROUP, D]>,
     peaks_and_totals: Band<f32, S![1, 1, 1, GROUP, 1], 4>,
-    [q, k, v]: [&Tensor<T, 4>; 3],
-    len: usize,
+    q: &Tensor<T, 4>,
+    k: &Tensor<T, 4>,
+    v: &Tensor<T, 4>,
+    lengths: Option<&Tensor<i32, 1>>,
     scale: f32,
 ) {
+    let len = length_of(lengths, k.shape()[2], means.index()[0]);
     let splits = means.shape()[2];
     let [batch, head, split, i, _] = means.index();
     let source = Keys::<T, N, D>::new(k, v, [batch, head], len);
@@ -52,32 +55,6 @@ fn attend_piece<T: Float + Mma, const N: usize, const D: usize>(
     means.tma(false).store(partial.mean().reshape());
     peaks_and_totals.tile(0).tma(false).store(partial.peak.reshape());
     peaks_and_totals.tile(1).tma(false).store(partial.total.reshape());
-}
-
-#[tile_kernel]
-fn split_kernel<T: Float + Mma, const N: usize, const D: usize>(
-    means: Out<f32, S![1, 1, 1, GROUP, D]>,
-    peaks_and_totals: Band<f32, S![1, 1, 1, GROUP, 1], 4>,
-    q: &Tensor<T, 4>,
-    k: &Tensor<T, 4>,
-    v: &Tensor<T, 4>,
-    scale: f32,
-) {
-    attend_piece::<T, N, D>(means, peaks_and_totals, [q, k, v], k.shape()[2], scale);
-}
-
-#[tile_kernel]
-fn ragged_split_kernel<T: Float + Mma, const N: usize, const D: usize>(
-    means: Out<f32, S![1, 1, 1, GROUP, D]>,
-    peaks_and_totals: Band<f32, S![1, 1, 1, GROUP, 1], 4>,
-    q: &Tensor<T, 4>,
-    k: &Tensor<T, 4>,
-    v: &Tensor<T, 4>,
-    lengths: &Tensor<i32, 1>,
-    scale: f32,
-) {
-    let len = length_of(lengths, k.shape()[2], means.index()[0]);
-    attend_piece::<T, N, D>(means, peaks_and_totals, [q, k, v], len, scale);
 }
 
 /// The mean of the pieces' means, each weighted by its total under the greatest of their peaks.
@@ -143,13 +120,8 @@ pub fn decode_attention<T: Real + Mma>(
     macro_rules! tiled {
         ($n:literal, $d:literal) => {{
             let pairs = &mut peaks_and_totals;
-            match options.lengths {
-                Some(lengths) => {
-                    ragged_split_kernel::<T, $n, $d>(&mut means, pairs, &q, k, v, lengths, scale)
-                }
-                None => split_kernel::<T, $n, $d>(&mut means, pairs, &q, k, v, scale),
-            }
-            .launch(device)?;
+            split_kernel::<T, $n, $d>(&mut means, pairs, &q, k, v, options.lengths, scale)
+                .launch(device)?;
             merge_kernel::<T, $d>(&mut out, &means, &peaks_and_totals, scale).launch(device)
         }};
     }

@@ -2,7 +2,7 @@
 
 use crate::{
     Epilogue, Fusion, Identity,
-    arguments::{require, unread},
+    arguments::require,
     tiling::{Tiling, uneven_split, with_tiling},
 };
 use cutile_runtime::{AsTensor, AsTensorMut, TensorMut, prelude::*};
@@ -49,23 +49,16 @@ fn gemm_kernel<T: Mma, U: AnyFloat, const M: usize, const N: usize, const K: usi
     }
 }
 
-/// Stores `epilogue(scale · sums + bias)`. Without `BIAS`, `bias` is not read.
+/// Stores `epilogue(scale · sums + bias)`.
 #[tile_fn]
-fn finish<
-    U: AnyFloat,
-    B: Element,
-    E: Epilogue,
-    const M: usize,
-    const N: usize,
-    const BIAS: bool,
->(
+fn finish<U: AnyFloat, B: Element, E: Epilogue, const M: usize, const N: usize>(
     out: Out<U, S![M, N]>,
     sums: Tile<f32, S![M, N]>,
     scale: f32,
-    bias: &Tensor<B, 1>,
+    bias: Option<&Tensor<B, 1>>,
 ) {
     let mut sums = sums * scale;
-    if BIAS {
+    if let Some(bias) = bias {
         sums += bias.tiles::<S![N]>().load([out.index()[1]]).cast::<f32>();
     }
     out.store(E::apply(sums).cast());
@@ -80,32 +73,30 @@ fn fused_gemm_kernel<
     const M: usize,
     const N: usize,
     const K: usize,
-    const BIAS: bool,
 >(
     c: Dealt<U, S![M, N]>,
     a: &Tensor<T, 2>,
     b: &Tensor<T, 2>,
     scale: f32,
-    bias: &Tensor<B, 1>,
+    bias: Option<&Tensor<B, 1>>,
 ) {
     for out in c {
-        finish::<U, B, E, M, N, BIAS>(out, product::<T, M, N, K>(a, b, out.index()), scale, bias);
+        finish::<U, B, E, M, N>(out, product::<T, M, N, K>(a, b, out.index()), scale, bias);
     }
 }
 
-/// Tiles of 128 × 192, which is no power of two. `c`, `b` and `bias` each come in two parts, and a
+/// Tiles of 128 × 192, which is no power of two. `c`, `b` and the bias each come in two parts, and a
 /// block takes 128 columns of the first and 64 of the second.
 #[tile_kernel(occupancy = 1, worker_warps = 8)]
 #[allow(clippy::too_many_arguments)]
-fn uneven_gemm_kernel<T: Mma, U: AnyFloat, B: Element, E: Epilogue, const BIAS: bool>(
+fn uneven_gemm_kernel<T: Mma, U: AnyFloat, B: Element, E: Epilogue>(
     c: Out<U, S![128, 128]>,
     c_rest: Out<U, S![128, 64]>,
     a: &Tensor<T, 2>,
     b: &Tensor<T, 2>,
     b_rest: &Tensor<T, 2>,
     scale: f32,
-    bias: &Tensor<B, 1>,
-    bias_rest: &Tensor<B, 1>,
+    biases: Option<[&Tensor<B, 1>; 2]>,
 ) {
     let a = a.tiles::<S![128, 64]>();
     let [i, j] = c.index();
@@ -116,8 +107,8 @@ fn uneven_gemm_kernel<T: Mma, U: AnyFloat, B: Element, E: Epilogue, const BIAS: 
         sums = rows.mma(b.tiles::<S![64, 128]>().load([k, j]), sums);
         sums_rest = rows.mma(b_rest.tiles::<S![64, 64]>().load([k, j]), sums_rest);
     }
-    finish::<U, B, E, 128, 128, BIAS>(c, sums, scale, bias);
-    finish::<U, B, E, 128, 64, BIAS>(c_rest, sums_rest, scale, bias_rest);
+    finish::<U, B, E, 128, 128>(c, sums, scale, biases.map(|[bias, _]| bias));
+    finish::<U, B, E, 128, 64>(c_rest, sums_rest, scale, biases.map(|[_, rest]| rest));
 }
 
 #[tile_kernel]
@@ -169,8 +160,7 @@ pub fn matmul<T: Mma, U: AnyFloat>(
     check_shapes("matmul", c, a, b)?;
     let [m, n] = c.shape();
     if let Some(at) = uneven_split::<T>(device, [m, n]) {
-        let no_bias = unread(a)?;
-        return launch_uneven::<T, U, T, Identity, false>(device, c, [a, b], 1.0, &no_bias, at);
+        return launch_uneven::<T, U, f32, Identity>(device, c, [a, b], 1.0, None, at);
     }
     let tiling = Tiling::of::<T>(device, [1, m, n]);
     with_tiling!(T, tiling, |M, N, K| gemm_kernel::<T, U, M, N, K>(c, a, b)).launch(device)
@@ -191,61 +181,42 @@ pub fn matmul_fused<T: Mma, U: AnyFloat, B: AnyFloat, E: Epilogue>(
     let a = a.as_tensor();
     let b = b.as_tensor();
     check_shapes("matmul_fused", c, a, b)?;
-    let Some(bias) = fusion.bias else {
-        return launch_fused::<T, U, T, E, false>(device, c, a, b, fusion.scale, &*unread(a)?);
-    };
-    require!(
-        "matmul_fused",
-        [c, bias],
-        bias.len() == c.shape()[1] => "`bias` must have one element for each column of `c`",
-    );
-    launch_fused::<T, U, B, E, true>(device, c, a, b, fusion.scale, bias)
-}
-
-fn launch_fused<T: Mma, U: AnyFloat, B: Element, E: Epilogue, const BIAS: bool>(
-    device: &Device,
-    c: &mut TensorMut<U, 2>,
-    a: &Tensor<T, 2>,
-    b: &Tensor<T, 2>,
-    scale: f32,
-    bias: &Tensor<B, 1>,
-) -> Result<(), Error> {
+    let Fusion { scale, bias, .. } = fusion;
+    if let Some(bias) = bias {
+        require!(
+            "matmul_fused",
+            [c, bias],
+            bias.len() == c.shape()[1] => "`bias` must have one element for each column of `c`",
+        );
+    }
     let [m, n] = c.shape();
     if let Some(at) = uneven_split::<T>(device, [m, n]) {
-        return launch_uneven::<T, U, B, E, BIAS>(device, c, [a, b], scale, bias, at);
+        return launch_uneven::<T, U, B, E>(device, c, [a, b], scale, bias, at);
     }
     let tiling = Tiling::of::<T>(device, [1, m, n]);
     // With four warps, this accumulator leaves no registers for an epilogue.
     let warps = if tiling == Tiling::Medium { Hints::new().worker_warps(8) } else { Hints::new() };
     let kernel = with_tiling!(T, tiling, |M, N, K| {
-        fused_gemm_kernel::<T, U, B, E, M, N, K, BIAS>(c, a, b, scale, bias)
+        fused_gemm_kernel::<T, U, B, E, M, N, K>(c, a, b, scale, bias)
     });
     kernel.hints(warps).launch(device)
 }
 
 /// Launches [`uneven_gemm_kernel`], with the columns from `at` on as the second part.
-fn launch_uneven<T: Mma, U: AnyFloat, B: Element, E: Epilogue, const BIAS: bool>(
+fn launch_uneven<T: Mma, U: AnyFloat, B: Element, E: Epilogue>(
     device: &Device,
     c: &mut TensorMut<U, 2>,
     [a, b]: [&Tensor<T, 2>; 2],
     scale: f32,
-    bias: &Tensor<B, 1>,
+    bias: Option<&Tensor<B, 1>>,
     at: usize,
 ) -> Result<(), Error> {
     let (mut c, mut c_rest) = c.split_mut(1, at)?;
     let (b, b_rest) = b.split(1, at)?;
-    let (bias, bias_rest) = bias.split(0, if BIAS { at } else { 0 })?;
-    uneven_gemm_kernel::<T, U, B, E, BIAS>(
-        &mut c,
-        &mut c_rest,
-        a,
-        &b,
-        &b_rest,
-        scale,
-        &bias,
-        &bias_rest,
-    )
-    .launch(device)
+    let biases = bias.map(|bias| bias.split(0, at)).transpose()?;
+    let biases = biases.as_ref().map(|(bias, rest)| [&**bias, &**rest]);
+    uneven_gemm_kernel::<T, U, B, E>(&mut c, &mut c_rest, a, &b, &b_rest, scale, biases)
+        .launch(device)
 }
 
 /// `c[i] = a[i] × b[i]` for each `i`, as [`matmul`].

@@ -2,7 +2,7 @@
 
 use crate::{
     Real,
-    arguments::{require, unread},
+    arguments::require,
     rows::{exp, light_hints, load_f32, with_row_tile},
 };
 use cutile_runtime::{AsTensor, AsTensorMut, View, prelude::*};
@@ -52,15 +52,15 @@ fn peak_and_total<const R: usize, const C: usize>(
     [peak, (totals * exp(peaks - peak)).sum::<1>()]
 }
 
-/// [`peak_and_total`] of row `i`. Where `FLAT`, `elements` is all of `x` as one line. Its tiles are
-/// aligned whatever the width of a row, so each thread loads [`VECTOR`] elements at once.
+/// [`peak_and_total`] of row `i`. `elements`, if there are any, are all of `x` as one line. Its tiles
+/// are aligned whatever the width of a row, so each thread loads [`VECTOR`] elements at once.
 #[tile_fn]
-fn of_row<T: Float, const FLAT: bool>(
+fn of_row<T: Float>(
     x: &Tensor<T, 2>,
-    elements: &Tensor<T, 1>,
+    elements: Option<&Tensor<T, 1>>,
     i: usize,
 ) -> [Tile<f32, S![1, 1]>; 2] {
-    if FLAT {
+    if let Some(elements) = elements {
         // The mask of the row covers the padding too.
         let line = elements.tiles::<S![WIDE_TILE]>().pad(Padding::Zero);
         let width = x.shape()[1];
@@ -88,14 +88,14 @@ fn flat<T: Float>(x: &Tensor<T, 2>) -> Option<View<'_, T, 1>> {
 }
 
 #[tile_kernel]
-fn wide_softmax_kernel<T: Float, const FLAT: bool>(
+fn wide_softmax_kernel<T: Float>(
     y: Band<T, S![1, WIDE_TILE], 1>,
     x: &Tensor<T, 2>,
-    elements: &Tensor<T, 1>,
+    elements: Option<&Tensor<T, 1>>,
 ) {
     let rows = x.tiles::<S![1, WIDE_TILE]>();
     let [i, _] = y.index();
-    let [peak, total] = of_row::<T, FLAT>(x, elements, i);
+    let [peak, total] = of_row::<T>(x, elements, i);
     let share = total.recip();
     // Backwards, since the tiles that were read last are the likeliest to be in the cache.
     for k in (0..y.count()).rev() {
@@ -122,18 +122,14 @@ pub fn softmax<T: Real>(
         });
         return kernel.launch(device);
     }
-    let launch = |kernel: Launch<'_>| kernel.hints(WIDE_HINTS).launch(device);
-    match flat(x) {
-        Some(elements) => launch(wide_softmax_kernel::<T, true>(y, x, &elements)),
-        None => launch(wide_softmax_kernel::<T, false>(y, x, &*unread(x)?)),
-    }
+    wide_softmax_kernel(y, x, flat(x).as_deref()).hints(WIDE_HINTS).launch(device)
 }
 
 #[tile_kernel]
-fn cross_entropy_kernel<T: Float, const FLAT: bool>(
+fn cross_entropy_kernel<T: Float>(
     loss: Out<f32, S![1]>,
     logits: &Tensor<T, 2>,
-    elements: &Tensor<T, 1>,
+    elements: Option<&Tensor<T, 1>>,
     targets: &Tensor<i32, 1>,
 ) {
     let [i] = loss.index();
@@ -141,7 +137,7 @@ fn cross_entropy_kernel<T: Float, const FLAT: bool>(
     if target < 0 {
         return loss.store(Tile::zeros());
     }
-    let [peak, total] = of_row::<T, FLAT>(logits, elements, i);
+    let [peak, total] = of_row::<T>(logits, elements, i);
     loss.store((peak - logits.at([i, target as usize]) as f32 + total.ln()).reshape());
 }
 
@@ -161,9 +157,7 @@ pub fn cross_entropy<T: Real>(
         [loss, logits, targets],
         [loss.len(), targets.len()] == [logits.shape()[0]; 2] => "`loss` and `targets` must have one element for each row of `logits`",
     );
-    let launch = |kernel: Launch<'_>| kernel.hints(WIDE_HINTS).launch(device);
-    match flat(logits) {
-        Some(elements) => launch(cross_entropy_kernel::<T, true>(loss, logits, &elements, targets)),
-        None => launch(cross_entropy_kernel::<T, false>(loss, logits, &*unread(logits)?, targets)),
-    }
+    cross_entropy_kernel(loss, logits, flat(logits).as_deref(), targets)
+        .hints(WIDE_HINTS)
+        .launch(device)
 }
