@@ -51,7 +51,7 @@ pub use memory::{
 pub use ops::{Factor, Fold, Mma, Mode, Random, ScaledMma};
 use shape::{Axis, Broadcast, MatMul, Rank, Shape, Single, Transpose};
 pub use small_float::{f4e2m1, f8e4m3, f8e5m2, f8e8m0, tf32};
-pub use value::{Fits, Like, Operand, Scalar, Tile, Value};
+pub use value::{Fits, Like, Meets, Operand, Scalar, Tile, Value};
 
 /// What the macros and the runtime use. None of it is stable.
 #[doc(hidden)]
@@ -62,9 +62,9 @@ pub mod __private {
             Admit, Built, Call, Flow, Jumped, Label, Locals, Order, OtherSides, Restore, Seen,
             Sides, Takes0, Takes1, Takes2, Takes3, TakesType, Unseen, Witness, admit_type,
             any_number, assigned, assigns_outside, boolean, branch, call, check_patterns,
-            converted, defaulted, enumerate, float, from_fn, function, function_in, given,
-            given_in, has_method, indexed, indexed_in, int, iterate, iterated, iterated_in,
-            kernel_body, known, labeled, method, method_of, negative_int, operator,
+            converted, defaulted, enumerate, float, floats_like, from_fn, function, function_in,
+            given, given_in, has_method, indexed, indexed_in, int, ints_like, iterate, iterated,
+            iterated_in, kernel_body, known, labeled, method, method_of, negative_int, operator,
             print::{Message, Spec, fails},
             produced, range, range_from, refuse_nested_lowering, repeat, returned, same, settle,
             unhidden, unhidden_path, update,

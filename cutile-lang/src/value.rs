@@ -138,12 +138,27 @@ impl<L: Value, R: Operand<L>> Operand<L> for &R {
     }
 }
 
+/// A number, or a tile whose shape and that of `V` broadcast together, whatever its own element type.
+/// The amount of a shift is one.
+#[diagnostic::on_unimplemented(message = "`{Self}` does not broadcast with the shape of `{V}`")]
+pub trait Meets<V>: Value {
+    /// `V`, in the shape that both broadcast to.
+    type Widened;
+}
+
+impl<T: Element, V: Value> Meets<V> for Scalar<T> {
+    type Widened = V;
+}
+impl<T: Element, U, A: Shape + Broadcast<B>, B: Shape> Meets<Tile<U, A>> for Tile<T, B> {
+    type Widened = Tile<U, <A as Broadcast<B>>::Output>;
+}
+
 /// A number, or a tile that broadcasts to the shape of `V`, whatever its own element type.
 ///
 /// A method that takes an `impl Fits<Self, Element = bool>` thus takes either one `bool` for all lanes
 /// or a tile of them.
 #[diagnostic::on_unimplemented(message = "`{Self}` does not broadcast to the shape of `{V}`")]
-pub trait Fits<V>: Value {}
+pub trait Fits<V>: Value + Meets<V, Widened = V> {}
 
 impl<T: Element, V: Value> Fits<V> for Scalar<T> {}
 impl<T: Element, U, A: Shape + Broadcast<B, Output = A>, B: Shape> Fits<Tile<U, A>> for Tile<T, B> {}

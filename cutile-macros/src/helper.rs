@@ -15,6 +15,7 @@ use crate::{
     extents::ComputedExtents,
     hidden_methods, misplaced,
     runtime::{Runtime, allow_generated},
+    shallow::Flatten,
     types::{self, Types},
 };
 use proc_macro2::TokenStream;
@@ -29,6 +30,7 @@ pub(crate) fn expand(tokens: TokenStream) -> TokenStream {
     let types = Types::new(&runtime);
     let mut item = crate::parse::item(&tokens);
     if let Ok(item) = &mut item {
+        Flatten::default().visit_item_mut(item);
         ComputedExtents::new(&runtime).visit_item_mut(item);
     }
     match item {
@@ -184,7 +186,8 @@ impl Visit<'_> for OutputSyntax {
     }
 }
 
-pub(crate) fn expand_closure(closure: syn::ExprClosure) -> TokenStream {
+pub(crate) fn expand_closure(mut closure: syn::ExprClosure) -> TokenStream {
+    Flatten::default().visit_expr_closure_mut(&mut closure);
     let runtime = Runtime::rewriting(closure.to_token_stream());
     let allow = allow_generated();
     let closure = body::closure(&Types::new(&runtime), &Expr::Closure(closure));

@@ -48,6 +48,12 @@ pub(crate) fn hidden(name: &str, at: Span) -> Ident {
     Ident::new(name, Span::mixed_site().located_at(at))
 }
 
+/// As [`hidden`], for a label. rustc joins its two tokens into one, which may get the context of either.
+pub(crate) fn hidden_label(name: &str, at: Span) -> syn::Lifetime {
+    let ident = hidden(name, at);
+    syn::Lifetime { apostrophe: ident.span(), ident }
+}
+
 /// Whether `name` is one that [`hidden`] made.
 pub(crate) fn is_hidden(name: &Ident) -> bool {
     SyntaxContext::of(name.span()) == SyntaxContext::of(Span::mixed_site())

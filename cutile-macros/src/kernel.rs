@@ -26,6 +26,7 @@ use crate::{
     options,
     parameter::{self, Parameter},
     runtime::{Runtime, allow_generated},
+    shallow::Flatten,
     types::{self, Types},
     validate,
 };
@@ -82,6 +83,7 @@ impl<'a> Parameters<'a> {
 }
 
 pub(crate) fn expand(options: TokenStream, mut item: ItemFn) -> TokenStream {
+    Flatten::default().visit_block_mut(&mut item.block);
     let runtime = Runtime::rewriting(item.to_token_stream());
     let root = runtime.root(Span::call_site());
 

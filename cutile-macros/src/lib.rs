@@ -13,6 +13,7 @@ mod options;
 mod parameter;
 mod parse;
 mod runtime;
+mod shallow;
 mod shape;
 mod stage;
 mod structs;

@@ -68,9 +68,7 @@ fn fold(runtime: &Runtime, item: &ItemStruct, shape: &Ident) -> TokenStream {
     let with_shape = |other: TokenStream| {
         let arguments = item.generics.params.iter().map(|param| match param {
             GenericParam::Type(param) if param.ident == *shape => other.clone(),
-            GenericParam::Type(param) => param.ident.to_token_stream(),
-            GenericParam::Const(param) => param.ident.to_token_stream(),
-            GenericParam::Lifetime(param) => param.lifetime.to_token_stream(),
+            _ => types::as_argument(param),
         });
         quote!(#name<#(#arguments),*>)
     };

@@ -50,9 +50,9 @@ pub use cudarc;
 pub use cutile_lang::{
     AnyFloat, Atomic, AtomicBits, AtomicNumber, AtomicWord, Band, Bits, Carry, Dealt, Element,
     Factor, Fits, Float, Fold, In, InOut, Integer, KernelArg, Like, LowerError, LowerErrorKind,
-    Mma, Mode, Number, Operand, Ordering, Out, Padding, Positions, Ptr, Random, Range, Scalar,
-    ScaledMma, Scope, Segments, Signed, Steps, Tile, Tiles, Value, bf16, block_index, f4e2m1,
-    f8e4m3, f8e5m2, f8e8m0, f16, grid_shape, shape, tf32,
+    Meets, Mma, Mode, Number, Operand, Ordering, Out, Padding, Positions, Ptr, Random, Range,
+    Scalar, ScaledMma, Scope, Segments, Signed, Steps, Tile, Tiles, Value, bf16, block_index,
+    f4e2m1, f8e4m3, f8e5m2, f8e8m0, f16, grid_shape, shape, tf32,
 };
 pub use cutile_macros::{KernelArg, S, tile_closure, tile_fn, tile_kernel, tile_struct};
 pub use cutile_toolchain::{

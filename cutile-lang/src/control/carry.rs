@@ -250,3 +250,22 @@ impl<T: Carry, V: Vars> Vars for WithOwn<'_, T, V> {
         self.vars.describe_all(parts);
     }
 }
+
+/// The two halves of a long list.
+impl<Front: Vars, Back: Vars> Vars for ((Front, Back),) {
+    fn save_all(&self, state: &mut Vec<Val>) {
+        let ((front, back),) = self;
+        front.save_all(state);
+        back.save_all(state);
+    }
+    fn restore_all(&mut self, state: &mut Restore<'_>) {
+        let ((front, back),) = self;
+        front.restore_all(state);
+        back.restore_all(state);
+    }
+    fn describe_all(&self, parts: &mut Vec<Part>) {
+        let ((front, back),) = self;
+        front.describe_all(parts);
+        back.describe_all(parts);
+    }
+}

@@ -51,6 +51,31 @@ pub fn float<T: Element>(_witness: impl FloatLiteral<T>, wide: u64, narrow: u32)
     Scalar::from_handle(typed_float(Ty::of::<T>(), T::NAME, f64::from_bits(wide), narrow).handle)
 }
 
+/// An array of integer literals, which have the type of `_one`.
+#[track_caller]
+pub fn ints_like<T: Element, const N: usize>(_one: Scalar<T>, values: [i128; N]) -> [Scalar<T>; N] {
+    let mut items = [Scalar::default(); N];
+    // A closure would not pass the caller's location on.
+    for (item, value) in items.iter_mut().zip(values) {
+        *item = Scalar::from_handle(typed_int(Ty::of::<T>(), T::NAME, value).handle);
+    }
+    items
+}
+
+/// An array of float literals, which have the type of `_one`. Each is given as to [`float`].
+#[track_caller]
+pub fn floats_like<T: Element, const N: usize>(
+    _one: Scalar<T>,
+    values: [(u64, u32); N],
+) -> [Scalar<T>; N] {
+    let mut items = [Scalar::default(); N];
+    for (item, (wide, narrow)) in items.iter_mut().zip(values) {
+        let value = typed_float(Ty::of::<T>(), T::NAME, f64::from_bits(wide), narrow);
+        *item = Scalar::from_handle(value.handle);
+    }
+    items
+}
+
 #[track_caller]
 fn typed_int(ty: Ty, name: &'static str, value: i128) -> Val {
     if ty.elem().is_float() {

@@ -37,7 +37,7 @@ pub use index::{from_fn, update};
 pub use indirect::{
     converted, given, given_in, indexed, indexed_in, iterated, iterated_in, produced,
 };
-pub use literal::{float, int, negative_int};
+pub use literal::{float, floats_like, int, ints_like, negative_int};
 pub use pattern::check_patterns;
 pub use range::{Range, Steps, range, range_from};
 pub use watch::{Locals, Seen, Unseen};

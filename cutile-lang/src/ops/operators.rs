@@ -1,8 +1,8 @@
 //! Rust's arithmetic and bitwise operators.
 
 use crate::{
-    Bits, Fits, Integer, Like, Number, Operand, Scalar, Shape, Signed, Tile, Value, trace::Binary,
-    value::apply,
+    Bits, Fits, Integer, Like, Meets, Number, Operand, Scalar, Shape, Signed, Tile, Value,
+    trace::Binary, value::apply,
 };
 use std::ops::*;
 
@@ -140,4 +140,4 @@ macro_rules! others {
 }
 
 others!([] Scalar<T>, shifted by Value<Element: Integer> => Like<R, T>);
-others!([S: Shape] Tile<T, S>, shifted by Fits<Tile<T, S>, Element: Integer> => Tile<T, S>);
+others!([S: Shape] Tile<T, S>, shifted by Meets<Tile<T, S>, Element: Integer, Widened: Value> => R::Widened);

@@ -19,7 +19,7 @@ use super::{
     is_conditional, refuse,
     scope::{Access, Jump, Region, RegionKind, VariableId},
 };
-use crate::hygiene::{hidden, same_name};
+use crate::hygiene::{hidden_label, same_name};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::{Expr, Lifetime, Stmt, spanned::Spanned};
@@ -170,7 +170,7 @@ impl Rewriter<'_> {
     /// Rewrites `if let P = v && c { a } else { b }` as
     /// `'chain: { if let P = v { if c { break 'chain a } } b }`, which has `b` only once.
     fn let_chain(&mut self, span: Span, condition: &Expr, [then, otherwise]: [Expr; 2]) -> Expr {
-        let label = Lifetime { apostrophe: span, ident: hidden("chain", span) };
+        let label = hidden_label("chain", span);
         let tests = conjuncts(condition).into_iter().rfold(
             quote_spanned!(span=> break #label (#then);),
             |inner, test| quote_spanned!(span=> if #test { #inner }),

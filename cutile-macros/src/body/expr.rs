@@ -48,7 +48,7 @@ fn names_an_axis(call: &syn::ExprMethodCall) -> bool {
 
 impl Rewriter<'_> {
     pub(super) fn rewrite_expr(&mut self, expr: Expr) -> Expr {
-        if let Some(literal) = self.literal(&expr, None) {
+        if let Some(literal) = self.literal(&expr, None).or_else(|| self.table(&expr)) {
             return literal;
         }
         match expr {

@@ -14,6 +14,26 @@ use proc_macro2::Literal;
 use quote::{quote, quote_spanned};
 use syn::{Expr, Lit, Type, UnOp, spanned::Spanned};
 
+/// The literal that `expr` is, after whether it has a minus sign.
+pub(super) fn signed_literal(expr: &Expr) -> Option<(bool, &Lit)> {
+    match expr {
+        Expr::Lit(literal) => Some((false, &literal.lit)),
+        Expr::Unary(syn::ExprUnary { op: UnOp::Neg(_), expr, .. }) => match bare(expr) {
+            Expr::Lit(literal) => Some((true, &literal.lit)),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+/// The bits that a float literal has as an `f64`, and as an `f32`.
+pub(super) fn float_bits(float: &syn::LitFloat, negative: bool) -> Option<(u64, u32)> {
+    let wide = float.base10_parse::<f64>().ok()?;
+    let narrow = float.base10_parse::<f32>().ok()?;
+    let (wide, narrow) = if negative { (-wide, -narrow) } else { (wide, narrow) };
+    Some((wide.to_bits(), narrow.to_bits()))
+}
+
 impl Rewriter<'_> {
     /// Rewrites the operand of `as` if it is a literal, even one under `!`, `-` or braces.
     pub(super) fn cast_literal(&self, operand: &Expr, ty: &Type) -> Option<Expr> {
@@ -32,14 +52,7 @@ impl Rewriter<'_> {
     /// Rewrites `expr` if it is a literal, or a negated one. As in Rust, one that is `cast` to a type
     /// of its own kind has that type.
     pub(super) fn literal(&self, expr: &Expr, cast: Option<&Type>) -> Option<Expr> {
-        let (negative, literal) = match expr {
-            Expr::Lit(literal) => (false, &literal.lit),
-            Expr::Unary(syn::ExprUnary { op: UnOp::Neg(_), expr, .. }) => match bare(expr) {
-                Expr::Lit(literal) => (true, &literal.lit),
-                _ => return None,
-            },
-            _ => return None,
-        };
+        let (negative, literal) = signed_literal(expr)?;
         let span = expr.span();
         let root = self.types.runtime.root(span);
         let private = self.private(span);
@@ -65,10 +78,7 @@ impl Rewriter<'_> {
                 quote_spanned!(span=> #private::#function #ty(0, #magnitude))
             }
             Lit::Float(float) if float.suffix().is_empty() => {
-                let wide = float.base10_parse::<f64>().ok()?;
-                let narrow = float.base10_parse::<f32>().ok()?;
-                let wide = if negative { -wide } else { wide }.to_bits();
-                let narrow = if negative { -narrow } else { narrow }.to_bits();
+                let (wide, narrow) = float_bits(float, negative)?;
                 let ty = turbofish_if_cast_to(&["f32"]);
                 quote_spanned!(span=> #private::float #ty(0.0, #wide, #narrow))
             }

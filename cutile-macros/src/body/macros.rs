@@ -9,16 +9,19 @@
 //! ```
 
 use super::{Rewriter, control::leave_with, expr::bare, refuse};
-use crate::hygiene::hidden;
+use crate::{hygiene::hidden, shallow::Flatten};
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::{
     Error, Expr, Macro, Pat, Token, parse::ParseStream, punctuated::Punctuated, spanned::Spanned,
+    visit_mut::VisitMut,
 };
 
 /// The arguments of a macro that takes expressions.
 pub(super) fn arguments(mac: &Macro) -> syn::Result<Vec<Expr>> {
-    Ok(mac.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated)?.into_iter().collect())
+    let mut parsed = mac.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated)?;
+    parsed.iter_mut().for_each(|argument| Flatten::default().visit_expr_mut(argument));
+    Ok(parsed.into_iter().collect())
 }
 
 /// The text of an expression as the user wrote it, where rustc can say.

@@ -28,6 +28,7 @@ mod macros;
 mod operator;
 mod pattern;
 mod scope;
+mod table;
 mod watch;
 
 pub(crate) use attrs::is_conditional;

@@ -10,8 +10,8 @@
 //! }
 //! ```
 
-use super::{Rewriter, borrows::Borrows, is_conditional, refuse};
-use crate::hygiene::hidden;
+use super::{Rewriter, borrows::Borrows, is_conditional, refuse, table};
+use crate::{hygiene::hidden, shallow::Flatten};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::{
@@ -139,8 +139,7 @@ impl VisitMut for Splitter {
                 if has_bindings(pattern) {
                     self.binding_in_choice.get_or_insert(span);
                 }
-                let tests = choices.cases.iter().map(|case| Split::of(case).test(&part, span));
-                quote_spanned!(span=> #((#tests))|*)
+                test_of_choices(choices, &part, span)
             }
             _ => return visit_mut::visit_pat_mut(self, pattern),
         };
@@ -149,6 +148,35 @@ impl VisitMut for Splitter {
     }
 
     fn visit_expr_mut(&mut self, _: &mut Expr) {}
+}
+
+/// The condition under which `value` matches one of `choices`.
+fn test_of_choices(choices: &syn::PatOr, value: &Ident, span: Span) -> TokenStream {
+    let mut cases = Vec::new();
+    choices.cases.iter().for_each(|case| collect_cases(case, &mut cases));
+    let is_plain_number = |case: &&Pat| matches!(case, Pat::Lit(syn::ExprLit { lit: syn::Lit::Int(int), .. }) if int.suffix().is_empty());
+    let (numbers, others): (Vec<&Pat>, Vec<&Pat>) =
+        cases.iter().copied().partition(is_plain_number);
+    let test = |case: &&Pat| Split::of(case).test(value, span);
+    if numbers.len() <= table::MAX_PLAIN {
+        let tests = cases.iter().map(test);
+        return quote_spanned!(span=> #((#tests))|*);
+    }
+    // As a table, they cost rustc next to nothing.
+    let [found, case] = ["found", "case"].map(|name| hidden(name, span));
+    let tests = others.iter().map(test);
+    quote_spanned! {span=>
+        [#(#numbers),*].into_iter().fold(false, |#found, #case| #found | (#value == #case)) #(| (#tests))*
+    }
+}
+
+/// Adds the cases of `pattern` to `cases`, however its `|`s are nested.
+fn collect_cases<'p>(pattern: &'p Pat, cases: &mut Vec<&'p Pat>) {
+    match pattern {
+        Pat::Or(choices) => choices.cases.iter().for_each(|case| collect_cases(case, cases)),
+        Pat::Paren(inner) => collect_cases(&inner.pat, cases),
+        _ => cases.push(pattern),
+    }
 }
 
 impl Split {
@@ -243,6 +271,7 @@ impl Rewriter<'_> {
         };
         let mut block: syn::Block =
             syn::parse_quote_spanned!(span=> { let #value = #scrutinee; #chain });
+        Flatten::default().visit_block_mut(&mut block);
         self.visit_block_mut(&mut block);
         if checked {
             // It is plain Rust, so it goes in after the rewrite.

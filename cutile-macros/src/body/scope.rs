@@ -434,11 +434,9 @@ impl Scopes {
         }
     }
 
-    /// An item for each of the region's variables, as the list `(first, (second, ()))`. Unlike a
-    /// tuple, that has no limit to its length.
+    /// An item for each of the region's variables, [as a list](as_list).
     fn list(&self, region: Region, item: impl Fn(VariableId) -> TokenStream) -> TokenStream {
-        let items = self.facts_of(region).assigned.iter().map(|&id| item(id));
-        items.rfold(quote!(()), |rest, item| quote!((#item, #rest)))
+        as_list(&Vec::from_iter(self.facts_of(region).assigned.iter().map(|&id| item(id))))
     }
 
     /// The list of the region's variables, borrowed from this point.
@@ -484,6 +482,18 @@ impl Scopes {
         }
         statements
     }
+}
+
+/// `items` as the list `(first, (second, ()))`. Unlike a tuple, that has no limit to its length. rustc
+/// limits the depth of a type though, so a long list is split in two, as `((front, back),)`.
+fn as_list(items: &[TokenStream]) -> TokenStream {
+    const MAX_UNSPLIT: usize = 16;
+    if items.len() <= MAX_UNSPLIT {
+        return items.iter().rfold(quote!(()), |rest, item| quote!((#item, #rest)));
+    }
+    let (front, back) = items.split_at(items.len() / 2);
+    let [front, back] = [front, back].map(as_list);
+    quote!(((#front, #back),))
 }
 
 /// The way from a variable to a place.

@@ -12,6 +12,7 @@ mod items;
 mod launch;
 mod library;
 mod limits;
+mod long_code;
 mod loops;
 mod main_job;
 mod messages;
