@@ -166,6 +166,20 @@ pub enum Error {
         what: Box<str>,
     },
 
+    /// A launch needs code that is not loaded, and [compiling is not allowed](crate::Device::allow_compiling).
+    /// Nothing ran.
+    #[error(
+        "`{kernel}` would have to be compiled, which this device no longer allows: {reason}\n\
+         help: add a launch like this one to the warm-up, or a sample to `warm_up_varying`"
+    )]
+    #[non_exhaustive]
+    NotWarmedUp {
+        /// The kernel's path, with its generic arguments.
+        kernel: Box<str>,
+        /// Why no loaded code suits the launch.
+        reason: Box<str>,
+    },
+
     /// The candidates of an [`autotune!`](crate::autotune) give different results, so none was launched.
     #[error(
         "the candidates of `autotune!` at {caller} disagree:{report}\n\

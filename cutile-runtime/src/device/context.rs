@@ -20,7 +20,7 @@ use std::{
     ptr,
     sync::{
         Arc, Mutex, Weak,
-        atomic::{AtomicU64, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
 };
 
@@ -72,6 +72,7 @@ pub(crate) struct Context {
     /// Held while a stream is being captured, and around calls that wait for the whole context,
     /// which would break that capture.
     pub(super) exclusive: Mutex<()>,
+    pub(super) may_compile: AtomicBool,
     pub cuda: Arc<CudaContext>,
 }
 
@@ -145,6 +146,7 @@ impl Context {
             postponed: Mutex::default(),
             strided: OnceCell::new(),
             exclusive: Mutex::new(()),
+            may_compile: AtomicBool::new(true),
             cuda: cuda.clone(),
         };
         if cuda.has_async_alloc() {

@@ -56,7 +56,10 @@ use once_cell::race::OnceNonZeroUsize;
 use std::{
     fmt,
     num::NonZero,
-    sync::{Arc, Weak},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering},
+    },
     thread,
 };
 
@@ -93,6 +96,7 @@ struct Cpu {
     options: cutile_cpu::Options,
     /// The architecture that a [stand-in](Device::stand_in) reports. Otherwise there is none.
     stands_in_for: Weak<cutile_ir::Arch>,
+    may_compile: AtomicBool,
 }
 
 impl Device {
@@ -122,7 +126,11 @@ impl Device {
 
     /// The CPU, with options. All CPU devices share their tensors.
     pub fn cpu_with(options: CpuOptions) -> Self {
-        Self::on_cpu(Cpu { options: options.0, stands_in_for: Weak::new() })
+        Self::on_cpu(Cpu {
+            options: options.0,
+            stands_in_for: Weak::new(),
+            may_compile: true.into(),
+        })
     }
 
     /// A CPU device that reports itself as a GPU of this architecture, so that host code picks the
@@ -130,7 +138,7 @@ impl Device {
     /// Once `arch` is dropped they are plain CPU devices, since a program may keep those tensors.
     pub(crate) fn stand_in(arch: &Arc<cutile_ir::Arch>) -> Self {
         let options = CpuOptions::default().0;
-        Self::on_cpu(Cpu { options, stands_in_for: Arc::downgrade(arch) })
+        Self::on_cpu(Cpu { options, stands_in_for: Arc::downgrade(arch), may_compile: true.into() })
     }
 
     pub(crate) fn is_stand_in(&self) -> bool {
@@ -200,6 +208,29 @@ impl Device {
         let Some(stream) = self.stream() else { return Ok(()) };
         stream.free_postponed();
         stream.finish()
+    }
+
+    /// Says whether kernels may be compiled from now on, as they may at first.
+    ///
+    /// A server turns this off after its [warm-up](Self::warm_up_varying). A launch that neither loaded
+    /// code nor a [`Bundle`](crate::Bundle) serves is then [`Error::NotWarmedUp`], and not a stall,
+    /// even if the disk cache has its code.
+    ///
+    /// It holds for all streams of this GPU. On the CPU it holds for this device and its clones, so
+    /// that a test can find such launches.
+    pub fn allow_compiling(&self, allow: bool) {
+        self.compiling_switch().store(allow, Ordering::Relaxed);
+    }
+
+    pub(crate) fn may_compile(&self) -> bool {
+        self.compiling_switch().load(Ordering::Relaxed)
+    }
+
+    fn compiling_switch(&self) -> &AtomicBool {
+        match &self.backend {
+            Backend::Cpu(cpu) => &cpu.may_compile,
+            Backend::Gpu(stream) => &stream.context.may_compile,
+        }
     }
 
     /// Equal for devices that share kernels and tensors, and never reused.

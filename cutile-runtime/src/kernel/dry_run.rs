@@ -22,12 +22,16 @@ pub(super) struct Job {
     pub(super) optional: bool,
     /// The choices that it is a candidate of. Each needs at least one that compiles.
     pub(super) choices: Vec<usize>,
+    /// Whether it is to [serve other keys](super::varying) too.
+    pub(super) is_cover: bool,
+    /// The [words](super::varying::comparable_words) of the launch that it is for, if there is one.
+    pub(super) words: Vec<u64>,
 }
 
 impl Job {
     /// One that the program needs, unless it is `optional`.
     pub(super) fn new(instance: &'static Instance, key: Key, optional: bool) -> Self {
-        Self { instance, key, optional, choices: Vec::new() }
+        Self { instance, key, optional, choices: Vec::new(), is_cover: false, words: Vec::new() }
     }
 
     /// For each job and its result, whether it failed and the program cannot run without it.
@@ -47,6 +51,7 @@ impl Job {
         match jobs.iter_mut().find(same) {
             Some(job) => {
                 job.optional &= self.optional;
+                job.is_cover |= self.is_cover;
                 job.choices.extend(self.choices);
             }
             None => jobs.push(self),
@@ -67,6 +72,16 @@ impl DryRun {
         device: &Device,
         work: impl FnOnce(&Device) -> Result<(), Error>,
     ) -> Result<Vec<Job>, Error> {
+        let mut jobs = Vec::new();
+        Self::launches_of(device, work)?.into_iter().for_each(|job| job.join(&mut jobs));
+        Ok(jobs)
+    }
+
+    /// The job of each launch that `work` would make on `device`, in order.
+    pub(super) fn launches_of(
+        device: &Device,
+        work: impl FnOnce(&Device) -> Result<(), Error>,
+    ) -> Result<Vec<Job>, Error> {
         let dry_run = Arc::new(Self { device: device.clone(), jobs: Mutex::default() });
         device.dry_run(dry_run.clone(), work)?;
         Ok(std::mem::take(&mut lock(&dry_run.jobs)))
@@ -76,11 +91,11 @@ impl DryRun {
     #[inline]
     pub(super) fn current(device: &Device) -> Result<Option<Arc<Self>>, Error> {
         let log = device.dry_run_log()?;
-        Ok(log.map(|log| log.downcast().expect("only `jobs_of` starts a dry run")))
+        Ok(log.map(|log| log.downcast().expect("only `launches_of` starts a dry run")))
     }
 
     pub(super) fn note(&self, job: Job) {
-        job.join(&mut lock(&self.jobs));
+        lock(&self.jobs).push(job);
     }
 
     /// Notes jobs of which the program needs any one.
@@ -120,16 +135,30 @@ impl Device {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn warm_up(&self, work: impl FnOnce(&Self) -> Result<(), Error>) -> Result<(), Error> {
-        let jobs = DryRun::jobs_of(self, work)?;
-        let compiler = Compiler::shared()?;
-        let load = |job: &Job| job.instance.ready(&job.key, self, Some(&compiler)).map(drop);
-        let results = parallel::map("compiling kernels", &jobs, load);
-        let missed = Job::missed(jobs.iter(), &results);
-        for (result, missed) in results.into_iter().zip(missed) {
-            if missed {
-                return result;
-            }
+        load_all(self, &DryRun::jobs_of(self, work)?)
+    }
+}
+
+/// Compiles and loads `jobs` in parallel. The error is that of the first which the program needs.
+pub(super) fn load_all(device: &Device, jobs: &[Job]) -> Result<(), Error> {
+    let compiler = Compiler::shared()?;
+    // A cover that no launch has asked for is known to be slow, so it needs no warning.
+    let quiet_compiler = compiler.without_warnings();
+    let load = |job: &Job| {
+        let compiler =
+            if job.is_cover && job.words.is_empty() { &quiet_compiler } else { &compiler };
+        job.instance.load(&job.key, device, Some(compiler))?;
+        if job.is_cover {
+            job.instance.add_cover(&job.key, device);
         }
         Ok(())
+    };
+    let results = parallel::map("compiling kernels", jobs, load);
+    let missed = Job::missed(jobs.iter(), &results);
+    for (result, missed) in results.into_iter().zip(missed) {
+        if missed {
+            return result;
+        }
     }
+    Ok(())
 }

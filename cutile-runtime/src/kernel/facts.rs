@@ -72,6 +72,37 @@ impl TensorFacts {
         Self(self.0 & !((WHOLE_TILES | ONE_TILE) * EACH_AXIS))
     }
 
+    /// These, but for how the extents whose positions `varies` accepts fit the tiles.
+    pub(super) fn without_tiling_where(
+        self,
+        param: &TensorParam,
+        varies: impl Fn(usize) -> bool,
+    ) -> Self {
+        self.without(WHOLE_TILES | ONE_TILE, param.layout.extents().map(varies))
+    }
+
+    /// These, but for all that they say of the parameters whose positions `varies` accepts.
+    pub(super) fn without_facts_where(
+        self,
+        param: &TensorParam,
+        varies: impl Fn(usize) -> bool + Copy,
+    ) -> Self {
+        let of_address = if varies(param.layout.address()) { ALIGNED } else { 0 };
+        Self(self.0 & !of_address)
+            .without(WHOLE_TILES | ONE_TILE | VECTOR_EXTENT, param.layout.extents().map(varies))
+            // Only an axis whose stride is 1 has the last of these.
+            .without(
+                UNIT_STRIDE | VECTOR_STRIDE | VECTOR_EXTENT,
+                param.layout.strides().map(varies),
+            )
+    }
+
+    /// These without `bits`, along each axis for which `axes` gives `true`.
+    fn without(self, bits: u64, axes: impl Iterator<Item = bool>) -> Self {
+        let chosen = axes.enumerate().filter(|&(_, is_chosen)| is_chosen);
+        Self(chosen.fold(self.0, |facts, (axis, _)| facts & !(bits << (8 * axis))))
+    }
+
     #[inline]
     pub(super) fn of(tensor: &RawTensor<'_>, param: &TensorParam) -> Self {
         Self::of_layout((tensor.address, tensor.shape, tensor.strides), param)

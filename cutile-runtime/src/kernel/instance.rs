@@ -139,7 +139,9 @@ pub(super) struct Instance {
     pub(super) function: Function,
     floats: OnceBox<Floats>,
     with_variables: OnceBox<Result<Instance, Unusable>>,
-    variants: List<(ContextId, Key, Once<Loaded>)>,
+    pub(super) variants: List<(ContextId, Key, Once<Loaded>)>,
+    /// Those of the variants that [serve other keys](super::varying) too.
+    pub(super) covers: List<(ContextId, Key)>,
 }
 
 impl Instance {
@@ -169,6 +171,7 @@ impl Instance {
             floats: OnceBox::new(),
             with_variables: OnceBox::new(),
             variants: List::new(),
+            covers: List::new(),
         })
     }
 
@@ -281,7 +284,7 @@ impl Instance {
 
     /// The specialization for `key`. However many threads ask, one makes it; a failure is not kept.
     /// `compiler` takes the place of the shared one.
-    pub(super) fn ready(
+    pub(super) fn load(
         &'static self,
         key: &Key,
         device: &Device,
@@ -298,6 +301,7 @@ impl Instance {
                     let shared = Compiler::shared()?;
                     self.load_on_gpu(key, device, arch, compiler.unwrap_or(&shared))?
                 }
+                None if !device.may_compile() => return Err(self.not_warmed_up(key, device)),
                 None => self.load_on_cpu(self.specialize(key, None)?, device)?,
             };
             Ok(inspect::as_requested(self, key, kernel))
@@ -360,6 +364,12 @@ impl Instance {
             return load_bundled(exact, "from a bundle");
         }
 
+        let load_general = |found| load_bundled(found, "a more general variant, from a bundle");
+        let more_general = || bundle::find(self, &gpu, |bundled| bundled.serves(key));
+        if !device.may_compile() {
+            return load_general(more_general().ok_or_else(|| self.not_warmed_up(key, device))?);
+        }
+
         let load = |Build { compiled, sites, frame_bytes }| {
             let code =
                 Code::Cubin { symbol: compiled.symbol(), cubin: compiled.cubin(), frame_bytes };
@@ -370,13 +380,13 @@ impl Instance {
             Err(error) => error,
         };
 
-        let Some(general) = bundle::find(self, &gpu, |bundled| bundled.serves(key)) else {
+        let Some(general) = more_general() else {
             return Err(bundle::explain(self, key, arch, error));
         };
         if !matches!(error, CompileError::NotFound { .. }) {
             stderr::say(&format!("warning: a bundle's kernel runs in place of this one: {error}"));
         }
-        load_bundled(general, "a more general variant, from a bundle")
+        load_general(general)
     }
 }
 

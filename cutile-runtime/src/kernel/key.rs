@@ -3,6 +3,7 @@
 use super::{Hints, facts::TensorFacts};
 use crate::{CompileError, Compiled, Compiler, DebugInfo};
 use cutile_ir::{Arch, Function, analysis::Proven};
+use cutile_lang::__private::TensorParam;
 use smallvec::SmallVec;
 
 /// All that one specialization depends on.
@@ -52,6 +53,23 @@ impl Key {
             && self.proven.0 & !launch.proven.0 == 0
             && self.tensors.len() == launch.tensors.len()
             && self.tensors.iter().zip(&launch.tensors).all(|(own, known)| known.implies(*own))
+    }
+
+    /// In words, what this key has in place of what `other` has.
+    pub(super) fn differences(&self, other: &Self, params: &[TensorParam]) -> Vec<String> {
+        let tensors = self.tensors.iter().zip(&other.tensors).zip(params);
+        let unlike = tensors.filter(|((ours, theirs), _)| ours != theirs);
+        let mut differences = Vec::from_iter(
+            unlike
+                .map(|(_, param)| format!("another kind of shape or layout for `{}`", param.name)),
+        );
+        if self.proven != other.proven {
+            differences.push("arguments that prove other checks".to_owned());
+        }
+        if (self.hints, self.debug) != (other.hints, other.debug) {
+            differences.push("other hints or debug information".to_owned());
+        }
+        differences
     }
 
     /// How specialized it is.

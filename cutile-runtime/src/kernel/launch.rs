@@ -13,6 +13,7 @@ use super::{
     plan::{Planner, resident_blocks},
     plan_cache::{self, CacheKey, CachedPlan, LaunchConfig},
     target::Gpu,
+    varying::comparable_words,
 };
 use crate::{
     Compiled, Compiler, Device, Error, Fault,
@@ -99,8 +100,9 @@ impl Plan {
         }
     }
 
-    fn into_job(self) -> Job {
-        Job::new(self.instance, self.key, false)
+    fn into_job(self, arguments: &Arguments<'_>) -> Job {
+        let words = comparable_words(self.instance, arguments);
+        Job { words, ..Job::new(self.instance, self.key, false) }
     }
 }
 
@@ -199,7 +201,7 @@ impl Launch<'_> {
     /// The code that this launch would run, unless it would be refused.
     pub(super) fn job(&self, device: &Device) -> Result<Job, Error> {
         let plan = self.plan(Some(device), device.target())?;
-        plan.blocks().map(|_| plan.into_job())
+        plan.blocks().map(|_| plan.into_job(&self.arguments))
     }
 
     /// Compiles and loads the kernel for these arguments, without running it.
@@ -209,8 +211,8 @@ impl Launch<'_> {
         let device = dry_run.as_ref().map_or(device, |dry_run| &dry_run.device);
         let plan = self.plan(Some(device), device.target())?;
         match &dry_run {
-            Some(dry_run) => dry_run.note(plan.into_job()),
-            None => _ = plan.instance.ready(&plan.key, device, None)?,
+            Some(dry_run) => dry_run.note(plan.into_job(&self.arguments)),
+            None => _ = plan.instance.load(&plan.key, device, None)?,
         }
         Ok(())
     }

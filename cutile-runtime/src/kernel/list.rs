@@ -11,6 +11,10 @@ impl<T> List<T> {
         Self { first: OnceBox::new() }
     }
 
+    pub(super) fn iter(&self) -> impl Iterator<Item = &T> {
+        std::iter::successors(self.first.get(), |(_, rest)| rest.first.get()).map(|(item, _)| item)
+    }
+
     /// The first item that `wanted` accepts. If there is none, `make` makes one that it will.
     #[inline]
     pub(super) fn find_or_add(&self, wanted: impl Fn(&T) -> bool, make: impl Fn() -> T) -> &T {

@@ -29,6 +29,7 @@ mod plan_cache;
 mod rounding;
 mod target;
 mod tune;
+mod varying;
 
 pub use arguments::Arguments;
 pub use bundle::{Bundle, BundleError};

@@ -16,6 +16,7 @@ pub mod rig;
 mod soundness;
 mod tuning;
 mod unwritten;
+mod varying;
 mod warm_up;
 
 use cutile_runtime::prelude::*;
