@@ -1,7 +1,7 @@
 //! The one error type of this crate.
 
 use crate::{
-    BundleError, CompileError, Fault, InteropError, LaunchError, LowerError, SettingError,
+    BundleError, CompileError, DType, Fault, InteropError, LaunchError, LowerError, SettingError,
     ShapeError, debug_info::CubinError,
 };
 use std::{fmt, panic::Location};
@@ -128,6 +128,16 @@ pub enum Error {
         found: Box<str>,
     },
 
+    /// An element type that is known only at run time is not one that the code takes.
+    #[error("the elements are `{found}`, but must be {}", one_of(expected))]
+    #[non_exhaustive]
+    WrongDType {
+        /// The type that they have.
+        found: DType,
+        /// The types that they may have.
+        expected: Box<[DType]>,
+    },
+
     /// Two events have no common clock.
     #[error("cannot take the time between events of different devices")]
     UnrelatedEvents,
@@ -207,6 +217,10 @@ pub enum Error {
     /// A stream or a tensor cannot pass to or from another library.
     #[error(transparent)]
     Interop(Box<InteropError>),
+}
+
+fn one_of(types: &[DType]) -> String {
+    Vec::from_iter(types.iter().map(|dtype| format!("`{dtype}`"))).join(" or ")
 }
 
 impl Error {

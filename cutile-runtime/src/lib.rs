@@ -68,8 +68,8 @@ pub use kernel::{
 };
 pub use settings::{DeviceChoice, Settings};
 pub use tensor::{
-    Above, AsTensor, AsTensorMut, AtMostMatrix, Pinned, Ranges, ShapeError, Tensor, TensorMut,
-    View, ViewMut,
+    Above, AnyTensor, AsTensor, AsTensorMut, AtMostMatrix, DType, Pinned, Ranges, ShapeError,
+    Tensor, TensorMut, View, ViewMut,
 };
 
 /// What most programs need: `use cutile_runtime::prelude::*;`
@@ -89,6 +89,7 @@ pub mod __private {
         Arguments, AsInput, AsOutput, Definition, Host, Instances, TensorOf, Tuner, launch, pass,
         tensor_facts,
     };
+    pub use crate::tensor::wrong_dtype;
     pub use cutile_lang::__private::*;
     pub use cutile_toolchain::symbol::GenericArg;
 }

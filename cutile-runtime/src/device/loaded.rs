@@ -56,6 +56,11 @@ impl Loaded {
         matches!(&*self.0, Kernel::Gpu(kernel) if kernel.first_check.is_some())
     }
 
+    /// Whether it is a GPU's kernel that no check can stop, and that runs just as it is launched.
+    pub(crate) fn runs_to_its_end(&self) -> bool {
+        matches!(&*self.0, Kernel::Gpu(kernel) if kernel.first_check.is_none())
+    }
+
     /// The same kernel, each of whose launches is handed to `inspector`.
     pub(crate) fn with_inspector(self, inspector: Box<dyn Inspector>) -> Self {
         Self(Arc::new(Kernel::Inspected(self, inspector)))

@@ -27,6 +27,7 @@ pub(crate) mod testing;
 #[cfg(test)]
 mod tests;
 mod transfer;
+mod unfilled;
 mod unwritten;
 mod waiter;
 mod watch;

@@ -9,7 +9,13 @@ use super::{Device, Storage};
 use crate::Error;
 use std::{
     collections::HashSet,
-    sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    sync::{
+        Mutex,
+        atomic::{
+            AtomicU8, AtomicU64,
+            Ordering::{Acquire, Relaxed, Release},
+        },
+    },
 };
 
 /// What a piece of work does to one allocation.
@@ -26,17 +32,42 @@ pub(crate) enum Access {
 pub(crate) struct Contents {
     /// The [`Ledger`] of the closure that made it, or 0.
     maker: AtomicU64,
-    unwritten: AtomicBool,
+    /// [`UNWRITTEN`] and [`UNFILLED`]. They share a byte so that a launch tests both at once.
+    flags: AtomicU8,
+    /// Held while zeros are queued for it.
+    pub(super) filling: Mutex<()>,
 }
 
+const UNWRITTEN: u8 = 1;
+/// See [`unfilled`](super::unfilled).
+const UNFILLED: u8 = 2;
+
 impl Contents {
+    /// Whether any work may use it without being [admitted](Device::admit).
     #[inline]
+    pub fn is_settled(&self) -> bool {
+        self.flags.load(Acquire) == 0
+    }
+
     pub fn is_unwritten(&self) -> bool {
-        self.unwritten.load(Relaxed)
+        self.flags.load(Relaxed) & UNWRITTEN != 0
     }
 
     pub fn set_written(&self) {
-        self.unwritten.store(false, Relaxed);
+        self.flags.fetch_and(!UNWRITTEN, Relaxed);
+    }
+
+    pub fn is_unfilled(&self) -> bool {
+        self.flags.load(Acquire) & UNFILLED != 0
+    }
+
+    pub fn set_unfilled(&self) {
+        self.flags.fetch_or(UNFILLED, Relaxed);
+    }
+
+    /// Notes that work which overwrites all of it has been queued.
+    pub fn set_filled(&self) {
+        self.flags.fetch_and(!UNFILLED, Release);
     }
 }
 
@@ -70,7 +101,7 @@ impl Ledger {
                 continue;
             }
             if storage.contents().maker.load(Relaxed) == self.id {
-                storage.contents().unwritten.store(true, Relaxed);
+                storage.contents().flags.fetch_or(UNWRITTEN, Relaxed);
                 // A replay makes it anew, from its first values on.
                 self.note_access(storage, Access::WritesAll);
             } else {
@@ -96,11 +127,21 @@ impl Ledger {
 impl Device {
     /// Refuses work that is about to read an unwritten allocation, and otherwise notes those that it
     /// overwrites. Inside a capture that waits for the replay. `name` describes the access at a position.
+    ///
+    /// It also zeroes each [unfilled](super::unfilled) allocation that the work does not overwrite. The
+    /// caller marks the others as filled once the work is queued.
     pub(crate) fn admit<'a>(
         &self,
         accesses: impl Iterator<Item = (&'a Storage, Access)> + Clone,
         name: impl FnOnce(usize) -> String,
     ) -> Result<(), Error> {
+        for (storage, access) in accesses.clone() {
+            if storage.contents().is_unfilled()
+                && !(access == Access::WritesAll && self.queues_for_real()?)
+            {
+                self.fill_if_unfilled(storage)?;
+            }
+        }
         if !accesses.clone().any(|(storage, _)| storage.contents().is_unwritten()) {
             return Ok(());
         }

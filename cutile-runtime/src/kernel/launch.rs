@@ -140,12 +140,23 @@ impl Launch<'_> {
             return self.leave_out(device);
         }
         let instance = self.recipe.instance()?;
-        let Some(CachedPlan { kernel, grid }) = self.cached_plan(instance, device)? else {
+        let Some(plan) = self.cached_plan(instance, device)? else {
             return Ok(());
         };
-        if self.arguments.tensors.iter().any(|tensor| tensor.storage.contents().is_unwritten()) {
-            self.admit(instance, device)?;
+        if !self.arguments.tensors.iter().all(|tensor| tensor.storage.contents().is_settled()) {
+            return self.admit_and_enqueue(instance, plan, device);
         }
+        self.enqueue(instance, plan, device)
+    }
+
+    /// Queues the launch. `plan` is the one for these arguments on `device`.
+    #[inline(always)]
+    pub(super) fn enqueue(
+        &self,
+        instance: &Instance,
+        CachedPlan { kernel, grid }: CachedPlan,
+        device: &Device,
+    ) -> Result<(), Error> {
         let Arguments { slots, tensors, .. } = &self.arguments;
         let mut used = SmallVec::<[_; 8]>::new();
         for (tensor, param) in tensors.iter().zip(&instance.tensors) {
@@ -164,17 +175,22 @@ impl Launch<'_> {
         instance: &'static Instance,
         device: &Device,
     ) -> Result<Option<CachedPlan>, Error> {
+        let key = self.cache_key(instance, device);
+        let Some(cached) = plan_cache::get(&key) else { return self.plan_and_cache(&key, device) };
+        // Where the tensors lie is no part of the key.
+        self.planner(instance).check_places(Some(device))?;
+        Ok(Some(cached))
+    }
+
+    #[inline]
+    pub(super) fn cache_key(&self, instance: &'static Instance, device: &Device) -> CacheKey<'_> {
         let config = LaunchConfig {
             context: device.context_id(),
             grid: self.grid,
             hints: self.hints,
             debug: self.debug,
         };
-        let key = CacheKey { instance, config, slots: &self.arguments.slots };
-        let Some(cached) = plan_cache::get(&key) else { return self.plan_and_cache(&key, device) };
-        // Where the tensors lie is no part of the key.
-        self.planner(instance).check_places(Some(device))?;
-        Ok(Some(cached))
+        CacheKey { instance, config, slots: &self.arguments.slots }
     }
 
     #[inline(never)]

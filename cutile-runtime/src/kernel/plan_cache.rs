@@ -9,9 +9,12 @@
 //! saxpy(&mut y, 2.0, &x)    y's address % 16, extent and stride; nothing of 2.0; the same of x
 //! ```
 
-use super::{Hints, arguments::INLINE_SLOTS, instance::Instance};
+use super::{Hints, access::Accesses, arguments::INLINE_SLOTS, instance::Instance};
 use crate::device::{ContextId, Loaded};
-use std::{cell::RefCell, ptr};
+use std::{
+    cell::{OnceCell, RefCell},
+    ptr,
+};
 
 const SETS: usize = 16;
 const WAYS: usize = 4;
@@ -47,6 +50,8 @@ struct Entry {
     /// The [words](CacheKey::words) of its key, and then zeros.
     words: [u64; INLINE_SLOTS],
     plan: CachedPlan,
+    /// What the kernel does to each tensor, once a launch has needed to know.
+    accesses: OnceCell<Accesses>,
 }
 
 #[derive(Default)]
@@ -62,13 +67,24 @@ thread_local!(static CACHE: RefCell<Vec<Set>> = const { RefCell::new(Vec::new())
 /// The plan that this thread has lately made for `key`.
 #[inline]
 pub(super) fn get(key: &CacheKey<'_>) -> Option<CachedPlan> {
+    with_entry(key, |entry| entry.plan)
+}
+
+/// What `analyze` gives for the launch. That takes longer than the fill which it may save, so it is
+/// kept with the plan.
+pub(super) fn accesses(key: &CacheKey<'_>, analyze: impl Fn() -> Accesses) -> Accesses {
+    with_entry(key, |entry| entry.accesses.get_or_init(&analyze).clone()).unwrap_or_else(&analyze)
+}
+
+#[inline]
+fn with_entry<T>(key: &CacheKey<'_>, read: impl FnOnce(&Entry) -> T) -> Option<T> {
     let hash = key.hash();
     let search = |sets: &RefCell<Vec<Set>>| {
         let sets = sets.borrow();
         let set = sets.get(set_of(hash))?;
         let same_hash = set.hashes.iter().zip(&set.entries).filter(|(known, _)| **known == hash);
         let mut entries = same_hash.filter_map(|(_, entry)| entry.as_ref());
-        entries.find(|entry| key.matches(entry)).map(|entry| entry.plan)
+        entries.find(|entry| key.matches(entry)).map(read)
     };
     CACHE.try_with(search).ok()?
 }
@@ -83,7 +99,13 @@ pub(super) fn insert(key: &CacheKey<'_>, plan: CachedPlan) {
     for (kept, word) in words.iter_mut().zip(key.words()) {
         *kept = word;
     }
-    let entry = Entry { instance: key.instance, config: key.config, words, plan };
+    let entry = Entry {
+        instance: key.instance,
+        config: key.config,
+        words,
+        plan,
+        accesses: OnceCell::new(),
+    };
     // This fails only while the thread is ending.
     let _ = CACHE.try_with(|sets| {
         let mut sets = sets.borrow_mut();

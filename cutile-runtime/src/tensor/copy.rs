@@ -18,9 +18,9 @@ impl Device {
         let tensor = tensor.as_tensor_mut().inner();
         self.expect_own("the tensor to fill", tensor.device())?;
         tensor.expect_writable()?;
-        tensor.raw().admit_write(self)?;
         // SAFETY: the transfer writes the tensor's elements.
-        unsafe { self.transfer(&tensor.filling(value), &[(&tensor.storage, true)]) }
+        let fill = || unsafe { self.transfer(&tensor.filling(value), &[(&tensor.storage, true)]) };
+        tensor.raw().overwrite(self, fill)
     }
 
     /// Copies `from` to `to`, on this stream. They may have any strides, and `from` may be on
@@ -47,9 +47,9 @@ impl Device {
         if to.raw().overlaps(&from.raw()) {
             return self.copy(to, &from.to_device(self)?);
         }
-        to.raw().admit_write(self)?;
+        let used = [(&to.storage, true), (&from.storage, false)];
         // SAFETY: the transfer reads the elements of one tensor and writes those of the other.
-        unsafe { self.transfer(&to.copying(from), &[(&to.storage, true), (&from.storage, false)]) }
+        to.raw().overwrite(self, || unsafe { self.transfer(&to.copying(from), &used) })
     }
 }
 
@@ -173,11 +173,10 @@ impl<T: Element, const R: usize> Tensor<T, R> {
     /// # Safety
     /// `data` has `len` elements, and stays as it is until the copy has finished.
     pub(super) unsafe fn write_from(&self, device: &Device, data: *const T) -> Result<(), Error> {
-        self.raw().admit_write(device)?;
         let to = self.address();
         let len = self.len();
         let tensors = iter::once((&self.storage, true));
-        match device.stream() {
+        self.raw().overwrite(device, || match device.stream() {
             _ if len == 0 => Ok(()),
             // SAFETY: the caller's.
             Some(stream) => in_order(stream, tensors, || unsafe {
@@ -189,7 +188,7 @@ impl<T: Element, const R: usize> Tensor<T, R> {
                 locked(tensors, || unsafe { ptr::copy(data, to as *mut T, len) });
                 Ok(())
             }
-        }
+        })
     }
 
     /// Queues a copy to the host on `device`, which owns this tensor.

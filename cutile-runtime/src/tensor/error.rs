@@ -118,6 +118,22 @@ pub enum ShapeError {
         strides: Vec<usize>,
     },
 
+    /// A tensor's bytes cannot be seen as elements of another type.
+    #[error("cannot view `{from}`s of shape {shape:?} and strides {strides:?} as `{to}`s: {rule}")]
+    #[non_exhaustive]
+    Reinterpret {
+        /// The extents.
+        shape: Vec<usize>,
+        /// The strides, in elements.
+        strides: Vec<usize>,
+        /// The name of the tensor's element type.
+        from: &'static str,
+        /// The name of the type asked for.
+        to: &'static str,
+        /// The rule that this breaks.
+        rule: &'static str,
+    },
+
     /// A layout names elements that the tensor does not have.
     #[error(
         "shape {shape:?} with strides {strides:?} reaches past the {len} elements that are there"

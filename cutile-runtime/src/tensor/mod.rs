@@ -1,5 +1,6 @@
 //! Tensors: strided arrays in a device's memory.
 
+mod any;
 mod as_tensor;
 mod copy;
 mod error;
@@ -7,11 +8,13 @@ mod format;
 mod layout;
 mod overlap;
 mod pinned;
+mod reinterpret;
 #[cfg(test)]
 mod tests;
 mod view;
 mod write;
 
+pub use any::{AnyTensor, DType, wrong_dtype};
 pub use as_tensor::{AsTensor, AsTensorMut};
 pub use error::ShapeError;
 pub(crate) use layout::{Layout, span};
@@ -144,6 +147,24 @@ impl Device {
             return self.allocate(shape);
         }
         self.full(shape, T::from_lane(0))
+    }
+
+    /// A tensor for an output: as [`zeros`](Self::zeros), but without the cost of the fill if its
+    /// first use overwrites all of it.
+    ///
+    /// That is a fill, a copy, or a kernel that never loads the output, always stores its tiles, and
+    /// has no check left that could stop it. Before any other use the tensor is zeroed after all, so
+    /// it never shows what its memory held before. Only [`Tensor::address`] does not count as a use.
+    pub fn empty<T: Element, const R: usize>(
+        &self,
+        shape: [usize; R],
+    ) -> Result<Tensor<T, R>, Error> {
+        if shape.contains(&0) || !self.queues_for_real()? {
+            return self.zeros(shape);
+        }
+        let tensor = self.allocate(shape)?;
+        tensor.storage.contents().set_unfilled();
+        Ok(tensor)
     }
 
     /// A tensor with `value` everywhere.

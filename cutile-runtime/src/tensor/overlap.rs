@@ -63,9 +63,16 @@ impl RawTensor<'_> {
         device.admit([(self.storage, Access::Reads)].into_iter(), |_| what.into())
     }
 
-    /// Notes that `device` is about to write each of its elements.
-    pub(crate) fn admit_write(&self, device: &Device) -> Result<(), Error> {
-        device.admit([(self.storage, self.overwriting())].into_iter(), |_| String::new())
+    /// Calls `write`, which writes each of its elements on `device`.
+    pub(crate) fn overwrite(
+        &self,
+        device: &Device,
+        write: impl FnOnce() -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        device.admit([(self.storage, self.overwriting())].into_iter(), |_| String::new())?;
+        write()?;
+        self.storage.contents().set_filled();
+        Ok(())
     }
 
     /// Whether two of its indices may name one element.

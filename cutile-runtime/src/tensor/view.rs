@@ -208,7 +208,7 @@ impl<T, const R: usize> Tensor<T, R> {
         View(self.with_layout(layout), PhantomData)
     }
 
-    fn exclusive<'a, const Q: usize>(&self, layout: Layout<Q>) -> ViewMut<'a, T, Q> {
+    pub(super) fn exclusive<'a, const Q: usize>(&self, layout: Layout<Q>) -> ViewMut<'a, T, Q> {
         ViewMut(self.with_layout(layout), PhantomData)
     }
 }

@@ -76,6 +76,7 @@ impl<'a, 'l> Copies<'a, 'l> {
     pub(super) fn reset(&self) -> Result<(), Error> {
         for copied in self.copies.iter().filter(|copied| !copied.is_made_up) {
             let from = self.launch.arguments.tensors[copied.position];
+            self.device.fill_if_unfilled(from.storage)?;
             let to = self.tensor(copied);
             let transfer = Transfer::copy(
                 from.shape,

@@ -91,9 +91,13 @@ int cuStreamCreate(void **stream, unsigned flags) { MAY_FAIL; *stream = malloc(1
 enum { HEADER = 256, INVALID_VALUE = 1 };
 static _Atomic int allocations;
 int mockAllocations(void) { return allocations; }
+/* Has each allocation from now on hold this byte, as if an earlier one had left it. */
+static int stale;
+void mockStale(int byte) { stale = byte; }
 static int allocate(char **address, size_t bytes, int in_capture) {
     *address = (char *)aligned_alloc(HEADER, HEADER + bytes) + HEADER;
     (*address)[-HEADER] = in_capture;
+    memset(*address, stale, stale ? bytes : 0);
     allocations++;
     return 0;
 }
@@ -111,7 +115,9 @@ int cuMemHostGetDevicePointer_v2(void **address, void *host, unsigned flags) { *
 #define COPY(name) int name(void *to, void *from, size_t bytes) { memmove(to, from, bytes); return 0; }
 COPY(cuMemcpyHtoDAsync_v2) COPY(cuMemcpyDtoHAsync_v2) COPY(cuMemcpyDtoDAsync_v2)
 COPY(cuMemcpyHtoD_v2) COPY(cuMemcpyDtoH_v2)
-#define FILL(name, T) int name(T *to, T value, size_t len) { while (len) to[--len] = value; return 0; }
+static _Atomic int fills;
+int mockFills(void) { return fills; }
+#define FILL(name, T) int name(T *to, T value, size_t len) { fills++; while (len) to[--len] = value; return 0; }
 FILL(cuMemsetD8Async, uint8_t) FILL(cuMemsetD16Async, uint16_t) FILL(cuMemsetD32Async, uint32_t)
 
 typedef struct { double time; void *stream; int is_captured; } Event;

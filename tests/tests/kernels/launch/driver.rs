@@ -69,7 +69,7 @@ fn add_entry(x: Out<i32, S![1024]>, table: &Tensor<i32, 1>, at: &Tensor<usize, 1
 }
 
 /// Captures `work` on the stream of `device`, as `torch.cuda.graph` does.
-fn capture_globally(
+pub(super) fn capture_globally(
     device: &Device,
     work: impl FnOnce() -> Result<(), Error>,
 ) -> Result<sys::CUgraph, Error> {

@@ -6,6 +6,8 @@ mod bundles;
 mod caches;
 mod debugger;
 mod driver;
+mod element_types;
+mod empty;
 mod fallback;
 mod faults;
 mod interop;
