@@ -56,6 +56,34 @@ fn exact_programs_have_every_op_element_type_rank_and_layout() {
     assert_eq!(missing, Default::default());
 }
 
+/// These have no op of their own, so each is known by a part of its text.
+#[test]
+fn exact_programs_have_what_is_built_of_several_ops() {
+    let philox_multiplier = format!("constant {}", 0xD251_1F53_u32 as i32);
+    let nibble_mask = format!("constant {}", 0x0F0F);
+    let mut missing = vec![
+        ("flip", "`flip` needs"),
+        ("take", "a position of `take`"),
+        ("a scan of two tiles", "identities=[1, 0]"),
+        ("Random", &philox_multiplier),
+        ("4-bit integers", &nibble_mask),
+    ];
+    for seed in 0..2000 {
+        let Some(case) = Case::generate(seed, Arch(100), Version::LATEST).unwrap() else {
+            continue;
+        };
+        let text = case.to_string();
+        let is_new = missing.iter().any(|(_, sign)| text.contains(sign));
+        if is_new && exact::answer(&case, &Job::new(&case.launch)).is_ok() {
+            missing.retain(|(_, sign)| !text.contains(sign));
+        }
+        if missing.is_empty() {
+            return;
+        }
+    }
+    panic!("no exact program has {missing:?}");
+}
+
 #[test]
 fn a_seed_gives_one_case_which_its_file_gives_back() {
     for seed in 0..30 {
