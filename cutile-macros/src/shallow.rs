@@ -56,9 +56,14 @@ impl VisitMut for Flatten {
         self.depth -= 1;
     }
 
-    // Constants are plain Rust, which the macros leave alone.
+    // An item or a constant inside a body is plain Rust, where no bare `break` may lie in a labelled block.
+    fn visit_stmt_mut(&mut self, statement: &mut Stmt) {
+        if !matches!(statement, Stmt::Item(_)) {
+            visit_mut::visit_stmt_mut(self, statement);
+        }
+    }
+
     fn visit_expr_const_mut(&mut self, _: &mut syn::ExprConst) {}
-    fn visit_item_const_mut(&mut self, _: &mut syn::ItemConst) {}
 }
 
 fn take(expr: &mut Expr) -> Expr {

@@ -60,6 +60,16 @@ macro_rules! chains {
         both!(conditions(x) ($(x != 2 * $n &&)* x > 0) as i32);
         both!(choices(x) match x - 20 { $($n)|* | -3 | 300..=310 => 1, _ => 0 });
         both!(let_chain(x) if let Some(y) = Some(x) && y > 20 { y } else { 0 $(^ $n)* });
+        both!(inner_item(x)
+            const fn first_free() -> i32 {
+                let mut i = 0;
+                loop {
+                    $(if i == $n { i += 1 } else)* { break }
+                }
+                i
+            }
+            x + const { first_free() }
+        );
         both!(jumps(x)
             let mut total = 0;
             for i in x - 3..x + 3 {
@@ -151,7 +161,7 @@ tests::on_both_devices! {
     }
 
     fn long_chains_of_branches_do_not_nest(device) {
-        check!(device, arms let_chain jumps);
+        check!(device, arms let_chain inner_item jumps);
     }
 
     fn a_loop_assigns_140_variables(device) {
