@@ -2,13 +2,17 @@
 //!
 //! On a GPU that compiles them all, which is what `scripts/test-toolchains` runs it for.
 
-use cutile_kernels::{self as kernels, Attention, Fusion, Gelu};
+use cutile_kernels::{
+    self as kernels, Attention, Fusion, Gelu, Int4Weights, Packed, PagedCache, Routing, Sampling,
+};
 use cutile_runtime::prelude::*;
 
 fn main() -> Result<(), Error> {
     let device = Device::auto()?;
     products(&device)?;
     attention(&device)?;
+    serving_attention(&device)?;
+    serving_products(&device)?;
     rows(&device)?;
     elements(&device)?;
     device.synchronize()?;
@@ -41,6 +45,60 @@ fn attention(device: &Device) -> Result<(), Error> {
         kernels::decode_attention(device, &mut one_token()?, &one_token()?, &keys, &keys, options)?;
     }
     Ok(())
+}
+
+fn serving_attention(device: &Device) -> Result<(), Error> {
+    let tokens = || device.zeros::<bf16, 3>([256, 4, 128]);
+    let keys = tokens()?;
+    let offsets = device.tensor([3], &[0, 100, 256])?;
+    let batch = Packed::new(&offsets).window(128);
+    kernels::packed_attention(
+        device,
+        &mut tokens()?,
+        &keys,
+        &keys,
+        &keys,
+        batch,
+        Attention::new().causal(true),
+    )?;
+
+    let mut key_cache = device.zeros::<bf16, 4>([16, 16, 4, 128])?;
+    let mut value_cache = key_cache.contiguous()?;
+    let slots = device.tensor([256], &Vec::from_iter(0..256))?;
+    kernels::append_to_pages(device, &mut key_cache, &mut value_cache, &keys, &keys, &slots, 1.0)?;
+
+    let one_token = || device.zeros::<bf16, 3>([2, 16, 128]);
+    let table = device.tensor([2, 8], &Vec::from_iter(0..16))?;
+    let cache = PagedCache::new(&key_cache, &value_cache, &table);
+    kernels::paged_decode_attention(
+        device,
+        &mut one_token()?,
+        &one_token()?,
+        cache,
+        Attention::new(),
+    )
+}
+
+fn serving_products(device: &Device) -> Result<(), Error> {
+    let matrix = |shape| device.zeros::<bf16, 2>(shape);
+    let routing = Routing::top_k(device, &matrix([256, 8])?, 2)?;
+    let mut grouped = matrix([512, 256])?;
+    let mut products = matrix([512, 256])?;
+    let experts = device.zeros([8, 256, 256])?;
+    routing.group(device, &mut grouped, &matrix([256, 256])?)?;
+    kernels::grouped_matmul(device, &mut products, &grouped, &experts, routing.offsets())?;
+    routing.combine(device, &mut matrix([256, 256])?, &products)?;
+
+    let packed = device.zeros([8192, 128])?;
+    let scales = matrix([8192, 2])?;
+    let mut logits = matrix([4, 8192])?;
+    kernels::int4_matmul(
+        device,
+        &mut logits,
+        &matrix([4, 256])?,
+        Int4Weights::new(&packed, &scales),
+    )?;
+    kernels::sample(device, &mut device.zeros([4])?, &logits, Sampling::new(1).top_k(50).top_p(0.9))
 }
 
 fn rows(device: &Device) -> Result<(), Error> {

@@ -49,7 +49,7 @@ impl<const M: usize, const D: usize> Partial<M, D> {
     }
 }
 
-/// The keys and values of one head, in tiles of `N`, of which the first `len` count.
+/// The keys and values of one head, in tiles of `N`.
 #[tile_struct]
 #[derive(Clone, Copy)]
 pub(crate) struct Keys<T: Float + Mma, const N: usize, const D: usize> {
@@ -57,16 +57,15 @@ pub(crate) struct Keys<T: Float + Mma, const N: usize, const D: usize> {
     values: Tiles<T, S![1, 1, N, D]>,
     /// The number of the sequence, and of the head within it.
     head: [usize; 2],
-    len: usize,
 }
 
 #[tile_fn]
 impl<T: Float + Mma, const N: usize, const D: usize> Keys<T, N, D> {
-    pub(crate) fn new(k: &Tensor<T, 4>, v: &Tensor<T, 4>, head: [usize; 2], len: usize) -> Self {
-        // The kernels mask by `len`, which covers the padding, so it needs no mask of its own.
+    pub(crate) fn new(k: &Tensor<T, 4>, v: &Tensor<T, 4>, head: [usize; 2]) -> Self {
+        // The kernels mask by the length, which covers the padding, so it needs no mask of its own.
         let keys = k.transpose().tiles().pad(Padding::Zero).latency(2);
         let values = v.tiles().pad(Padding::Zero).latency(4);
-        Self { keys, values, head, len }
+        Self { keys, values, head }
     }
 
     /// The dot product of each query with each key of tile `j`.
@@ -85,13 +84,18 @@ impl<T: Float + Mma, const N: usize, const D: usize> Keys<T, N, D> {
         let [batch, head] = self.head;
         self.values.load([batch, head, j, 0]).reshape()
     }
+}
 
-    /// As [`values`](Self::values), with zeros past `len`: a weight of zero would not hide a NaN there.
-    /// They then pass through registers, which is too slow for any tile but the last.
-    pub(crate) fn counted_values(self, j: usize) -> Tile<T, S![N, D]> {
-        let counts = Tile::<i32, S![N, 1]>::iota() < (self.len - j * N).min(N) as i32;
-        counts.select(self.values(j), T::ZERO)
-    }
+/// Loads tile `j` of the values, with zeros past `len`: a weight of zero would not hide a NaN there.
+/// They then pass through registers, which is too slow for any tile but the last.
+#[tile_fn]
+pub(crate) fn counted<T: Float, const N: usize, const D: usize>(
+    values: impl Fn() -> Tile<T, S![N, D]>,
+    len: usize,
+    j: usize,
+) -> Tile<T, S![N, D]> {
+    let counts = Tile::<i32, S![N, 1]>::iota() < (len - j * N).min(N) as i32;
+    counts.select(values(), T::ZERO)
 }
 
 /// The number of keys of a sequence, in a cache that has room for `keys`. With no `lengths`, it is full.
@@ -136,7 +140,7 @@ fn attention_kernel<
     let ragged = lengths.is_some();
     let [batch, head, i, _] = out.index();
     let heads_per_key_head = (heads / key_heads.max(1)).max(1);
-    let source = Keys::<T, N, D>::new(k, v, [batch, head / heads_per_key_head], len);
+    let source = Keys::<T, N, D>::new(k, v, [batch, head / heads_per_key_head]);
     let query = q.load_like(&out).reshape::<S![M, D]>();
 
     // How many keys a causal mask shows to this tile's first query. The last query of a sequence sees
@@ -171,7 +175,7 @@ fn attention_kernel<
     if ragged && looped < tiles {
         let last = if causal { diagonal(looped).minimum(end(looped)) } else { end(looped) };
         let scores = up_to(last, source.scores(query, looped));
-        partial.add(scores, scale, || source.counted_values(looped));
+        partial.add(scores, scale, || counted(|| source.values(looped), len, looped));
     }
     out.store(partial.mean().reshape().cast());
 }

@@ -1,10 +1,10 @@
-//! The options that both kinds of attention take, and the check of their arguments.
+//! The options that all kinds of attention take, and the check of their arguments.
 
 use crate::arguments::require;
 use cutile_runtime::{AsTensor, prelude::*};
 use std::f32::consts::LOG2_E;
 
-/// The options of [`attention`](crate::attention) and [`decode_attention`](crate::decode_attention).
+/// The options of [`attention`](crate::attention), and of the other functions for attention.
 #[derive(Clone, Copy, Debug, Default)]
 #[must_use]
 pub struct Attention<'a> {
@@ -70,7 +70,17 @@ impl<'a> Attention<'a> {
                 lengths.len() == batches => "`lengths` must have one element for each sequence",
             );
         }
-        let scale = self.scale.unwrap_or((size.max(1) as f32).sqrt().recip());
+        self.exponent_scale(function, size)
+    }
+
+    /// What the scores of heads of `size` elements are multiplied by.
+    pub(crate) fn scale_for(self, size: usize) -> f32 {
+        self.scale.unwrap_or((size.max(1) as f32).sqrt().recip())
+    }
+
+    /// Checks the scale, and gives the factor from a dot product to a base-2 exponent.
+    pub(crate) fn exponent_scale(self, function: &'static str, size: usize) -> Result<f32, Error> {
+        let scale = self.scale_for(size);
         // Any other would turn a masked score into NaN.
         if scale > 0.0 && (scale * LOG2_E).is_normal() {
             return Ok(scale * LOG2_E);

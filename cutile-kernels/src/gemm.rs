@@ -9,7 +9,7 @@ use cutile_runtime::{AsTensor, AsTensorMut, TensorMut, prelude::*};
 
 /// Tile `[i, j]` of `a × b`.
 #[tile_fn]
-fn product<T: Mma, const M: usize, const N: usize, const K: usize>(
+pub(crate) fn product<T: Mma, const M: usize, const N: usize, const K: usize>(
     a: &Tensor<T, 2>,
     b: &Tensor<T, 2>,
     [i, j]: [usize; 2],

@@ -23,6 +23,7 @@ pages! {
     migrating "docs/migrating.md"
     ops "docs/ops.md"
     readme "README.md"
+    serving "docs/serving.md"
     settings "docs/settings.md"
     tile_operations "docs/tiles.md"
     tutorial "docs/tutorial.md"

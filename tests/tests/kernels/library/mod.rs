@@ -4,6 +4,7 @@ mod attention;
 mod gemm;
 mod refusals;
 mod rows;
+mod serving;
 
 use cutile_runtime::prelude::*;
 
