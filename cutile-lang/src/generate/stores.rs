@@ -6,9 +6,10 @@ use super::{
     values::{Bounded, SMALL, exact_range},
 };
 use crate::{
+    memory::{atomic, segments::Share},
     parameter::Role,
     trace::{
-        Binary, Dims, Exit, Place, Ty, Val,
+        Binary, Counter, Dims, Exit, Place, Ty, Val,
         grid::{self, Deal},
     },
 };
@@ -42,7 +43,11 @@ impl Generator<'_> {
     /// Stores the last tile of a chain.
     pub(super) fn store_result(&mut self, tile: Bounded) {
         if matches!(self.sharing, Sharing::Given([_, 1])) && self.one_in(2) {
-            self.store_dealt(tile);
+            if self.one_in(3) && !tile.dims().is_empty() {
+                self.store_segments(tile);
+            } else {
+                self.store_dealt(tile);
+            }
         } else {
             keep(self, tile);
         }
@@ -122,6 +127,50 @@ impl Generator<'_> {
         self.t.close_loop(open);
     }
 
+    /// `for (_, _, out) in dealt.segments(..) { out.store(..) }`. The first segment is empty, and each
+    /// is longer than the one before, until the tensor ends.
+    fn store_segments(&mut self, tile: Bounded) {
+        const SEGMENTS: u32 = 4;
+        let ty = tile.ty();
+        let mut counts = vec![1; ty.dims.len()];
+        counts[ty.dims.len() - 1] = self.random.u32(1..=2);
+        counts[0] = self.random.u32(1..=4);
+        let extents = self.extents(ty.dims, &counts);
+        let contents = self.contents(ty, SMALL);
+        let window = self.tensor(ty, &extents, Role::Dealt(ty.dims), contents);
+        let growth = self.random.u32(1..=ty.dims[0]);
+        let growth = self.parameter(Ty::USIZE, growth);
+        let space = self.t.memory.fresh_space();
+
+        let [zero, one, end] = [0, 1, SEGMENTS].map(|number| Ty::USIZE.int(number.into()));
+        let mut segments = self.t.open_loop(&[zero], Some(Counter { start: zero, end, step: one }));
+        segments.notes.fresh_space = Some(space);
+        let segment = segments.counter.map_or(zero, |(_, number)| number);
+        // Segment `s` starts at the row `s · (s - 1) · growth`.
+        let bounds = [Binary::Sub, Binary::Add].map(|towards| {
+            let neighbour = self.t.by(towards, segment.with_sign(true), 1).with_sign(false);
+            let steps = self.t.binary(Binary::Mul, segment, neighbour);
+            let row = self.t.binary(Binary::Mul, steps, growth);
+            self.t.binary(Binary::Min, row, self.t.extent(&window, 0))
+        });
+        let share = Share::of_rows(self.t, window, bounds, "a segment", ty.dims, segments.state[0]);
+        self.counters.push(Index { val: segment, count: SEGMENTS });
+
+        let mut tiles = self.t.open_loop(&[], Some(share.numbers));
+        tiles.notes.fresh_space = Some(space);
+        let number = tiles.counter.map_or(zero, |(_, number)| number);
+        let window = share.tile(self.t, number, space);
+        let counter = Index { val: number, count: counts.iter().product() };
+        let result = self.nested_chain(tile, Some(counter), exact_range(ty));
+        self.t.store(&Place { index: window.index.clone(), window, tile: ty.dims }, result.val);
+        self.t.jump(Exit::Continue(tiles.target), Vec::new());
+        self.t.close_loop(tiles);
+
+        self.counters.pop();
+        self.t.jump(Exit::Continue(segments.target), vec![share.next_block]);
+        self.t.close_loop(segments);
+    }
+
     /// A position for each lane of `shape` that no other lane or block has, and how many there are.
     pub(super) fn own_positions(&mut self, shape: Dims) -> (Val, usize) {
         let lanes = shape.elements() as u32;
@@ -160,7 +209,8 @@ pub(super) fn through_memory(g: &mut Generator<'_>, tile: Bounded) -> Bounded {
     after
 }
 
-/// `scatter`, with a mask, and goes on with the tile.
+/// `scatter`, with a mask. It goes on with the tile, or with what a gather then finds in other lanes'
+/// places, which is right only if the threads of the block wait for each other.
 pub(super) fn scatter(g: &mut Generator<'_>, tile: Bounded) -> Bounded {
     let (positions, count) = g.own_positions(tile.dims());
     let contents = g.contents(tile.ty(), SMALL);
@@ -169,5 +219,24 @@ pub(super) fn scatter(g: &mut Generator<'_>, tile: Bounded) -> Bounded {
     let (pointers, mask) = g.t.addresses(&window, &[positions], mask.val);
     g.t.function.may_race = true;
     g.t.store_lanes(pointers, tile.val, mask, window.attrs());
+    if g.one_in(3) {
+        return tile;
+    }
+    let mirrored = g.t.by(Binary::Xor, positions, tile.dims().elements() as i128 - 1);
+    let (pointers, mask) = g.t.addresses(&window, &[mirrored], mask.ty.int(1));
+    let found = g.t.load_lanes(pointers, mask, tile.val, window.attrs());
+    Bounded { val: found, bound: tile.bound.max(SMALL) }
+}
+
+/// `store_rows` of the tile as a matrix, to rows of this block's own, and goes on with the tile.
+pub(super) fn rows(g: &mut Generator<'_>, tile: Bounded) -> Bounded {
+    let shape = g.shape_of_rank(tile.dims().elements(), 2);
+    let matrix = g.fit(tile, tile.ty().shaped(shape), tile.bound);
+    let (rows, height) = g.own_positions(Dims::of(&shape[..1]));
+    let column = g.index(3);
+    let width = g.extents(Dims::of(&shape[1..]), &[column.count])[0];
+    let contents = g.contents(tile.ty(), SMALL);
+    let window = g.tensor(tile.ty(), &[height, width], Role::Shared, contents);
+    atomic::store_rows(g.t, &window, rows, column.val, matrix.val);
     tile
 }

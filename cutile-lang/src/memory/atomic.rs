@@ -266,7 +266,7 @@ impl<T: Element> Atomic<T, 2> {
     }
 }
 
-fn store_rows(t: &mut Tracer, window: &Window, rows: Val, column: Val, tile: Val) {
+pub(crate) fn store_rows(t: &mut Tracer, window: &Window, rows: Val, column: Val, tile: Val) {
     let dims = tile.ty.dims;
     let rows = t.reshape(rows, dims.with(1, 1));
     let mask = stretch(t, mask_of(window), dims);

@@ -3,7 +3,7 @@
 //! Each type but [`Ptr`] is a handle to a [`Window`](crate::trace::Window) of the tracer's. Its Rust
 //! type says what may be done through it, and the tracer emits the ops.
 
-mod atomic;
+pub(crate) mod atomic;
 mod declare;
 mod grid;
 mod input;
@@ -12,7 +12,7 @@ pub(crate) mod part;
 mod pointer;
 mod positions;
 pub(crate) mod rows;
-mod segments;
+pub(crate) mod segments;
 mod tiles;
 
 pub use atomic::{Atomic, AtomicBits, AtomicNumber, AtomicWord, Ordering, Scope};

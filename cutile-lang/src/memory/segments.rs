@@ -57,21 +57,21 @@ impl<T: Element, S: Axis<0>> Dealt<T, S> {
 }
 
 /// One segment, and this block's share of its tiles.
-struct Share {
+pub(crate) struct Share {
     window: Window,
     rows: [Val; 2],
     /// How many tiles it has along each axis.
     counts: Vec<Val>,
-    numbers: Counter,
+    pub(crate) numbers: Counter,
     /// The block that gets the first tile of the next segment.
-    next_block: Val,
+    pub(crate) next_block: Val,
 }
 
 impl Share {
     /// Of segment `number`, whose first tile goes to `first_block`.
     fn of(
         t: &mut Tracer,
-        mut window: Window,
+        window: Window,
         offsets: &Window,
         tile: Dims,
         number: Val,
@@ -82,8 +82,19 @@ impl Share {
         let [name, offsets] = [&window, offsets].map(|window| t.tensor(window).name);
         let message =
             format!("the offsets in `{offsets}` must not fall, nor lie past the rows of `{name}`");
-        let rows = t.narrow(&mut window, 0, bounds, &message);
+        Self::of_rows(t, window, bounds, &message, tile, first_block)
+    }
 
+    /// Of the rows within `bounds`. If the tensor lacks them, the kernel stops with `message`.
+    pub(crate) fn of_rows(
+        t: &mut Tracer,
+        mut window: Window,
+        bounds: [Val; 2],
+        message: &str,
+        tile: Dims,
+        first_block: Val,
+    ) -> Self {
+        let rows = t.narrow(&mut window, 0, bounds, message);
         let grid::Deal { numbers, counts } = grid::deal(t, &window, tile);
         let Counter { start: block, end: tiles, step: blocks } = numbers;
         let mut modulo = |a, kind, b| {
@@ -94,6 +105,12 @@ impl Share {
         let turns_before = modulo(blocks, Binary::Sub, first_block);
         let start = modulo(block, Binary::Add, turns_before);
         Self { window, rows, counts, numbers: Counter { start, ..numbers }, next_block }
+    }
+
+    /// The output for the tile that has this `number`. No other iteration touches `space`.
+    pub(crate) fn tile(&self, t: &mut Tracer, number: Val, space: u32) -> Window {
+        let index = grid::tile_index(t, number, &self.counts, true);
+        Window { index, space, grant: Grant::Dealt(number), ..self.window.clone() }
     }
 }
 
@@ -139,14 +156,8 @@ impl<T: Element, S: Axis<0>> Iterate for Segments<T, S> {
                         Some(space),
                         &|vars, label, number| {
                             let out = trace(|t| {
-                                let index = grid::tile_index(t, number, &share.counts, true);
-                                let grant = Grant::Dealt(number);
-                                t.window_handle(Window {
-                                    index,
-                                    space,
-                                    grant,
-                                    ..share.window.clone()
-                                })
+                                let window = share.tile(t, number, space);
+                                t.window_handle(window)
                             });
                             let rows = range(scalar(share.rows[0]), scalar(share.rows[1]), false);
                             body(
