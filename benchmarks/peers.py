@@ -455,7 +455,7 @@ def rates(work, run):
         skipped = int(skipped / each)
         return statistics.median(timed(run, skipped + 1 + int(counted / each))[0][skipped:])
 
-    return dict(rate=work / min(median(0.2, 0.005, 0.02) for _ in range(3)), sustained=work / median(0, 0.2, 0.1))
+    return {"rate": work / min(median(0.2, 0.005, 0.02) for _ in range(3)), "sustained": work / median(0, 0.2, 0.1)}
 
 
 def measure(name):
@@ -490,7 +490,7 @@ def launch_overhead():
             for _ in range(200):
                 run()
             batches.append((time.perf_counter() - start) / 200 * 1e6)
-        yield dict(workload="launch", peer=peer, config="", rate=statistics.median(batches), unit="us")
+        yield {"workload": "launch", "peer": peer, "config": "", "rate": statistics.median(batches), "unit": "us"}
 
 
 def main():
@@ -506,7 +506,7 @@ def main():
         rows += launch_overhead()
     if options.json:
         with open(options.json, "w") as file:
-            json.dump(dict(gpu=torch.cuda.get_device_name(), rows=rows), file, indent=1)
+            json.dump({"gpu": torch.cuda.get_device_name(), "rows": rows}, file, indent=1)
 
     print(torch.cuda.get_device_name())
     best = {}

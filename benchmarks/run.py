@@ -106,7 +106,7 @@ def main():
     }
     text = table(gpu, mine, theirs, ratios)
     print(text)
-    (options.out / "results.json").write_text(json.dumps(dict(gpu=gpu, ours=mine, peers=theirs), indent=1))
+    (options.out / "results.json").write_text(json.dumps({"gpu": gpu, "ours": mine, "peers": theirs}, indent=1))
     (options.out / "results.md").write_text(text)
     chart(gpu, ratios, options.out / "performance.png")
 

@@ -74,7 +74,7 @@ def run_ours(options, *arguments):
     """Gives the example's output, and its tokens a second."""
     command = [options.binary, "--model", options.model, "--tokens", str(options.tokens), "--ignore-eos"]
     environment = os.environ | {"CUTILE_DEVICE": options.device}
-    done = subprocess.run([*command, *arguments], env=environment, capture_output=True, text=True)
+    done = subprocess.run([*command, *arguments], env=environment, capture_output=True, text=True, check=False)
     if done.returncode != 0:
         sys.exit(f"the example ended with status {done.returncode}:\n{done.stderr}")
     return done.stdout.removesuffix("\n"), float(re.search(r"([\d.]+) tokens/s", done.stderr)[1])
