@@ -11,6 +11,7 @@ use cutile_lang::{
 };
 use std::marker::PhantomData;
 
+#[doc(hidden)]
 #[diagnostic::do_not_recommend]
 impl<T: Element, const R: usize> Parameter for &Tensor<T, R> {
     type InKernel = In<T, R>;
@@ -20,6 +21,7 @@ impl<T: Element, const R: usize> Parameter for &Tensor<T, R> {
     }
 }
 
+#[doc(hidden)]
 #[diagnostic::do_not_recommend]
 impl<T: Element, const R: usize> Parameter for &mut Tensor<T, R> {
     type InKernel = InOut<T, R>;
