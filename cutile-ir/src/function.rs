@@ -103,7 +103,7 @@ pub struct Block {
 
 impl Block {
     /// Visits every instruction in source order, each before those in its regions.
-    pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Inst)) {
+    pub fn walk<'a>(&'a self, visit: &mut dyn FnMut(&'a Inst)) {
         for inst in &self.insts {
             visit(inst);
             inst.regions.iter().for_each(|region| region.walk(visit));
@@ -115,14 +115,13 @@ impl Block {
         self.any_by_reference(&wanted)
     }
 
-    /// To recur with `&wanted` by value would make a new closure type at each level.
-    fn any_by_reference(&self, wanted: &impl Fn(&Inst) -> bool) -> bool {
+    fn any_by_reference(&self, wanted: &dyn Fn(&Inst) -> bool) -> bool {
         let in_regions = |inst: &Inst| inst.regions.iter().any(|it| it.any_by_reference(wanted));
         self.insts.iter().any(|inst| wanted(inst) || in_regions(inst))
     }
 
     /// As [`walk`](Self::walk), to rewrite them.
-    pub fn walk_mut(&mut self, visit: &mut impl FnMut(&mut Inst)) {
+    pub fn walk_mut(&mut self, visit: &mut dyn FnMut(&mut Inst)) {
         for inst in &mut self.insts {
             visit(inst);
             inst.regions.iter_mut().for_each(|region| region.walk_mut(visit));

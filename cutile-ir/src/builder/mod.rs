@@ -134,8 +134,12 @@ impl<'f> Builder<'f> {
     }
 
     /// Appends `inst` with fresh results of these types.
-    pub fn emit(&mut self, mut inst: Inst, types: impl IntoIterator<Item = Type>) -> Values {
-        let results: Values = types.into_iter().map(|ty| self.function.new_value(ty)).collect();
+    pub fn emit(&mut self, inst: Inst, types: impl IntoIterator<Item = Type>) -> Values {
+        self.emit_with(inst, &mut types.into_iter())
+    }
+
+    fn emit_with(&mut self, mut inst: Inst, types: &mut dyn Iterator<Item = Type>) -> Values {
+        let results: Values = types.map(|ty| self.function.new_value(ty)).collect();
         inst.results = results.clone();
         self.push(inst);
         results

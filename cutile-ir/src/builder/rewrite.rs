@@ -7,6 +7,10 @@
 use super::Builder;
 use crate::{Function, Inst, Opcode, Value};
 
+/// The closure of a rewrite. Dozens of passes each have their own, and every user's build compiles them
+/// all, so the code that calls it exists only once.
+type Replace<'a, 'f> = &'a mut dyn FnMut(&mut Builder<'f>, Inst);
+
 impl Function {
     /// Replaces each instruction by what `replace` builds for it, at that instruction's location.
     /// Those in its regions come first. What is built is not visited.
@@ -25,7 +29,7 @@ impl Function {
     /// });
     /// ```
     pub fn rewrite(&mut self, mut replace: impl FnMut(&mut Builder<'_>, Inst)) {
-        self.rewrite_top_down(|b, inst| b.bottom_up(inst, &mut replace));
+        self.rewrite_body(&mut |b, inst| b.bottom_up(inst, &mut replace));
     }
 
     /// As [`rewrite`](Self::rewrite), for the instructions of one op. The others stay.
@@ -37,22 +41,30 @@ impl Function {
 
     /// As [`rewrite`](Self::rewrite), for a pass that carries state into regions: `replace` is given
     /// only the body's own instructions, and enters a region by [`Builder::rewrite_list`].
-    pub fn rewrite_top_down(&mut self, replace: impl FnMut(&mut Builder<'_>, Inst)) {
+    pub fn rewrite_top_down(&mut self, mut replace: impl FnMut(&mut Builder<'_>, Inst)) {
+        self.rewrite_body(&mut replace);
+    }
+
+    fn rewrite_body<'f>(&'f mut self, replace: Replace<'_, 'f>) {
         let mut insts = std::mem::take(&mut self.body.insts);
         let mut builder = Builder::new(self, self.loc);
-        builder.rewrite_list(&mut insts, replace);
+        builder.replace_each(&mut insts, replace);
         builder.follow_aliases(&mut insts);
-        self.body.insts = insts;
+        builder.function.body.insts = insts;
     }
 }
 
-impl Builder<'_> {
+impl<'f> Builder<'f> {
     /// Replaces each of `insts`, but not those in their regions, by what `replace` builds for it.
     pub fn rewrite_list(
         &mut self,
         insts: &mut Vec<Inst>,
         mut replace: impl FnMut(&mut Self, Inst),
     ) {
+        self.replace_each(insts, &mut replace);
+    }
+
+    fn replace_each(&mut self, insts: &mut Vec<Inst>, replace: Replace<'_, 'f>) {
         let old = std::mem::take(insts);
         *insts = self.collect(|b| {
             b.insts.reserve(old.len() * 5 / 4);
@@ -66,7 +78,7 @@ impl Builder<'_> {
     }
 
     /// Rewrites the regions of `inst`, and then `inst` itself.
-    fn bottom_up(&mut self, mut inst: Inst, replace: &mut impl FnMut(&mut Builder<'_>, Inst)) {
+    fn bottom_up(&mut self, mut inst: Inst, replace: Replace<'_, 'f>) {
         for region in &mut inst.regions {
             self.rewrite_list(&mut region.insts, |b, inner| b.bottom_up(inner, replace));
         }
