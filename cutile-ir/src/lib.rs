@@ -31,6 +31,7 @@ mod location;
 pub mod numeric;
 mod op;
 pub mod passes;
+#[cfg(feature = "tools")]
 pub mod reduce;
 mod snippet;
 mod support;
@@ -52,10 +53,12 @@ pub use op::{
     Bounds, Branch, Effect, Field, Flag, ForLoop, LoopParts, Mma, OpInfo, Opcode, PointerAccess,
     Rule, Slice, TensorParts, ViewAccess,
 };
+#[cfg(feature = "tools")]
 pub use reduce::reduce;
 pub use snippet::Snippet;
 pub use support::{Requirement, Unsupported, check_support};
 pub use target::{Arch, MAX_GRID, ParseArchError, Version};
+#[cfg(feature = "tools")]
 pub use text::{ParseError, parse, parse_function};
 pub use types::{
     Elem, Lane, MAX_TILE_ELEMENTS, Padding, Shape, TensorType, TileType, Type, ViewKind, ViewType,

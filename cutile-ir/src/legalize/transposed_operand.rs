@@ -155,7 +155,7 @@ fn load_again(b: &mut Builder<'_>, old: &Inst, load: &Load) -> Value {
     let (tensor, tensor_type) = transpose_tensor(b, load, &pick(&view.axes, order));
     let in_order: Shape = (0..order.len() as u32).collect();
     let mut back = in_order.clone();
-    back.sort_by_key(|&place| order[place as usize]);
+    back.sort_unstable_by_key(|&place| order[place as usize]);
     let kind = match &view.kind {
         ViewKind::Partition => ViewKind::Partition,
         ViewKind::Strided(steps) => ViewKind::Strided(pick(steps, order)),

@@ -12,8 +12,10 @@
 //! }
 //! ```
 
+#[cfg(feature = "tools")]
 mod parse;
 mod print;
 mod types;
 
+#[cfg(feature = "tools")]
 pub use parse::{ParseError, parse, parse_function};

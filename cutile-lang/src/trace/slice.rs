@@ -101,7 +101,7 @@ impl Tracer {
     /// Makes `slice`, with a new view, what `window` looks at.
     fn look_at(&mut self, window: &mut Window, slice: Slice) {
         let mut axes = window.axes;
-        axes.sort();
+        axes.sort_unstable();
         let of_each =
             |numbers: &[Val]| Vec::from_iter(axes.iter().map(|&axis| numbers[axis as usize]));
         let strides = of_each(&self.tensor(window).strides);

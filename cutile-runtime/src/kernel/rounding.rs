@@ -77,7 +77,7 @@ impl Elements<'_> {
             .map(|at| float_value(self.elem, self.bits(at)).abs())
             .filter(|size| size.is_finite() && *size > 0.0);
         let mut sizes = Vec::from_iter(sizes);
-        sizes.sort_by(f64::total_cmp);
+        sizes.sort_unstable_by(f64::total_cmp);
         sizes.get(sizes.len().saturating_sub(1) / 2).map_or(0.0, |median| 2.0 * median)
     }
 

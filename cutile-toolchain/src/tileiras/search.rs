@@ -103,6 +103,6 @@ fn newest_first(parent: &Path, prefix: &str) -> Vec<PathBuf> {
         let numbers = version.split(|c: char| !c.is_ascii_digit()).flat_map(str::parse);
         found.push((numbers.collect(), entry.path()));
     }
-    found.sort();
+    found.sort_unstable();
     found.into_iter().rev().map(|(_, path)| path).collect()
 }

@@ -172,7 +172,7 @@ pub(super) fn groups(axes: impl Iterator<Item = Bits>) -> Vec<Bits> {
         let merged = groups.extract_if(.., |group| group.overlaps(axis)).fold(axis, |a, b| a | b);
         groups.push(merged);
     }
-    groups.sort();
+    groups.sort_unstable();
     groups
 }
 

@@ -81,7 +81,7 @@ impl Fixups {
         passed: FxHashMap<NodeId, VecDeque<Mask>>,
     ) -> Self {
         let mut needed = Vec::from_iter(needed);
-        needed.sort();
+        needed.sort_unstable();
         let mut anchored = FxHashMap::<_, Vec<_>>::default();
         for node in needed {
             anchored.entry(masks.anchor(node)).or_default().push(node);

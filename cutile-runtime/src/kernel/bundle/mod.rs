@@ -185,7 +185,7 @@ impl Bundle {
         let entries = self.entries.iter();
         let mut all =
             Vec::from_iter(entries.map(|it| (&*it.kernel, crate::Arch::from_ir(it.arch))));
-        all.sort();
+        all.sort_unstable();
         all.dedup();
         all
     }

@@ -183,7 +183,7 @@ impl Validator<'_> {
     ) -> Result<(), Error> {
         // In the user's order, so that a message does not depend on which is faster.
         let mut able = Vec::from_iter(candidates.iter_mut().filter(|it| it.can_run()));
-        able.sort_by_key(|candidate| candidate.position);
+        able.sort_unstable_by_key(|candidate| candidate.position);
         let mut findings = Findings::default();
         for candidate in able {
             let outputs = visit(source, candidate.position, |launch| {
