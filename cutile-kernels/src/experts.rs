@@ -123,7 +123,7 @@ impl Routing {
         let mut weights = device.empty([tokens, choices])?;
         match experts {
             ..=16 => choose_kernel::<T, 16, 16>(&mut ids, &mut weights, logits),
-            ..=128 => choose_kernel::<T, 4, 128>(&mut ids, &mut weights, logits),
+            17..=128 => choose_kernel::<T, 4, 128>(&mut ids, &mut weights, logits),
             _ => choose_kernel::<T, 1, MAX_EXPERTS>(&mut ids, &mut weights, logits),
         }
         .launch(device)?;

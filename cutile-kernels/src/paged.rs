@@ -113,7 +113,7 @@ pub fn append_to_pages<T: Real, C: AnyFloat>(
     }
     match size {
         ..=64 => append_kernel::<T, C, 64>([key_cache, value_cache], [k, v], slots, scale),
-        ..=128 => append_kernel::<T, C, 128>([key_cache, value_cache], [k, v], slots, scale),
+        65..=128 => append_kernel::<T, C, 128>([key_cache, value_cache], [k, v], slots, scale),
         _ => append_kernel::<T, C, 256>([key_cache, value_cache], [k, v], slots, scale),
     }
     .grid([slots.len(), heads.div_ceil(HEADS), 1])

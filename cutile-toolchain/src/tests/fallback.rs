@@ -51,6 +51,8 @@ fn files_ending(rig: &Rig, extension: &str) -> Vec<std::path::PathBuf> {
 
 #[test]
 fn the_first_form_that_compiles_is_taken_and_changes_no_more_than_it_says() {
+    let mut original = kernel();
+    legalize(&mut original, &Target { arch: SM_90, release: None, skipped: Vec::new() }).unwrap();
     let has_either = format!("{HAS_HINTS} || {HAS_TMA}");
     for (condition, form, hints, accesses_without_tma) in [
         (HAS_HINTS, CautiousForm::NoHints, 0, 0),
@@ -68,7 +70,7 @@ fn the_first_form_that_compiles_is_taken_and_changes_no_more_than_it_says() {
         let count = |word| text.matches(word).count();
         assert_eq!(count("occupancy = 2") + count("latency = 3"), hints, "{text}");
         assert_eq!(count("allow_tma = false"), accesses_without_tma, "{text}");
-        assert_eq!(text.lines().count(), kernel().to_string().lines().count());
+        assert_eq!(text.lines().count(), original.to_string().lines().count(), "{text}");
     }
 }
 
