@@ -17,6 +17,7 @@ import statistics
 import time
 
 import cuda.tile as ct
+import serving
 import torch
 import torch.nn.functional as F
 import triton
@@ -428,6 +429,7 @@ WORKLOADS = {
     "attention causal bf16 4x32x4096x128": lambda: attention(True),
     # Every sequence has its full length, so cuDNN does the same work with no lengths.
     "attention causal with lengths bf16 4x32x4096x128": lambda: (*attention(True)[:4], {}),
+    **serving.WORKLOADS,
 }
 
 

@@ -16,6 +16,15 @@ import tempfile
 
 HERE = pathlib.Path(__file__).resolve().parent
 NAMES = {"pytorch": "PyTorch", "cutile-python": "cuTile Python", "triton": "Triton", "cublaslt": "cuBLASLt"}
+# The workloads whose ratios are also averaged, by the start of their names.
+FAMILIES = {
+    "linear": "linear layers ÷ cuBLAS",
+    "serving paged": "paged decoding ÷ cuDNN without pages",
+    "serving packed": "packed attention ÷ PyTorch's best",
+    "serving grouped": "grouped products ÷ `_grouped_mm`",
+    "serving int4": "4-bit products ÷ `_weight_int4pack_mm`",
+    "serving sampling": "sampling ÷ PyTorch",
+}
 
 
 def ours(binary):
@@ -55,11 +64,12 @@ def table(gpu, mine, theirs, ratios):
         cells = (f"{number(ours)} | {listed(peers[name])} | {ratio:.3f}" for ours, peers, ratio in zip(rates, theirs, pair))
         lines.append(f"| {name}, {unit} | {' | '.join(cells)} |")
     lines += ["", "| Measure | Figure |", "|---|---|"]
-    for how, linear in zip(["in a burst", "sustained"], zip(*(pair for name, pair in ratios.items() if name.startswith("linear")))):
-        lines.append(
-            f"| linear layers ÷ cuBLAS, {how} | geometric mean {statistics.geometric_mean(linear):.3f}, "
-            f"median {statistics.median(linear):.3f}, least {min(linear):.3f} |"
-        )
+    for prefix, family in FAMILIES.items():
+        for how, each in zip(["in a burst", "sustained"], zip(*(pair for name, pair in ratios.items() if name.startswith(prefix)))):
+            lines.append(
+                f"| {family}, {how} | geometric mean {statistics.geometric_mean(each):.3f}, "
+                f"median {statistics.median(each):.3f}, least {min(each):.3f} |"
+            )
     for name in (name for name in mine if name.startswith("unchecked")):
         safe = name.replace("unchecked", "plain")
         lines.append(f"| {safe} ÷ its unchecked twin | {rate(safe) / rate(name):.3f} ({number(rate(safe))} and {number(rate(name))}) |")
