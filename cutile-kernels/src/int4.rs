@@ -57,9 +57,17 @@ fn int4_kernel<T: Float + Mma, const K: usize>(
         let of_group = |numbers: &Tensor<T, 2>| {
             numbers.tiles::<S![FEATURES, 1]>().load([j, k / steps_in_group]).cast::<f32>()
         };
-        let weights = packed.load([j, k]).unpack_u4::<S![FEATURES, K]>().cast::<i8>() - 8;
+        let bytes = packed.load([j, k]);
         let terms = x.load([k, i]);
-        sum += weights.cast::<T>().matmul(terms) * of_group(scales);
+        // The low halves of the bytes meet the even terms, and the high halves the odd ones. So the weights
+        // stay in their lanes. `tileiras` 13.1 cannot compile a product of weights that `unpack_u4` gives.
+        let pairs = terms.reshape::<S![K / 2, 2, ROWS]>();
+        let half = |nibbles: Tile<u8, S![FEATURES, K / 2]>, parity: usize| {
+            let terms =
+                pairs.extract::<S![K / 2, 1, ROWS]>([0, parity, 0]).reshape::<S![K / 2, ROWS]>();
+            (nibbles.cast::<i8>() - 8).cast::<T>().matmul(terms)
+        };
+        sum += (half(bytes & 15, 0) + half(bytes >> 4, 1)) * of_group(scales);
         if let Some(zeros) = zeros {
             sum += terms.cast::<f32>().sum::<0>() * of_group(zeros);
         }
