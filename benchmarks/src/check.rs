@@ -44,3 +44,13 @@ pub fn softmax(row: &[f64]) -> Vec<f64> {
     let total: f64 = row.iter().map(|x| x.exp()).sum();
     row.iter().map(|x| x.exp() / total).collect()
 }
+
+/// The attention of one query. `keys` and `values` have a row of its size for each token.
+pub fn attend(query: &[f64], keys: &[f64], values: &[f64]) -> Vec<f64> {
+    let size = query.len();
+    let scores =
+        Vec::from_iter(keys.chunks(size).map(|key| dot(query, key) / (size as f64).sqrt()));
+    let weights = softmax(&scores);
+    let column = |d: usize| Vec::from_iter(values.chunks(size).map(|value| value[d]));
+    (0..size).map(|d| dot(&weights, &column(d))).collect()
+}

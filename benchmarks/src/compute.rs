@@ -174,13 +174,9 @@ fn attention(
     let expected = |i: usize| {
         let first = i - i % tokens;
         let seen = first..if causal { i + 1 } else { first + tokens };
-        let query = row(&q, i)?;
         let keys = all(&*k.narrow(0, seen.clone())?)?;
-        let values = all(&v.narrow(0, seen)?.transpose())?;
-        let scores: Vec<f64> =
-            keys.chunks(size).map(|key| dot(&query, key) / (size as f64).sqrt()).collect();
-        let weights = check::softmax(&scores);
-        Ok(values.chunks(weights.len()).map(|column| dot(&weights, column)).collect())
+        let values = all(&*v.narrow(0, seen)?)?;
+        Ok(check::attend(&row(&q, i)?, &keys, &values))
     };
     let seconds = bench.checked_seconds(
         shape,

@@ -2,7 +2,7 @@
 
 use crate::{
     Outcome, Workload,
-    check::{self, all, dot, row},
+    check::{all, attend, dot, row},
     measure::Bench,
     report_rates, workload,
 };
@@ -52,16 +52,6 @@ pub fn workloads() -> Vec<Workload> {
         each("sampling", &SAMPLING, sampling),
     ];
     kinds.into_iter().flatten().collect()
-}
-
-/// What `query` gives. `keys` and `values` have a row of its size for each token.
-fn attend(query: &[f64], keys: &[f64], values: &[f64]) -> Vec<f64> {
-    let size = query.len();
-    let scores =
-        Vec::from_iter(keys.chunks(size).map(|key| dot(query, key) / (size as f64).sqrt()));
-    let weights = check::softmax(&scores);
-    let column = |d: usize| Vec::from_iter(values.chunks(size).map(|value| value[d]));
-    (0..size).map(|d| dot(&weights, &column(d))).collect()
 }
 
 fn as_offsets(device: &Device, offsets: &[usize]) -> Result<Tensor<i32, 1>, Error> {

@@ -118,6 +118,7 @@ impl Routing {
             [logits],
             experts <= MAX_EXPERTS => "there may be at most 512 experts",
             (1..=experts.min(MAX_CHOICES)).contains(&choices) => "a token must choose from 1 to 16 of the experts",
+            tokens.saturating_mul(choices) <= i32::MAX as usize => "there are too many choices for an `i32`",
         );
         let mut ids = device.empty([tokens, choices])?;
         let mut weights = device.empty([tokens, choices])?;
@@ -127,7 +128,7 @@ impl Routing {
             _ => choose_kernel::<T, 1, MAX_EXPERTS>(&mut ids, &mut weights, logits),
         }
         .launch(device)?;
-        Self::new(device, &ids, weights, experts)
+        Self::of_dense(device, ids, weights, experts)
     }
 
     /// For choices that a router of your own has made. `ids` and `weights` are `[tokens, choices]`. An id
@@ -146,8 +147,19 @@ impl Routing {
             (1..=MAX_EXPERTS).contains(&experts) => "there must be from 1 to 512 experts",
             ids.len() <= i32::MAX as usize => "there are too many choices for an `i32`",
         );
+        Self::of_dense(device, ids.to_device(device)?, weights, experts)
+    }
+
+    /// Sorts the choices into groups. `ids` is contiguous, and has the shape of `weights`.
+    fn of_dense(
+        device: &Device,
+        ids: Tensor<i32, 2>,
+        weights: Tensor<f32, 2>,
+        experts: usize,
+    ) -> Result<Self, Error> {
         let shape = ids.shape();
-        let ids = ids.to_device(device)?.into_shape([ids.len()])?;
+        let count = ids.len();
+        let ids = ids.into_shape([count])?;
         let mut rows = device.empty(ids.shape())?;
         let mut tokens = device.zeros(ids.shape())?;
         let mut offsets = device.zeros([experts + 1])?;

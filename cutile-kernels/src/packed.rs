@@ -102,14 +102,10 @@ fn packed_kernel<
         let query = q.narrow(0, rows).load_like(&out).reshape::<S![M, D]>();
 
         let own_keys = key_offsets.at([sequence])..key_offsets.at([sequence + 1]);
-        let len = k.narrow(0, own_keys).shape()[0];
+        let k = k.narrow(0, own_keys);
+        let len = k.shape()[0];
         // The mask covers the padding, so it needs none of its own.
-        let keys = k
-            .narrow(0, own_keys)
-            .permute([1, 2, 0])
-            .tiles::<S![1, D, N]>()
-            .pad(Padding::Zero)
-            .latency(2);
+        let keys = k.permute([1, 2, 0]).tiles::<S![1, D, N]>().pad(Padding::Zero).latency(2);
         let values = v.narrow(0, own_keys).tiles::<S![N, 1, D]>().pad(Padding::Zero).latency(4);
 
         // The last query belongs to the last key, unless there are more queries than keys.
