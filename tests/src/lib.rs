@@ -27,7 +27,8 @@ macro_rules! on_both_devices {
             #[test]
             #[ignore = "needs a GPU"]
             fn gpu() {
-                test(&::cutile_runtime::Device::cuda(0).unwrap()).unwrap();
+                // A stream of its own, since a wait reports the failed checks of all on its stream.
+                test(&::cutile_runtime::Device::cuda(0).unwrap().new_stream().unwrap()).unwrap();
             }
         }
     )*};
