@@ -1,9 +1,9 @@
 //! Values that `tileiras` cannot see through, for the workarounds that keep one of its rewrites off.
 
 use crate::{
-    Builder, Elem, Opcode, Predicate,
+    Builder, Elem, Inst, Opcode, Predicate,
     Signedness::{Signed, Unsigned},
-    Type, Value,
+    Type, Value, Values,
 };
 use smallvec::smallvec;
 
@@ -29,4 +29,19 @@ pub(super) fn first_of(b: &mut Builder<'_>, first: Value, second: Value) -> Valu
     let never = never(b);
     // Unlike `select`, an `if` takes every element type. `tileiras` makes the one of the other.
     b.if_else(never, |_| smallvec![second], |_| smallvec![first])[0]
+}
+
+/// What `body` gives, from a `loop` that runs it once, though the compiler cannot tell.
+pub(super) fn once(b: &mut Builder<'_>, body: impl FnOnce(&mut Builder<'_>) -> Values) -> Values {
+    let never = never(b);
+    let mut types = Vec::new();
+    let body = b.block([], |b, _| {
+        let values = body(b);
+        types = b.types_of(&values);
+        let again = b.block([], |b, _| b.end(Opcode::Yield, &[]));
+        let done = b.block([], |b, _| b.end(Opcode::Break, &values));
+        b.push(Inst { regions: vec![again, done], ..b.inst(Opcode::If, &[never]) });
+        b.end(Opcode::Continue, &[]);
+    });
+    b.emit(Inst { regions: vec![body], ..b.inst(Opcode::Loop, &[]) }, types)
 }

@@ -1,14 +1,15 @@
-//! Puts in a branch each load of a small tile that a later write must wait for.
+//! Puts in a `loop` each load of a small tile that a later write must wait for.
 //!
 //! Where a tile of fewer lanes than threads is needed in two layouts, `tileiras` loads it twice, to spare a
 //! trip through shared memory. Nothing waits for the token of the second load. So a store to the same place
 //! may come first, and the tile then has its new values in one use and its old ones in the other.
 //!
-//! It does not repeat a load that is in an `if`. A [web](crate::analysis::Webs) whose tiles all have one
-//! axis, of one length, has one layout and needs no such care.
+//! It repeats whole branches too, and may give the copies to different warps, but it never repeats a `loop`.
+//! A [web](crate::analysis::Webs) whose tiles all have one axis, of one length, has one layout and needs no
+//! such care.
 //!
 //! ```text
-//! x, t = load view                    x, t = if never { zeros } else { load view }
+//! x, t = load view                    x, t = loop { x, t = load view; if !never { break x, t } }
 //! store x + 1, view after t    =>     store x + 1, view after t
 //! y = broadcast x                     y = broadcast x
 //! ```
@@ -16,7 +17,6 @@
 use super::{EVERY_ARCH, Refusal, Release, Target, Workaround, opaque};
 use crate::{Effect, Function, Inst, Value, analysis::Webs};
 use rustc_hash::{FxHashMap, FxHashSet};
-use smallvec::smallvec;
 
 pub(super) static WORKAROUND: Workaround = Workaround {
     name: "repeated-load",
@@ -50,10 +50,7 @@ fn apply(function: &mut Function, _: &Target) -> Result<(), Refusal> {
         if !inst.results.last().is_some_and(|token| awaited.contains(token)) {
             return b.push(inst);
         }
-        let never = opaque::never(b);
-        let zeros = b.number_like(0, inst.result());
-        let before = inst.token.unwrap_or_else(|| b.join_tokens(&[]));
-        let results = b.if_else(never, |_| smallvec![zeros, before], |b| b.copy(&inst));
+        let results = opaque::once(b, |b| b.copy(&inst));
         b.define_all(&inst.results, &results);
     });
     Ok(())
