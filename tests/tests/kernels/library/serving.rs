@@ -361,9 +361,23 @@ on_both_devices! {
 
     fn tokens_are_drawn_as_often_as_their_probabilities_say(device) {
         chi_squared(device, 3, 2000, 1.0, usize::MAX, 1.0)?;
-        // These tokens share one lane. The fifth and sixth greatest are equal.
+        chi_squared(device, 40, 2000, 1.0, usize::MAX, 1.0)?;
+        // Top-p alone, where the chunks' peaks bound the threshold, and where they are too few to.
+        chi_squared(device, 40, 1000, 1.0, usize::MAX, 0.7)?;
+        chi_squared(device, 10, 1000, 1.0, usize::MAX, 0.8)?;
+        // The fifth and sixth greatest are equal.
         chi_squared(device, 256, 1000, 0.5, 5, 1.0)?;
         chi_squared(device, 1000, 400, 2.0, 8, 0.6)?;
+    }
+
+    // Every chunk has a token that ties for the top, so the candidates fill several tiles.
+    fn ties_are_all_drawn_from(device) {
+        let row = Vec::from_iter((0..3200).map(|token| if token % 32 == 5 { 1.0 } else { 0.0 }));
+        let ids = draw(device, &row, 400, Sampling::new(3).top_k(2))?;
+        assert!(ids.iter().all(|id| id % 32 == 5), "{ids:?}");
+        let in_quarter = |quarter| ids.iter().filter(|&&id| id / 800 == quarter).count() as f64;
+        let statistic: f64 = (0..4).map(|quarter| (in_quarter(quarter) - 100.0).powi(2) / 100.0).sum();
+        assert!(statistic < 16.27, "{statistic}");
     }
 
     fn sampling_follows_its_seed_and_its_extremes(device) {
