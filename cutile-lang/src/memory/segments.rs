@@ -18,9 +18,10 @@
 use super::{Dealt, In, Out};
 use crate::{
     Axis, Element, Integer, LowerErrorKind, Range, Scalar, Value,
-    control::{Flow, Iterate, Label, Vars, WithOwn, labeled, range, run_loop},
+    control::{Flow, Iterate, Label, Vars, WithOwn, branch, labeled, range, run_loop},
     trace::{Binary, Counter, Dims, Grant, Handle, Tracer, Ty, Val, Window, grid, trace},
 };
+use cutile_ir::Predicate;
 use std::marker::PhantomData;
 
 /// What [`Dealt::segments`] gives, for a `for` to loop over.
@@ -97,13 +98,19 @@ impl Share {
         let rows = t.narrow(&mut window, 0, bounds, message);
         let grid::Deal { numbers, counts } = grid::deal(t, &window, tile);
         let Counter { start: block, end: tiles, step: blocks } = numbers;
-        let mut modulo = |a, kind, b| {
-            let combined = t.binary(kind, a, b);
-            t.binary(Binary::Rem, combined, blocks)
+        // A block does this for every segment, so it has only one division.
+        let modulo_sum = |t: &mut Tracer, a, b| {
+            let sum = t.binary(Binary::Add, a, b);
+            let is_over = t.compare(Predicate::Ge, sum, blocks);
+            let excess = t.select(is_over, blocks, Ty::USIZE.int(0));
+            let reduced = t.binary(Binary::Sub, sum, excess);
+            // This changes nothing, but lets the loop count in 32 bits.
+            t.binary(Binary::Min, reduced, blocks)
         };
-        let next_block = modulo(first_block, Binary::Add, tiles);
-        let turns_before = modulo(blocks, Binary::Sub, first_block);
-        let start = modulo(block, Binary::Add, turns_before);
+        let in_last_round = t.binary(Binary::Rem, tiles, blocks);
+        let next_block = modulo_sum(t, first_block, in_last_round);
+        let turns_before = t.binary(Binary::Sub, blocks, first_block);
+        let start = modulo_sum(t, block, turns_before);
         Self { window, rows, counts, numbers: Counter { start, ..numbers }, next_block }
     }
 
@@ -150,11 +157,8 @@ impl<T: Element, S: Axis<0>> Iterate for Segments<T, S> {
                         Share::of(t, output.clone(), &offsets, S::DIMS, segment, first_block)
                     });
                     carried.own = scalar(share.next_block);
-                    run_loop(
-                        carried.vars,
-                        Some(share.numbers),
-                        Some(space),
-                        &|vars, label, number| {
+                    let own_tiles = |vars: &mut V| {
+                        run_loop(vars, Some(share.numbers), Some(space), &|vars, label, number| {
                             let out = trace(|t| {
                                 let window = share.tile(t, number, space);
                                 t.window_handle(window)
@@ -165,7 +169,16 @@ impl<T: Element, S: Axis<0>> Iterate for Segments<T, S> {
                                 label.breaking_to(whole),
                                 (scalar(segment), rows, Out::new(out)),
                             )
-                        },
+                        })
+                    };
+                    // `tileiras` sets up a loop's TMA copies in front of it, even if it then runs no turn.
+                    let Counter { start, end, .. } = share.numbers;
+                    let has_tiles = trace(|t| t.compare(Predicate::Lt, start, end));
+                    branch(
+                        Scalar::<bool>::from_handle(has_tiles.handle),
+                        carried.vars,
+                        &own_tiles,
+                        &|_| Ok(()),
                     )
                 },
             )
