@@ -199,10 +199,10 @@ pub fn packed_attention<T: Real + Mma>(
     }
     let is_f32 = size_of::<T>() > 2;
     match (is_f32, size) {
-        (true, ..=64) => tiled!(16, 16, 64, Hints::new()),
-        (true, _) => tiled!(16, 16, 256, Hints::new()),
-        (false, ..=64) => tiled!(64, 128, 64, Hints::new().occupancy(2)),
-        (false, ..=128) => tiled!(128, 128, 128, Hints::new().occupancy(1).worker_warps(8)),
+        (true, ..=64) => tiled!(16, 16, 64, Hints::new().worker_warps(8)),
+        (true, _) => tiled!(16, 16, 256, Hints::new().worker_warps(8)),
+        (false, ..=64) => tiled!(64, 64, 64, Hints::new().occupancy(3)),
+        (false, ..=128) => tiled!(64, 128, 128, Hints::new().occupancy(2)),
         (false, _) => tiled!(64, 64, 256, Hints::new().occupancy(1)),
     }
     .launch(device)
