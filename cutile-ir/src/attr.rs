@@ -183,6 +183,8 @@ pub struct Notes {
     /// This `assert` does not apply to padded lanes. Or this `select` on such an `assert`'s
     /// condition gives its last operand to the padded lanes that fail it, and goes if none can.
     pub spares_padding: bool,
+    /// This `assert` guards only loads that are safe without it, so it may wait until the next effect.
+    pub deferrable: bool,
     /// This `reduce` picks lanes out, or is of a mask, so padded lanes take part in it.
     pub moves_lanes: bool,
     /// This `andi` is to give false where its first operand has padding along this axis.

@@ -6,7 +6,7 @@
 //!                                       extent(view, 0) is n
 //! ```
 
-use crate::{Effect, Function, Inst, Opcode, Type, Value};
+use crate::{Builder, Effect, Elem, Function, Inst, Opcode, Signedness, Type, Value};
 use rustc_hash::FxHashSet;
 
 /// The definitions in one function. It borrows the code, so a pass asks first and rewrites later.
@@ -16,13 +16,23 @@ pub struct Definitions<'a> {
     by_value: Vec<Option<&'a Inst>>,
 }
 
-/// An extent of a tensor.
+/// An extent of a tensor, or a stride.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Extent {
     /// A number in the tensor's type.
     Fixed(i64),
     /// An operand of its `make_tensor_view`.
     Given(Value),
+}
+
+impl Extent {
+    /// It as a scalar of 64 bits.
+    pub(crate) fn as_i64(self, b: &mut Builder<'_>) -> Value {
+        match self {
+            Self::Fixed(number) => b.number(number, Type::scalar(Elem::I64)),
+            Self::Given(value) => b.convert(value, Elem::I64, Signedness::Unsigned),
+        }
+    }
 }
 
 impl<'a> Definitions<'a> {
@@ -72,14 +82,26 @@ impl<'a> Definitions<'a> {
 
     /// The extent of the tensor behind `view`, along one axis of the view's tiles.
     pub fn extent(&self, view: Value, tile_axis: usize) -> Option<Extent> {
+        self.tensor_number(view, tile_axis, false)
+    }
+
+    /// Its stride along that axis.
+    pub(crate) fn stride(&self, view: Value, tile_axis: usize) -> Option<Extent> {
+        self.tensor_number(view, tile_axis, true)
+    }
+
+    fn tensor_number(&self, view: Value, tile_axis: usize, is_stride: bool) -> Option<Extent> {
         let Type::View(ty) = self.function.ty(view) else { return None };
+        let mut numbers = ty.tensor.shape.iter().chain(&ty.tensor.strides);
         let axis = *ty.axes.get(tile_axis)? as usize;
-        if let Some(fixed) = *ty.tensor.shape.get(axis)? {
+        let position = if is_stride { ty.tensor.shape.len() + axis } else { axis };
+        // Only the numbers that the type leaves unknown have an operand.
+        let unknown_before =
+            numbers.by_ref().take(position).filter(|number| number.is_none()).count();
+        if let Some(fixed) = *numbers.next()? {
             return Some(Extent::Fixed(fixed));
         }
-        // Only the extents that the type leaves unknown have an operand.
-        let unknown_before = ty.tensor.shape[..axis].iter().filter(|extent| extent.is_none());
         let unknowns = self.tensor_of(view)?.tensor_parts()?.unknowns;
-        unknowns.get(unknown_before.count()).copied().map(Extent::Given)
+        unknowns.get(unknown_before).copied().map(Extent::Given)
     }
 }

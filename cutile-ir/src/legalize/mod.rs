@@ -37,7 +37,9 @@ mod shallow_tf32;
 mod signed_loops;
 mod single_extract;
 mod single_tf32;
+mod slow_gather;
 mod small_accesses;
+mod small_product;
 mod split_load;
 mod spread_reduction;
 mod staged_store;
@@ -66,6 +68,9 @@ use std::ops::RangeInclusive;
 
 /// Every workaround, in the order in which they run. Each sees the code that earlier ones built.
 pub static WORKAROUNDS: &[&Workaround] = &[
+    // These two come first, since the others must see the ops that they add.
+    &small_product::WORKAROUND,
+    &slow_gather::WORKAROUND,
     &clusters::WORKAROUND,
     &ordered_tma::WORKAROUND,
     &tf32_async_copy::WORKAROUND,

@@ -106,10 +106,7 @@ fn lanes_inside(
     let mut line = vec![1; view.tile.len()];
     line[axis] = length;
     let index = b.convert(index, Elem::I64, Unsigned);
-    let extent = match extent {
-        Extent::Fixed(number) => b.number(number, Type::scalar(Elem::I64)),
-        Extent::Given(value) => b.convert(value, Elem::I64, Unsigned),
-    };
+    let extent = extent.as_i64(b);
     let elements_a_step = match &view.kind {
         ViewKind::Partition => length,
         ViewKind::Strided(steps) => steps[axis],

@@ -22,14 +22,19 @@
 //!                            if stopped { return }
 //! ```
 //!
+//! One kind of check leaves its loop alone: a [deferrable](crate::Notes::deferrable) one, in a loop of products
+//! that deals out tiles and has all the kernel's effects. If the loop's end depended on a tile, `tileiras` would
+//! run out of registers. Each of its iterations is like a block of its own, so only the one that fails is cut short.
+//!
 //! Another block may be waiting for one that has stopped. So a `loop` that reads atomics looks at the
 //! record now and then, and gives up if any block has failed.
 
 use super::record;
 use crate::{
-    Attrs, Block, Builder, Elem, Function, Inst, Lane, MemoryOrder, MemoryScope, Opcode, Predicate,
-    Signedness::Unsigned, Type, Value, Values,
+    Attrs, Block, Builder, Effect, Elem, Function, Inst, Lane, MemoryOrder, MemoryScope, Opcode,
+    Predicate, Signedness::Unsigned, Type, Value, Values,
 };
+use rustc_hash::FxHashSet;
 
 /// A waiting loop looks at the record once in this many iterations, since that is in host memory.
 const POLL_INTERVAL: i64 = 1024;
@@ -43,7 +48,9 @@ pub(super) fn checks(function: &mut Function) {
         record_pointer: b.parameter(Lane::Ptr(Elem::I64)),
         first_number: b.parameter(Elem::I32),
         checks: 0,
+        only_reported: FxHashSet::default(),
     });
+    recovery.cut_iterations_short(function);
     function.rewrite_top_down(|b, inst| recovery.inst(b, inst, Place::OutsideLoops));
 }
 
@@ -73,15 +80,69 @@ struct Recovery {
     first_number: Value,
     /// How many checks have been met.
     checks: i64,
+    /// The conditions of the checks that have failed where they stand, and stop nothing.
+    only_reported: FxHashSet<Value>,
+}
+
+/// How many ops of `block` write or print.
+fn effects(block: &Block) -> usize {
+    let mut count = 0;
+    block.walk(&mut |inst| count += usize::from(inst.op.info().effect == Effect::Write));
+    count
+}
+
+/// Whether some lane of a check's condition does not hold.
+fn fails(b: &mut Builder<'_>, mut holds: Value) -> Value {
+    for axis in (0..b.shape(holds).len()).rev() {
+        holds = b.reduce(holds, axis, 1, |b, x, y| b.and(x, y));
+    }
+    b.not(holds)
 }
 
 impl Recovery {
+    /// In a loop whose iterations are like blocks, makes each deferrable check go on to the next one.
+    fn cut_iterations_short(&mut self, function: &mut Function) {
+        let all_effects = effects(&function.body);
+        function.rewrite_op(Opcode::For, |b, mut inst| {
+            let body = &mut inst.regions[0];
+            let is_like_blocks = inst.attrs.notes.fresh_space.is_some()
+                && inst.results.iter().all(|&carried| *b.ty(carried) == Type::Token)
+                && body.any(|inner| inner.op.is_mma())
+                && effects(body) == all_effects;
+            if is_like_blocks {
+                let tokens = body.args[1..].to_vec();
+                b.rewrite_list(&mut body.insts, |b, check| {
+                    let Some(holds) = check.condition().filter(|_| check.attrs.notes.deferrable)
+                    else {
+                        return b.push(check);
+                    };
+                    let fails = fails(b, holds);
+                    when(b, fails, |b| {
+                        let failed = flag(b, false);
+                        self.only_reported.insert(failed);
+                        b.push(Inst { operands: [failed][..].into(), ..check });
+                        b.end(Opcode::Continue, &tokens);
+                    });
+                });
+            }
+            b.push(inst);
+        });
+    }
+
+    fn stops_block(&self, inst: &Inst) -> bool {
+        is_check(inst) && inst.condition().is_some_and(|holds| !self.only_reported.contains(&holds))
+    }
+
     fn inst(&mut self, b: &mut Builder<'_>, mut inst: Inst, place: Place<'_>) {
-        let can_stop = |inst: &Inst| is_check(inst) || may_wait(inst);
+        let can_stop = |inst: &Inst| self.stops_block(inst) || may_wait(inst);
         match (inst.op, place) {
             (Opcode::Assert, _) => return self.check(b, inst, place),
             (Opcode::For | Opcode::Loop, _) if may_wait(&inst) || inst.regions[0].any(can_stop) => {
                 return self.stoppable_loop(b, inst, place);
+            }
+            // Nothing in it stops the block, but something may report a failure.
+            (Opcode::For | Opcode::Loop, _) => {
+                self.block(b, &mut inst.regions[0], Place::OutsideLoops)
             }
             (Opcode::If, _) => inst.regions.iter_mut().for_each(|arm| self.block(b, arm, place)),
             (Opcode::Break, Place::InLoop(_)) => inst.operands.push(flag(b, false)),
@@ -96,12 +157,12 @@ impl Recovery {
 
     /// Replaces one `assert` by its branch.
     fn check(&mut self, b: &mut Builder<'_>, check: Inst, place: Place<'_>) {
-        let Some(mut holds) = check.condition() else { return b.push(check) };
+        let Some(holds) = check.condition() else { return b.push(check) };
         self.checks += 1;
-        for axis in (0..b.shape(holds).len()).rev() {
-            holds = b.reduce(holds, axis, 1, |b, x, y| b.and(x, y));
+        if !self.stops_block(&check) {
+            return self.report(b, check);
         }
-        let fails = b.not(holds);
+        let fails = fails(b, holds);
         when(b, fails, |b| {
             self.report(b, check);
             stop(b, place);

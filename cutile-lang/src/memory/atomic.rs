@@ -319,7 +319,7 @@ fn check_positions(t: &mut Tracer, window: &Window, index: &[Val], operands: &[V
         let inside = t.is_inside(window, axis, index);
         let inside = operands.iter().fold(inside, |inside, &operand| t.padded_as(operand, inside));
         let remedy = "an atomic that is `masked(..)` leaves out such lanes";
-        t.check_positions(window, axis, inside, remedy);
+        t.check_data(inside, &t.out_of_bounds(window, axis, remedy));
     }
 }
 

@@ -58,8 +58,9 @@ pub(crate) fn load_rows(t: &mut Tracer, window: Window, tile: Dims, rows: Val, c
     let inside = t.is_inside(&window, 0, rows);
     let name = t.tensor(&window).name;
     let remedy = "`load_rows_or` gives a value for such rows";
-    t.check_data(inside, &format!("row out of bounds along axis 0 of `{name}`: {remedy}"));
-    let rows = t.checked_by(inside, rows, rows.ty.int(0));
+    t.check_masked_load(inside, &format!("row out of bounds along axis 0 of `{name}`: {remedy}"));
+    let rows = t.select(inside, rows, rows.ty.int(0));
+    let rows = t.checked_by(inside, rows, rows);
     read_rows(t, window, tile, rows, column)
 }
 

@@ -33,6 +33,13 @@ impl Tracer {
         self.emit_check(condition, message, notes);
     }
 
+    /// As [`check_data`](Self::check_data), for a load that is safe even in the lanes that fail.
+    pub(crate) fn check_masked_load(&mut self, condition: Val, message: &str) {
+        let is_tile = may_be_padded(condition);
+        let notes = Notes { spares_padding: is_tile, deferrable: is_tile, ..Notes::default() };
+        self.emit_check(condition, message, notes);
+    }
+
     fn emit_check(&mut self, condition: Val, message: &str, notes: Notes) {
         let always_holds = condition.as_int() == Some(1);
         if always_holds {

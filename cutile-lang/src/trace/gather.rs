@@ -28,17 +28,10 @@ impl Tracer {
         self.compare(Predicate::Lt, index, self.extent(window, axis))
     }
 
-    /// Stops the kernel unless each lane of `inside` holds or is padding.
-    pub(crate) fn check_positions(
-        &mut self,
-        window: &Window,
-        axis: usize,
-        inside: Val,
-        remedy: &str,
-    ) {
+    /// The message of a failed check of positions.
+    pub(crate) fn out_of_bounds(&self, window: &Window, axis: usize, remedy: &str) -> String {
         let name = self.tensor(window).name;
-        let message = format!("index out of bounds along axis {axis} of `{name}`: {remedy}");
-        self.check_data(inside, &message);
+        format!("index out of bounds along axis {axis} of `{name}`: {remedy}")
     }
 
     /// Loads a tile of `dims`, and stops the kernel if the tensor lacks an element that `index` names.
@@ -46,7 +39,9 @@ impl Tracer {
         let inside_by_axis: Vec<Val> =
             (0..index.len()).map(|axis| self.is_inside(window, axis, index[axis])).collect();
         for (axis, &inside) in inside_by_axis.iter().enumerate() {
-            self.check_positions(window, axis, inside, "`gather_or` gives a value for such lanes");
+            let message =
+                self.out_of_bounds(window, axis, "`gather_or` gives a value for such lanes");
+            self.check_masked_load(inside, &message);
         }
 
         // Lanes of padding pass the checks, so the load still needs its mask.

@@ -79,10 +79,10 @@ impl<'a> Hoister<'a> {
             if check.op == Opcode::Assert
                 && let Some(condition) = check.condition()
                 && let Some(holds) = self.in_every_iteration(b, condition)
-                && b.shape(holds).is_empty()
             {
                 let Bounds { start, end, .. } = self.counted.bounds;
                 let is_empty = b.compare(Predicate::Ge, start, end, self.counted.sign);
+                let is_empty = b.spread(is_empty, &b.shape(holds));
                 let passes = b.or(is_empty, holds);
                 b.push(Inst { operands: [passes][..].into(), ..check.clone() });
                 moved.push(position);

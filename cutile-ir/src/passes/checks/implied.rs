@@ -107,7 +107,7 @@ impl Implied {
 
     /// Control gets past a check, or past an `if` whose `else` jumps away, only if the condition holds.
     fn true_after(&self, inst: &Inst) -> Option<Claim> {
-        let guards = inst.op == Opcode::Assert
+        let guards = (inst.op == Opcode::Assert && !inst.attrs.notes.deferrable)
             || inst.as_branch().is_some_and(|branch| ends_in_jump(branch.otherwise));
         inst.condition().filter(|_| guards).map(|condition| self.claim(condition))
     }

@@ -1,11 +1,13 @@
 //! Keeps checks out of hot loops, where they would defeat pipelining.
 //!
 //! A check goes if it holds in every launch ([`implied`]), or in this one ([`remove_proven`]). One
-//! that is left moves in front of its loop if it can ([`mod@hoist`]).
+//! that is left moves in front of its loop if it can ([`mod@hoist`]), or behind it ([`mod@defer`]).
 
+mod defer;
 mod hoist;
 mod implied;
 
+pub(super) use defer::defer;
 pub(super) use hoist::hoist;
 pub(super) use implied::remove_implied;
 

@@ -1,7 +1,7 @@
 //! Matrix products. Operands are small whole numbers, so that every type and order gives one result.
 
 use super::{
-    harness::Report,
+    harness::{Report, failure},
     reference::{make_all, values, whole_numbers},
 };
 use cutile_runtime::{ScaledMma, prelude::*};
@@ -63,6 +63,35 @@ fn picked(
     let (rows, mut sum) = (rows.tiles::<S![64]>().load([i]), Tile::zeros());
     for k in 0..a.count(1) {
         sum = a.load_rows(rows, k).mma(b.load([k, j]), sum);
+    }
+    c.store(sum);
+}
+
+/// As [`picked`], in a loop over a block's tiles.
+#[tile_kernel]
+fn picked_and_dealt(c: Dealt<f32, S![64, 64]>, a: &Tensor<bf16, 2>, rows: &Tensor<i32, 1>) {
+    for out in c {
+        let rows = rows.tiles::<S![64]>().load([out.index()[0]]);
+        let mut sum = Tile::zeros();
+        for k in 0..a.tiles::<S![64, 32]>().count(1) {
+            let picked = a.tiles::<S![64, 32]>().load_rows(rows, k);
+            sum = picked.mma(a.tiles::<S![32, 64]>().load([k, 0]), sum);
+        }
+        out.store(sum);
+    }
+}
+
+/// `c += a × b`, for a result that `tileiras` would not give to tensor cores.
+#[tile_kernel]
+fn small<T: Mma<A, T>, A: Number, const M: usize, const N: usize>(
+    c: Out<A, S![M, N]>,
+    a: &Tensor<T, 2>,
+    b: &Tensor<T, 2>,
+) {
+    let [i, j] = c.index();
+    let mut sum = c.load();
+    for k in 0..a.tiles::<S![M, 128]>().count(1) {
+        sum = a.tiles::<S![M, 128]>().load([i, k]).mma(b.tiles::<S![128, N]>().load([k, j]), sum);
     }
     c.store(sum);
 }
@@ -167,6 +196,30 @@ fn block_scaled<T: ScaledMma<F>, F: Element, const G: usize>(device: &Device) ->
 }
 
 checks! {
+    fn small_results(device) {
+        let shapes = [[24, 256], [256, 80], [24, 80]];
+        multiplies(device, |c, a, b| small::<bf16, f32, 16, 16>(c, a, b), shapes)?;
+        multiplies(device, |c, a, b| small::<f16, f32, 1, 64>(c, a, b), shapes)?;
+        multiplies(device, |c, a, b| small::<tf32, f32, 4, 32>(c, a, b), shapes)?;
+        multiplies(device, |c, a, b| small::<i8, i32, 32, 2>(c, a, b), shapes)?;
+    }
+
+    fn a_bad_row_stops_its_tile_of_a_product(device) {
+        let a = device.full([64, 64], bf16::ONE)?;
+        let mut rows = vec![0; 192];
+        let mut c = device.zeros([192, 64])?;
+        run!(device, picked_and_dealt(&mut c, &a, &device.tensor([192], &rows)?).grid([1, 1, 1]));
+        assert_eq!(c.to_vec()?, [64.0; 192 * 64]);
+
+        rows[70] = 64;
+        c.fill(-1.0)?;
+        let rows = device.tensor([192], &rows)?;
+        let error = failure(device, picked_and_dealt(&mut c, &a, &rows).grid([1, 1, 1]));
+        assert!(error.contains("row out of bounds along axis 0 of `a`"), "{error}");
+        assert_eq!(c.narrow(0, 0..64)?.to_vec()?, [64.0; 64 * 64]);
+        assert_eq!(c.narrow(0, 64..128)?.to_vec()?, [-1.0; 64 * 64]);
+    }
+
     fn of_16_bit_floats(device) {
         plain::<f16, f16, f32>(device)?;
         plain::<f16, f16, f16>(device)?;
