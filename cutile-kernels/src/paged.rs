@@ -19,6 +19,8 @@ use cutile_runtime::{AsTensor, AsTensorMut, prelude::*};
 const LEAST_PAGE: usize = 16;
 /// Heads that one block appends.
 const HEADS: usize = 8;
+/// Entries of the table that a block checks at a time.
+const ENTRIES: usize = 512;
 
 /// The keys and values that [`paged_decode_attention`] reads.
 #[derive(Clone, Copy, Debug)]
@@ -146,11 +148,26 @@ impl<const N: usize, const PART: usize, const D: usize> Sequence<N, PART, D> {
         }
     }
 
+    /// One more than the greatest page that the sequence's tokens lie in.
+    fn pages_needed(self, page_size: usize) -> u64 {
+        let entries = self.pages.tiles::<S![ENTRIES]>().pad(Padding::Zero);
+        let used = self.len.div_ceil(page_size.max(1));
+        let mut needed = Tile::<u64, S![ENTRIES]>::zeros();
+        for k in 0..used.div_ceil(ENTRIES).min(entries.count(0)) {
+            let is_used = Tile::<usize, S![ENTRIES]>::iota() + k * ENTRIES < used;
+            let pages = entries.load([k]).cast::<u32>().cast::<u64>();
+            needed = needed.maximum(is_used.select(pages + 1, 0));
+        }
+        needed.max::<0>().item()
+    }
+
     fn part<C: AnyFloat>(self, cache: &Tensor<C, 4>, number: usize) -> Tile<C, S![PART, D]> {
         // The table may name no page past the sequence's end, so the last part stands in there.
         let number = number.min((self.len.max(1) - 1) / PART);
         let in_page = (cache.shape()[1] / PART).max(1);
-        let page = self.pages.at([number / in_page]) as usize;
+        // A check here would keep `tileiras` from loading ahead, so `pages_needed` stands for it.
+        let entry = (number / in_page).min(self.pages.shape()[0].max(1) - 1);
+        let page = (self.pages.at([entry]) as u32 as usize).min(cache.shape()[0].max(1) - 1);
         let parts = cache.tiles::<S![1, PART, 1, D]>().pad(Padding::Zero);
         parts.load([page, number % in_page, self.head, 0]).reshape()
     }
@@ -171,11 +188,13 @@ fn paged_kernel<T: Float + Mma, C: AnyFloat, const N: usize, const PART: usize, 
     let [batch, head, split, i, _] = means.index();
     let len = length_of(lengths, table.shape()[1] * keys.shape()[1], batch);
     let sequence = Sequence::<N, PART, D> { pages: table.select(0, batch), head, len };
+    let pages_needed = sequence.pages_needed(keys.shape()[1]);
     let query = q.tiles::<S![1, 1, GROUP, D]>().load([batch, head, i, 0]).reshape::<S![GROUP, D]>();
     let scores = |j: usize| query.matmul(sequence.tile(keys, j).cast::<T>().transpose());
     let values = |j: usize| sequence.tile(values, j).cast::<T>();
     let partial =
         attend_to_piece::<T, N, D>([split, means.shape()[2]], len, scales[0], scores, values);
+    assert!(pages_needed <= keys.shape()[0] as u64, "the table names a page that the cache lacks");
     store_piece(means, peaks_and_totals, partial.mean() * scales[1], partial);
 }
 

@@ -331,7 +331,7 @@ on_both_devices! {
             let cache = cache()?;
             let cache = PagedCache::new(&cache, &cache, &table);
             let launched = kernels::paged_decode_attention(device, &mut token.contiguous()?, &token, cache, Attention::new());
-            assert_fails(device, launched, "tile index out of bounds along axis 0");
+            assert_fails(device, launched, "a page that the cache lacks");
         }
     }
 
