@@ -107,7 +107,8 @@ impl Bench {
         Ok(Seconds { burst, sustained: median(0.2, 0.1)? })
     }
 
-    fn time(
+    /// The time of each of `count` runs, with the cache flushed before it.
+    pub fn time(
         &mut self,
         count: usize,
         run: &mut impl FnMut(&Device) -> Result<(), Error>,
