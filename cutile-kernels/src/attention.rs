@@ -5,8 +5,8 @@
 //! values. When a tile raises the greatest score, both sums are scaled down to match. At the end, one
 //! sum is divided by the other.
 
-use crate::{Attention, Real, score_scale::Scale};
-use cutile_runtime::{AsTensor, AsTensorMut, prelude::*};
+use crate::{Attention, Real, gpu::launch_ranges, score_scale::Scale};
+use cutile_runtime::{AsTensor, AsTensorMut, TensorMut, prelude::*};
 use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
 
 /// The attention of `M` queries over the keys so far, for heads of up to `D` elements.
@@ -27,19 +27,22 @@ impl<const M: usize, const D: usize> Partial<M, D> {
         Self { peak: Tile::splat(scale.lowest), total: Tile::zeros(), sum: Tile::zeros() }
     }
 
-    /// Takes in `N` more keys. `values` loads their values, at the point where they are needed.
+    /// Takes in `N` more keys. `values` loads their values, at the point where they are needed. Gives the
+    /// keys' weights, and what the earlier sums were scaled by.
     pub(crate) fn add<T: Float + Mma, const N: usize>(
         &mut self,
         scores: Tile<f32, S![M, N]>,
         scale: Scale,
         values: impl Fn() -> Tile<T, S![N, D]>,
-    ) {
+    ) -> (Tile<T, S![M, N]>, Tile<f32, S![M, 1]>) {
         let peak = self.peak.maximum(scores.max::<1>());
         let weights = scale.weights(scores, peak);
         let decay = scale.decay(self.peak, peak);
         self.total = self.total * decay + weights.sum::<1>();
-        self.sum = weights.cast::<T>().mma(values(), self.sum * decay);
+        let weights = weights.cast::<T>();
+        self.sum = weights.mma(values(), self.sum * decay);
         self.peak = peak;
+        (weights, decay)
     }
 
     /// The weighted mean of the values, or zero where there was no key.
@@ -74,9 +77,13 @@ impl<T: Float + Mma, const N: usize, const D: usize> Keys<T, N, D> {
         query: Tile<T, S![M, D]>,
         j: usize,
     ) -> Tile<f32, S![M, N]> {
+        query.mma(self.keys(j), Tile::zeros())
+    }
+
+    /// The keys of tile `j`, as columns.
+    fn keys(self, j: usize) -> Tile<T, S![D, N]> {
         let [batch, head] = self.head;
-        let keys = self.keys.load([batch, head, 0, j]).reshape::<S![D, N]>();
-        query.mma(keys, Tile::zeros())
+        self.keys.load([batch, head, 0, j]).reshape()
     }
 
     /// The values of tile `j`.
@@ -118,12 +125,17 @@ const PADDED: u8 = 1;
 const CAUSAL: u8 = 2;
 
 /// Attends from one tile of queries to the keys of their sequence. `MASK` is one of the above.
+///
+/// A head of 96 or 192 elements is no power of two, and would leave a quarter of each product idle. So it
+/// comes in two parts: `D` elements, and the `E` of `out_rest` and of the `rest` of `q`, `k` and `v`.
 #[tile_kernel]
+#[allow(clippy::too_many_arguments, clippy::type_complexity)]
 fn attention_kernel<
     T: Float + Mma,
     const M: usize,
     const N: usize,
     const D: usize,
+    const E: usize,
     const MASK: u8,
 >(
     out: Out<T, S![1, 1, M, D]>,
@@ -132,6 +144,8 @@ fn attention_kernel<
     v: &Tensor<T, 4>,
     scale: f32,
     lengths: Option<&Tensor<i32, 1>>,
+    out_rest: Option<Out<T, S![1, 1, M, E]>>,
+    rest: Option<[&Tensor<T, 4>; 3]>,
 ) {
     let len = length_of(lengths, k.shape()[2], out.index()[0]);
     let [_, heads, queries, _] = out.shape();
@@ -140,16 +154,27 @@ fn attention_kernel<
     let ragged = lengths.is_some();
     let [batch, head, i, _] = out.index();
     let heads_per_key_head = (heads / key_heads.max(1)).max(1);
-    let source = Keys::<T, N, D>::new(k, v, [batch, head / heads_per_key_head]);
+    let key_head = [batch, head / heads_per_key_head];
+    let source = Keys::<T, N, D>::new(k, v, key_head);
     let query = q.load_like(&out).reshape::<S![M, D]>();
+    let rest = rest.map(|[q, k, v]| {
+        let query = q.tiles::<S![1, 1, M, E]>().load(out.index()).reshape::<S![M, E]>();
+        (query, Keys::<T, N, E>::new(k, v, key_head))
+    });
+    let scores_of = |j: usize| {
+        let scores = source.scores(query, j);
+        let Some((query, source)) = rest else { return scores };
+        query.mma(source.keys(j), scores)
+    };
 
     // How many keys a causal mask shows to this tile's first query. The last query of a sequence sees
     // its last key, unless there are more queries than keys.
     let seen_by_first = i * M + (len.max(queries) - queries) + 1;
     let seen_by_all = if causal { len.min(seen_by_first) } else { len };
     let seen_by_any = if causal { len.min(seen_by_first + M - 1) } else { len };
-    let scale =
-        if MASK == BARE { Scale::small(const { usual_scale(D) }) } else { Scale::new(scale) };
+    let usual =
+        if rest.is_some() { const { usual_scale(3 * E) } } else { const { usual_scale(D) } };
+    let scale = if MASK == BARE { Scale::small(usual) } else { Scale::new(scale) };
     // In tile `j`, the last key that each query may see, and the last key that counts.
     let diagonal =
         |j: usize| Tile::<i32, S![M, 1]>::iota() + (seen_by_first as i32 - 1 - (j * N) as i32);
@@ -164,26 +189,42 @@ fn attention_kernel<
     let looped = if ragged { tiles.min(len / N) } else { tiles };
     let masks_in_loop = causal || (MASK == PADDED && !ragged);
     let mut partial = Partial::new(scale);
+    let mut sum_rest = Tile::<f32, S![M, E]>::zeros();
     for j in 0..looped {
-        let mut scores = source.scores(query, j);
+        let mut scores = scores_of(j);
         if masks_in_loop && j >= seen_by_all / N {
             // The last query's keys end with the tensor, so the diagonal masks the padding too.
             scores = up_to(if causal { diagonal(j) } else { end(j) }, scores);
         }
-        partial.add(scores, scale, || source.values(j));
+        let (weights, decay) = partial.add(scores, scale, || source.values(j));
+        if let Some((_, source)) = rest {
+            sum_rest = weights.mma(source.values(j), sum_rest * decay);
+        }
     }
     if ragged && looped < tiles {
         let last = if causal { diagonal(looped).minimum(end(looped)) } else { end(looped) };
-        let scores = up_to(last, source.scores(query, looped));
-        partial.add(scores, scale, || counted(|| source.values(looped), len, looped));
+        let scores = up_to(last, scores_of(looped));
+        let values = || counted(|| source.values(looped), len, looped);
+        let (weights, decay) = partial.add(scores, scale, values);
+        if let Some((_, source)) = rest {
+            sum_rest =
+                weights.mma(counted(|| source.values(looped), len, looped), sum_rest * decay);
+        }
     }
     out.store(partial.mean().reshape().cast());
+    if let Some(out_rest) = out_rest {
+        let partial = Partial { peak: partial.peak, total: partial.total, sum: sum_rest };
+        out_rest.store(partial.mean().reshape().cast());
+    }
 }
 
-/// What [`Attention::check`] gives with no scale set, for a `size` that is a power of two.
+/// What [`Attention::check`] gives with no scale set, for a `size` that is a power of two or three times one.
 const fn usual_scale(size: usize) -> f32 {
-    let odd = if size.ilog2() % 2 == 1 { FRAC_1_SQRT_2 } else { 1.0 };
-    LOG2_E * odd / (1 << (size.ilog2() / 2)) as f32
+    const FRAC_1_SQRT_3: f32 = 0.577_350_26;
+    let twos = size.trailing_zeros();
+    let odd = if twos % 2 == 1 { FRAC_1_SQRT_2 } else { 1.0 };
+    let three = if size.is_power_of_two() { 1.0 } else { FRAC_1_SQRT_3 };
+    LOG2_E * odd * three / (1 << (twos / 2)) as f32
 }
 
 /// `out = softmax(q × kᵀ · scale) × v`, for tensors of shape `[sequences, heads, tokens, size]`.
@@ -202,31 +243,80 @@ pub fn attention<T: Real + Mma>(
     let q = q.as_tensor();
     let k = k.as_tensor();
     let v = v.as_tensor();
-    let size = q.shape()[3];
     let scale = options.check("attention", out, q, k, v)?;
-    let lengths = options.lengths;
-    let is_usual = |size| (scale / usual_scale(size) - 1.0).abs() <= 2.0 * f32::EPSILON;
-    // The launch for tiles of `$m` queries, `$n` keys and `$d` elements of a head.
-    macro_rules! tiled {
-        ($m:literal, $n:literal, $d:literal, $hints:expr) => {
-            if options.causal {
-                attention_kernel::<T, $m, $n, $d, CAUSAL>(out, q, k, v, scale, lengths)
-            } else if lengths.is_none() && k.shape()[2].is_multiple_of($n) && is_usual($d) {
-                attention_kernel::<T, $m, $n, $d, BARE>(out, q, k, v, scale, lengths)
-            } else {
-                attention_kernel::<T, $m, $n, $d, PADDED>(out, q, k, v, scale, lengths)
-            }
-            .hints($hints)
+    let [sequences, heads, queries, _] = q.shape();
+    // No tile has fewer queries than this.
+    const LEAST_QUERIES: usize = 16;
+    launch_ranges(sequences, 1, heads * queries.div_ceil(LEAST_QUERIES)).try_for_each(|range| {
+        let [q, k, v] = [q, k, v].map(|tensor| tensor.narrow(0, range.clone()));
+        let lengths = options.lengths.map(|all| all.slice(range.clone())).transpose()?;
+        let inputs = [&*q?, &*k?, &*v?];
+        let call =
+            Call { device, inputs, scale, lengths: lengths.as_deref(), causal: options.causal };
+        call.launch(out.narrow_mut(0, range)?.as_tensor_mut())
+    })
+}
+
+/// The arguments of one launch.
+struct Call<'a, T> {
+    device: &'a Device,
+    /// `q`, `k` and `v`.
+    inputs: [&'a Tensor<T, 4>; 3],
+    scale: f32,
+    lengths: Option<&'a Tensor<i32, 1>>,
+    causal: bool,
+}
+
+impl<T: Real + Mma> Call<'_, T> {
+    fn launch(&self, out: &mut TensorMut<T, 4>) -> Result<(), Error> {
+        let size = out.shape()[3];
+        let hints = |occupancy, warps| Hints::new().occupancy(occupancy).worker_warps(warps);
+        // Tensor cores do not multiply `f32`, and large tiles of it only take long to compile.
+        if const { size_of::<T>() > 2 } {
+            return match size {
+                ..=64 => self.in_tiles::<16, 16, 64, 32>(out, Hints::new(), false),
+                _ => self.in_tiles::<16, 16, 256, 128>(out, Hints::new(), false),
+            };
+        }
+        match size {
+            ..=64 => self.in_tiles::<64, 128, 64, 32>(out, Hints::new().occupancy(2), false),
+            65..=96 => self.in_tiles::<128, 128, 64, 32>(out, hints(1, 8), true),
+            97..=128 => self.in_tiles::<128, 128, 128, 64>(out, hints(1, 8), false),
+            _ => self.in_tiles::<64, 64, 256, 128>(out, Hints::new().occupancy(1), false),
+        }
+    }
+
+    /// Launches tiles of `M` queries, `N` keys and `D` elements of a head, and `E` more if it is `in_two_parts`.
+    fn in_tiles<const M: usize, const N: usize, const D: usize, const E: usize>(
+        &self,
+        out: &mut TensorMut<T, 4>,
+        hints: Hints,
+        in_two_parts: bool,
+    ) -> Result<(), Error> {
+        let Self { device, inputs, scale, lengths, causal } = *self;
+        let at = out.shape()[3].min(D);
+        let (mut out, mut out_rest) = out.split_mut(3, at)?;
+        let [q, k, v] = inputs.map(|tensor| tensor.split(3, at));
+        let [(q, q_rest), (k, k_rest), (v, v_rest)] = [q?, k?, v?];
+        let out_rest = in_two_parts.then_some(&mut out_rest as _);
+        let rest = in_two_parts.then_some([&*q_rest, &*k_rest, &*v_rest]);
+
+        let usual = usual_scale(if in_two_parts { D + E } else { D });
+        let is_usual = (scale / usual - 1.0).abs() <= 2.0 * f32::EPSILON;
+        macro_rules! masked {
+            ($mask:ident) => {
+                attention_kernel::<T, M, N, D, E, $mask>(
+                    &mut out, &q, &k, &v, scale, lengths, out_rest, rest,
+                )
+            };
+        }
+        let launch = if causal {
+            masked!(CAUSAL)
+        } else if lengths.is_none() && k.shape()[2].is_multiple_of(N) && is_usual {
+            masked!(BARE)
+        } else {
+            masked!(PADDED)
         };
+        launch.hints(hints).launch(device)
     }
-    // Tensor cores do not multiply `f32`, and large tiles of it only take long to compile.
-    let is_f32 = size_of::<T>() > 2;
-    match (is_f32, size) {
-        (true, ..=64) => tiled!(16, 16, 64, Hints::new()),
-        (true, _) => tiled!(16, 16, 256, Hints::new()),
-        (false, ..=64) => tiled!(64, 128, 64, Hints::new().occupancy(2)),
-        (false, ..=128) => tiled!(128, 128, 128, Hints::new().occupancy(1).worker_warps(8)),
-        (false, _) => tiled!(64, 64, 256, Hints::new().occupancy(1)),
-    }
-    .launch(device)
 }

@@ -3,12 +3,25 @@
 use crate::{
     Epilogue, Real, Silu,
     arguments::require,
-    rows::{light_hints, with_row_tile},
+    gpu::{Gpu, launch_ranges},
+    ragged::{Ragged, load_tile},
+    rows::{light_hints, looping_width, row_ranges, with_small_row_tile},
 };
 use cutile_runtime::{AsTensor, AsTensorMut, TensorMut, prelude::*};
+use std::ops::Range;
 
 /// The shape of the tiles that [`map`] and [`zip_map`] give to their functions.
 pub type Line = S![1024];
+const LINE: usize = 1024;
+
+/// Cuts a line into ranges for one launch each. A length that ends within a vector makes every load and
+/// store of a launch narrow. So the end of a long line gets a launch of its own.
+fn line_ranges<T>(len: usize) -> impl Iterator<Item = Range<usize>> {
+    const LONG_BYTES: usize = 16 << 20;
+    let is_cut = len * size_of::<T>() >= LONG_BYTES && !(len * size_of::<T>()).is_multiple_of(16);
+    let body = if is_cut { len - len % LINE } else { len };
+    launch_ranges(body, LINE, 1).chain(is_cut.then_some(body..len))
+}
 
 #[tile_kernel]
 fn map_kernel<T: Element, U: Element, F: Fn(Tile<T, Line>) -> Tile<U, Line> + Copy>(
@@ -43,7 +56,9 @@ pub fn map<T: Element, U: Element>(
         [y, x],
         x.shape() == y.shape() => "`x` and `y` must have the same shape",
     );
-    map_kernel(y, x, f).launch(device)
+    line_ranges::<U>(y.len()).try_for_each(|part| {
+        map_kernel(&mut y.slice_mut(part.clone())?, &x.slice(part)?, f).launch(device)
+    })
 }
 
 #[tile_kernel]
@@ -85,7 +100,10 @@ fn zip<A: Element, B: Element, U: Element>(
         [y, a, b],
         [a.shape(), b.shape()] == [y.shape(); 2] => "`a`, `b` and `y` must have the same shape",
     );
-    zip_kernel(y, a, b, f).launch(device)
+    line_ranges::<U>(y.len()).try_for_each(|part| {
+        let mut y = y.slice_mut(part.clone())?;
+        zip_kernel(&mut y, &a.slice(part.clone())?, &b.slice(part)?, f).launch(device)
+    })
 }
 
 /// A closure in [`add`] would have a type, and so a kernel, for each kind of view that it is given.
@@ -109,9 +127,10 @@ fn silu_mul_kernel<T: Float, const R: usize, const N: usize>(
     y: Out<T, S![R, N]>,
     gate: &Tensor<T, 2>,
     up: &Tensor<T, 2>,
+    ragged: Option<Ragged>,
 ) {
-    let gate = Silu::apply(gate.load_like(&y).cast());
-    let up = up.load_like(&y).cast::<f32>();
+    let gate = Silu::apply(load_tile::<T, R, N>(gate, y.index(), ragged).cast());
+    let up = load_tile::<T, R, N>(up, y.index(), ragged).cast::<f32>();
     y.store((gate * up).cast());
 }
 
@@ -130,20 +149,43 @@ pub fn silu_mul<T: Real>(
         [y, gate, up],
         [gate.shape(), up.shape()] == [y.shape(); 2] => "`gate`, `up` and `y` must have the same shape",
     );
-    // With two inputs, half the rows keep as many bytes in flight.
-    let kernel = with_row_tile!(y.shape()[1].min(1024), |R, N| {
-        silu_mul_kernel::<T, { R.div_ceil(2) }, N>(y, gate, up).hints(light_hints(N))
-    });
-    kernel.launch(device)
+    // With no gaps between them, the rows can be cut anew, into ones that fill the tiles and are aligned.
+    let is_dense = y.is_contiguous() && gate.is_contiguous() && up.is_contiguous();
+    let row_length = y.shape()[1];
+    let is_recut = is_dense && !row_length.is_multiple_of(LINE);
+    let shape = if is_recut { [1, y.len()] } else { y.shape() };
+    let mut y = y.reshape_mut(shape)?;
+    let gate = gate.reshape(shape)?;
+    let up = up.reshape(shape)?;
+    // With two inputs, half the lanes keep as many bytes in flight.
+    let width = if is_recut { LINE } else { looping_width(shape, gate.strides()).min(LINE) };
+    for rows in row_ranges(shape) {
+        for columns in line_ranges::<T>(shape[1]) {
+            // Reshaping gives a single row the stride of its own length, which is aligned if that is.
+            let extents = [rows.len(), columns.len()];
+            let part = [rows.clone(), columns];
+            let mut y = y.view_mut().slice_mut(part.clone())?.reshape_mut(extents)?;
+            let gate = gate.slice(part.clone())?.reshape(extents)?;
+            let up = up.slice(part)?.reshape(extents)?;
+            let launch = with_small_row_tile!(width, |R, N| {
+                let ragged = Ragged::of(row_length, [R.div_ceil(2), N]);
+                silu_mul_kernel::<T, { R.div_ceil(2) }, N>(&mut y, &gate, &up, ragged)
+                    .hints(light_hints(N))
+            });
+            launch.launch(device)?;
+        }
+    }
+    Ok(())
 }
 
 #[tile_kernel]
 fn transpose_kernel<T: Element, const M: usize, const N: usize>(
     y: Out<T, S![M, N]>,
     x: &Tensor<T, 2>,
+    ragged: Option<Ragged>,
 ) {
     let [i, j] = y.index();
-    y.store(x.tiles::<S![N, M]>().load([j, i]).transpose());
+    y.store(load_tile::<T, N, M>(x, [j, i], ragged).transpose());
 }
 
 /// `y = xᵀ`
@@ -159,9 +201,28 @@ pub fn transpose<T: Element>(
         [y, x],
         y.shape() == [x.shape()[1], x.shape()[0]] => "`y` must have the shape of `x`, reversed",
     );
-    match size_of::<T>() {
-        ..=2 => transpose_kernel::<T, 128, 128>(y, x),
-        _ => transpose_kernel::<T, 64, 64>(y, x),
+    let [rows, columns] = y.shape();
+    // The greatest tiles pay only where whole vectors fill them, and there are several for each multiprocessor.
+    let is_great = size_of::<T>() <= 2
+        && rows.is_multiple_of(128)
+        && columns.is_multiple_of(128)
+        && y.len() / (128 * 128) >= 4 * Gpu::of(device).multiprocessors;
+    // The launches for tiles of `$m` by `$n` of `y`.
+    macro_rules! tiled {
+        ($m:literal, $n:literal) => {
+            launch_ranges(rows, $m, columns.div_ceil($n)).try_for_each(|rows| {
+                let mut y = y.narrow_mut(0, rows.clone())?;
+                let ragged = (!is_great).then_some(Ragged {});
+                transpose_kernel::<T, $m, $n>(&mut y, &x.narrow(1, rows)?, ragged).launch(device)
+            })
+        };
     }
-    .launch(device)
+    match [rows, columns] {
+        [..=4, _] => tiled!(4, 512),
+        [_, ..=4] => tiled!(512, 4),
+        [..=16, _] => tiled!(16, 128),
+        [_, ..=16] => tiled!(128, 16),
+        _ if is_great => tiled!(128, 128),
+        _ => tiled!(64, 64),
+    }
 }

@@ -1,9 +1,17 @@
 //! Matrix products. A transposed operand is a transposed view: its strides tell the compiler.
+//!
+//! A product takes one of three forms. With one row or one column, it is a [reduction](crate::reduction)
+//! of the other operand. Otherwise it is cut into [tiles](crate::tiling). If there are too few of those,
+//! each is summed in *pieces* of the inner axis, and a second launch adds the pieces up, in a fixed order.
 
 use crate::{
     Epilogue, Fusion, Identity,
     arguments::require,
-    tiling::{Tiling, uneven_split, with_tiling},
+    gathered::multiply_gathered,
+    gpu::Gpu,
+    realign::Operand,
+    reduction::{Reducer, Sum, as_batch},
+    tiling::{Kind, Plan, Product, Tiling, uneven_split, with_tiling},
 };
 use cutile_runtime::{AsTensor, AsTensorMut, TensorMut, prelude::*};
 
@@ -14,12 +22,17 @@ pub(crate) fn product<T: Mma, const M: usize, const N: usize, const K: usize>(
     b: &Tensor<T, 2>,
     [i, j]: [usize; 2],
 ) -> Tile<f32, S![M, N]> {
-    // Hopper's fastest instructions take 64 rows at a time, but as few as 8 columns.
-    if M < 64 && N >= 64 {
+    if const { is_turned(M, N) } {
         sum_along::<T, N, M, K>(b.transpose(), a.transpose(), [j, i]).transpose()
     } else {
         sum_along::<T, M, N, K>(a, b, [i, j])
     }
+}
+
+/// Whether a tile is better computed as its transpose. Hopper's fastest instructions take 64 rows at a
+/// time, but as few as 8 columns.
+pub(crate) const fn is_turned(rows: usize, columns: usize) -> bool {
+    rows < 64 && columns >= 64
 }
 
 /// Tile `[i, j]` of `a × b`, summed along the inner axis `K` terms at a time.
@@ -38,6 +51,25 @@ fn sum_along<T: Mma, const M: usize, const N: usize, const K: usize>(
     acc
 }
 
+/// As [`sum_along`], for one matrix of a batch, and only the tiles `first..end` along the inner axis.
+#[tile_fn]
+fn sum_piece<T: Mma, const M: usize, const N: usize, const K: usize>(
+    a: &Tensor<T, 3>,
+    b: &Tensor<T, 3>,
+    [batch, i, j]: [usize; 3],
+    [first, end]: [usize; 2],
+) -> Tile<f32, S![M, N]> {
+    let a = a.tiles::<S![1, M, K]>();
+    let b = b.tiles::<S![1, K, N]>();
+    let mut acc = Tile::zeros();
+    for k in first..end.min(a.count(2)) {
+        let rows = a.load([batch, i, k]).reshape::<S![M, K]>();
+        let columns = b.load([batch, k, j]).reshape::<S![K, N]>();
+        acc = rows.mma(columns, acc);
+    }
+    acc
+}
+
 #[tile_kernel]
 fn gemm_kernel<T: Mma, U: AnyFloat, const M: usize, const N: usize, const K: usize>(
     c: Dealt<U, S![M, N]>,
@@ -49,7 +81,22 @@ fn gemm_kernel<T: Mma, U: AnyFloat, const M: usize, const N: usize, const K: usi
     }
 }
 
-/// Stores `epilogue(scale · sums + bias)`.
+/// `epilogue(scale · sums + bias)`, for tile `j` of the columns.
+#[tile_fn]
+pub(crate) fn fuse<B: Element, E: Epilogue, const M: usize, const N: usize>(
+    sums: Tile<f32, S![M, N]>,
+    j: usize,
+    scale: f32,
+    bias: Option<&Tensor<B, 1>>,
+) -> Tile<f32, S![M, N]> {
+    let mut sums = sums * scale;
+    if let Some(bias) = bias {
+        sums += bias.tiles::<S![N]>().load([j]).cast::<f32>();
+    }
+    E::apply(sums)
+}
+
+/// Stores what [`fuse`] makes of `sums`.
 #[tile_fn]
 fn finish<U: AnyFloat, B: Element, E: Epilogue, const M: usize, const N: usize>(
     out: Out<U, S![M, N]>,
@@ -57,11 +104,7 @@ fn finish<U: AnyFloat, B: Element, E: Epilogue, const M: usize, const N: usize>(
     scale: f32,
     bias: Option<&Tensor<B, 1>>,
 ) {
-    let mut sums = sums * scale;
-    if let Some(bias) = bias {
-        sums += bias.tiles::<S![N]>().load([out.index()[1]]).cast::<f32>();
-    }
-    out.store(E::apply(sums).cast());
+    out.store(fuse::<B, E, M, N>(sums, out.index()[1], scale, bias).cast());
 }
 
 #[tile_kernel]
@@ -111,24 +154,176 @@ fn uneven_gemm_kernel<T: Mma, U: AnyFloat, B: Element, E: Epilogue>(
     finish::<U, B, E, 128, 64>(c_rest, sums_rest, scale, biases.map(|[_, rest]| rest));
 }
 
+/// The axes of `c` are the piece, the batch, the rows and the columns. Each piece has `steps` tiles of the
+/// inner axis.
 #[tile_kernel]
 fn batched_gemm_kernel<T: Mma, U: AnyFloat, const M: usize, const N: usize, const K: usize>(
-    c: Dealt<U, S![1, M, N]>,
+    c: Dealt<U, S![1, 1, M, N]>,
     a: &Tensor<T, 3>,
     b: &Tensor<T, 3>,
+    steps: usize,
 ) {
-    let a = a.tiles::<S![1, M, K]>();
-    let b = b.tiles::<S![1, K, N]>();
     for out in c {
-        let [batch, i, j] = out.index();
-        let mut acc = Tile::<f32, S![M, N]>::zeros();
-        for k in 0..a.count(2) {
-            let rows = a.load([batch, i, k]).reshape::<S![M, K]>();
-            let columns = b.load([batch, k, j]).reshape::<S![K, N]>();
-            acc = rows.mma(columns, acc);
-        }
-        out.store(acc.reshape().cast());
+        let [piece, batch, i, j] = out.index();
+        let range = [piece * steps, (piece + 1) * steps];
+        let sums = if const { is_turned(M, N) } {
+            sum_piece::<T, N, M, K>(b.transpose(), a.transpose(), [batch, j, i], range).transpose()
+        } else {
+            sum_piece::<T, M, N, K>(a, b, [batch, i, j], range)
+        };
+        out.store(sums.reshape().cast());
     }
+}
+
+/// Adds up the pieces, `P` at a time, and stores `epilogue(scale · sums + bias)`.
+#[tile_kernel]
+fn sum_pieces_kernel<
+    U: AnyFloat,
+    B: Element,
+    E: Epilogue,
+    const P: usize,
+    const M: usize,
+    const N: usize,
+>(
+    c: Out<U, S![1, M, N]>,
+    pieces: &Tensor<f32, 4>,
+    scale: f32,
+    bias: Option<&Tensor<B, 1>>,
+) {
+    let [batch, i, j] = c.index();
+    let pieces = pieces.tiles::<S![P, 1, M, N]>().pad(Padding::Zero);
+    let mut sums = Tile::<f32, S![P, 1, M, N]>::zeros();
+    for first in 0..pieces.count(0) {
+        sums += pieces.load([first, batch, i, j]);
+    }
+    let sums = sums.sum::<0>().reshape::<S![M, N]>();
+    c.store(fuse::<B, E, M, N>(sums, j, scale, bias).reshape().cast());
+}
+
+/// `c = a × b` for `[batches, m, k]` and `[batches, k, n]`, followed by any `fusion`.
+///
+/// Where one launch of tiles does it all, that is left to `in_tiles`, which has the kernel for its caller's
+/// rank and fusion.
+fn multiply<T: Mma, U: AnyFloat, B: AnyFloat, E: Epilogue>(
+    device: &Device,
+    c: &mut TensorMut<U, 3>,
+    [a, b]: [&Tensor<T, 3>; 2],
+    fusion: Option<Fusion<'_, B, E>>,
+    may_be_uneven: bool,
+    in_tiles: impl FnOnce(&mut TensorMut<U, 3>, [&Tensor<T, 3>; 2], Tiling) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let [batches, m, n] = c.shape();
+    let k = a.shape()[2];
+    if c.is_empty() {
+        return Ok(());
+    }
+    if (m == 1 || n == 1) && k > 0 {
+        if fusion.is_none() {
+            return multiply_vector(device, c, [a, b]);
+        }
+        let mut sums = device.empty([batches, m, n])?;
+        multiply_vector::<T, f32>(device, sums.as_tensor_mut(), [a, b])?;
+        return sum_pieces(device, c, &sums.into_shape([1, batches, m, n])?, fusion);
+    }
+
+    let mut operands = [a, b].map(Operand::new);
+    let plan = choose_plan::<T, U>(device, [batches, m, n, k], &operands, may_be_uneven);
+    let is_gathered = plan.kind != Kind::of::<T>();
+    if !is_gathered && plan.kind != Kind::F32 {
+        operands.iter_mut().try_for_each(|operand| operand.align(device))?;
+    }
+    let operands @ [a, b] = [&*operands[0].view()?, &*operands[1].view()?];
+    let Plan { tiling, steps, .. } = plan;
+    if plan.pieces == 1 && is_gathered {
+        let mut c = c.reshape_mut([1, batches, m, n])?;
+        let (scale, bias) = scale_and_bias(fusion);
+        return multiply_gathered::<T, U, B, E>(
+            device,
+            c.as_tensor_mut(),
+            operands,
+            tiling,
+            steps,
+            scale,
+            bias,
+        );
+    }
+    if plan.pieces == 1 {
+        return in_tiles(c, operands, tiling);
+    }
+
+    // Its rows are whole vectors.
+    let mut pieces = device.empty([plan.pieces, batches, m, n.next_multiple_of(4)])?;
+    if is_gathered {
+        let pieces = pieces.as_tensor_mut();
+        multiply_gathered::<T, f32, f32, Identity>(
+            device, pieces, operands, tiling, steps, 1.0, None,
+        )?;
+    } else {
+        let launch = with_tiling!(T, tiling, |M, N, K| {
+            batched_gemm_kernel::<T, f32, M, N, K>(&mut pieces, a, b, steps)
+        });
+        launch.launch(device)?;
+    }
+    sum_pieces(device, c, &pieces, fusion)
+}
+
+/// The quickest plan for `[batches, m, n, k]`. Unless its operands are gathered, they are first aligned.
+fn choose_plan<T: Mma, U>(
+    device: &Device,
+    shape: [usize; 4],
+    operands: &[Operand<'_, T>; 2],
+    may_be_uneven: bool,
+) -> Plan {
+    // Fewer terms gain nothing from tensor cores, and a plain sum of so few is the more accurate.
+    const LEAST_IN_THREE_PARTS: usize = 64;
+    let product = Product::of::<T, U>(device, shape);
+    let direct = product.quickest_plan(may_be_uneven);
+    let mut direct_time = direct.time;
+    let may_gather = if direct.kind == Kind::F32 {
+        shape[3] >= LEAST_IN_THREE_PARTS
+    } else {
+        direct_time += operands.iter().map(|it| it.time_to_align(Gpu::of(device))).sum::<f64>();
+        !operands.iter().all(Operand::is_aligned)
+    };
+    let gathered = may_gather.then(|| product.gathered().quickest_plan(false));
+    gathered.filter(|gathered| gathered.time < direct_time).unwrap_or(direct)
+}
+
+fn scale_and_bias<B: AnyFloat, E>(
+    fusion: Option<Fusion<'_, B, E>>,
+) -> (f32, Option<&Tensor<B, 1>>) {
+    fusion.map_or((1.0, None), |fusion| (fusion.scale, fusion.bias))
+}
+
+/// A product with one row or one column, whose inner axis is not empty.
+fn multiply_vector<T: Mma, U: AnyFloat>(
+    device: &Device,
+    c: &mut TensorMut<U, 3>,
+    [a, b]: [&Tensor<T, 3>; 2],
+) -> Result<(), Error> {
+    let (matrix, vector, axes) = match c.shape() {
+        [_, _, 1] => (a, b.select(2, 0)?, [0, 1, 2]),
+        _ => (b, a.select(1, 0)?, [0, 2, 1]),
+    };
+    let matrix = matrix.permute(axes)?;
+    let mut c = c.permute_mut(axes)?;
+    Reducer::<T, Sum, 1>::new(device, &matrix).times(&vector).results(c.as_tensor_mut())
+}
+
+fn sum_pieces<U: AnyFloat, B: AnyFloat, E: Epilogue>(
+    device: &Device,
+    c: &mut TensorMut<U, 3>,
+    pieces: &Tensor<f32, 4>,
+    fusion: Option<Fusion<'_, B, E>>,
+) -> Result<(), Error> {
+    let (scale, bias) = scale_and_bias(fusion);
+    match pieces.shape() {
+        [1, _, _, 1] => sum_pieces_kernel::<U, B, E, 1, 1024, 1>(c, pieces, scale, bias),
+        [1, _, 1, _] => sum_pieces_kernel::<U, B, E, 1, 1, 1024>(c, pieces, scale, bias),
+        [..=12, ..] => sum_pieces_kernel::<U, B, E, 4, 8, 64>(c, pieces, scale, bias),
+        _ => sum_pieces_kernel::<U, B, E, 64, 2, 16>(c, pieces, scale, bias),
+    }
+    .launch(device)
 }
 
 fn check_shapes<T, U>(
@@ -158,12 +353,34 @@ pub fn matmul<T: Mma, U: AnyFloat>(
     let a = a.as_tensor();
     let b = b.as_tensor();
     check_shapes("matmul", c, a, b)?;
+    multiply_matrices::<T, U, f32, Identity>(device, c, [a, b], None, |c, [a, b], tiling| {
+        with_tiling!(T, tiling, |M, N, K| gemm_kernel::<T, U, M, N, K>(c, a, b)).launch(device)
+    })
+}
+
+/// As [`multiply`], for single matrices. `in_tiles` is given only even tilings.
+fn multiply_matrices<T: Mma, U: AnyFloat, B: AnyFloat, E: Epilogue>(
+    device: &Device,
+    c: &mut TensorMut<U, 2>,
+    [a, b]: [&Tensor<T, 2>; 2],
+    fusion: Option<Fusion<'_, B, E>>,
+    in_tiles: impl FnOnce(&mut TensorMut<U, 2>, [&Tensor<T, 2>; 2], Tiling) -> Result<(), Error>,
+) -> Result<(), Error> {
     let [m, n] = c.shape();
-    if let Some(at) = uneven_split::<T>(device, [m, n]) {
-        return launch_uneven::<T, U, f32, Identity>(device, c, [a, b], 1.0, None, at);
-    }
-    let tiling = Tiling::of::<T>(device, [1, m, n]);
-    with_tiling!(T, tiling, |M, N, K| gemm_kernel::<T, U, M, N, K>(c, a, b)).launch(device)
+    let scale = fusion.as_ref().map_or(1.0, |fusion| fusion.scale);
+    let bias = fusion.as_ref().and_then(|fusion| fusion.bias);
+    let mut c = c.reshape_mut([1, m, n])?;
+    let operands = [&*as_batch(a)?, &*as_batch(b)?];
+    multiply(device, c.as_tensor_mut(), operands, fusion, true, |c, [a, b], tiling| {
+        let mut c = c.select_mut(0, 0)?;
+        let operands = [&*a.select(0, 0)?, &*b.select(0, 0)?];
+        match (tiling, uneven_split(n)) {
+            (Tiling::Uneven, Some(at)) => {
+                launch_uneven::<T, U, B, E>(device, c.as_tensor_mut(), operands, scale, bias, at)
+            }
+            _ => in_tiles(c.as_tensor_mut(), operands, tiling),
+        }
+    })
 }
 
 /// `c = epilogue(scale · (a × b) + bias)`, as [`matmul`] with the parts that `fusion` has.
@@ -189,17 +406,15 @@ pub fn matmul_fused<T: Mma, U: AnyFloat, B: AnyFloat, E: Epilogue>(
             bias.len() == c.shape()[1] => "`bias` must have one element for each column of `c`",
         );
     }
-    let [m, n] = c.shape();
-    if let Some(at) = uneven_split::<T>(device, [m, n]) {
-        return launch_uneven::<T, U, B, E>(device, c, [a, b], scale, bias, at);
-    }
-    let tiling = Tiling::of::<T>(device, [1, m, n]);
-    // With four warps, this accumulator leaves no registers for an epilogue.
-    let warps = if tiling == Tiling::Medium { Hints::new().worker_warps(8) } else { Hints::new() };
-    let kernel = with_tiling!(T, tiling, |M, N, K| {
-        fused_gemm_kernel::<T, U, B, E, M, N, K>(c, a, b, scale, bias)
-    });
-    kernel.hints(warps).launch(device)
+    multiply_matrices(device, c, [a, b], Some(fusion), |c, [a, b], tiling| {
+        let kernel = with_tiling!(T, tiling, |M, N, K| {
+            fused_gemm_kernel::<T, U, B, E, M, N, K>(c, a, b, scale, bias)
+        });
+        // With four warps, this accumulator leaves no registers for an epilogue.
+        let warps =
+            if tiling == Tiling::Medium { Hints::new().worker_warps(8) } else { Hints::new() };
+        kernel.hints(warps).launch(device)
+    })
 }
 
 /// Launches [`uneven_gemm_kernel`], with the columns from `at` on as the second part.
@@ -238,6 +453,11 @@ pub fn batched_matmul<T: Mma, U: AnyFloat>(
         [a_batches, b_batches] == [batches; 2] => "`c`, `a` and `b` must have the same number of matrices",
         [m, n, a_k] == [a_m, b_n, b_k] => "their matrices must be [m, n], [m, k] and [k, n]",
     );
-    let tiling = Tiling::of::<T>(device, c.shape());
-    with_tiling!(T, tiling, |M, N, K| batched_gemm_kernel::<T, U, M, N, K>(c, a, b)).launch(device)
+    multiply::<T, U, f32, Identity>(device, c, [a, b], None, false, |c, [a, b], tiling| {
+        let mut c = c.reshape_mut([1, batches, m, n])?;
+        let launch = with_tiling!(T, tiling, |M, N, K| {
+            batched_gemm_kernel::<T, U, M, N, K>(&mut c, a, b, a_k.div_ceil(K))
+        });
+        launch.launch(device)
+    })
 }

@@ -1,6 +1,6 @@
 //! Tuned kernels, written in safe Rust with the public API of `cutile-runtime`.
 //!
-//! Each function picks tile sizes that suit Hopper and launches on `device`. All take tensors or
+//! Each function picks tiles that suit the GPU and launches on `device`. All take tensors or
 //! views, of any shape and with any strides. Shapes that do not agree are [`Error::InvalidArgument`],
 //! and nothing runs.
 //!
@@ -27,18 +27,25 @@ mod elementwise;
 mod epilogue;
 mod experts;
 mod fusion;
+mod gathered;
 mod gemm;
+mod gpu;
 mod int4;
 mod lookup;
 mod norm;
 mod packed;
 mod paged;
 mod pieces;
+mod ragged;
+mod realign;
 mod reduce;
+mod reduction;
 mod rows;
 mod sample;
+mod scan;
 mod score_scale;
 mod softmax;
+mod three_parts;
 mod tiling;
 
 pub use arguments::Real;
@@ -55,6 +62,7 @@ pub use lookup::{embedding, rotary};
 pub use norm::{add_rms_norm, layer_norm, rms_norm};
 pub use packed::{Packed, packed_attention};
 pub use paged::{PagedCache, append_to_pages, paged_decode_attention};
-pub use reduce::{argmax, cumsum, max, min, sum};
+pub use reduce::{argmax, argmax_along, max, max_along, min, min_along, sum, sum_along};
 pub use sample::{Sampling, sample};
+pub use scan::cumsum;
 pub use softmax::{cross_entropy, softmax};

@@ -1,16 +1,37 @@
 //! Kernels that look rows up in a table: token embeddings and rotary position embeddings.
 
-use crate::{Real, arguments::require, rows::with_row_tile};
+use crate::{
+    Real,
+    arguments::require,
+    gpu::launch_ranges,
+    ragged::positions,
+    rows::{looping_width, row_ranges, with_small_row_tile},
+};
 use cutile_runtime::{AsTensor, AsTensorMut, prelude::*};
 
+/// Tile `j` of `R` rows of `table`: those that tile `i` of `ids` names. The kernel stops if one is missing.
+#[tile_fn]
+fn look_up<T: Element, const R: usize, const N: usize>(
+    table: &Tensor<T, 2>,
+    ids: &Tensor<i32, 1>,
+    [i, j]: [usize; 2],
+) -> Tile<T, S![R, N]> {
+    // `load_rows` would need a newer `tileiras` than the other kernels do.
+    let rows = ids.tiles::<S![R]>().pad(Padding::Zero).load([i]).reshape::<S![R, 1]>();
+    assert!(
+        rows.cast::<usize>() < table.shape()[0],
+        "an id or a position names no row of its table"
+    );
+    table.gather_or((rows, positions::<S![1, N]>(j, N)), true, Tile::<T, S![R, N]>::zeros())
+}
+
 #[tile_kernel]
-fn embedding_kernel<T: Element, const N: usize>(
-    y: Out<T, S![1, N]>,
+fn embedding_kernel<T: Element, const R: usize, const N: usize>(
+    y: Out<T, S![R, N]>,
     table: &Tensor<T, 2>,
     ids: &Tensor<i32, 1>,
 ) {
-    let [i, j] = y.index();
-    y.store(table.tiles::<S![1, N]>().load([ids.at([i]) as usize, j]));
+    y.store(look_up::<T, R, N>(table, ids, y.index()));
 }
 
 /// `y[i] = table[ids[i]]`. An id that names no row stops the kernel.
@@ -28,26 +49,29 @@ pub fn embedding<T: Element>(
         [y, table, ids],
         y.shape() == [ids.len(), table.shape()[1]] => "`y` must have one row of `table` for each id",
     );
-    with_row_tile!(table.shape()[1].min(1024), |_R, N| embedding_kernel::<T, N>(y, table, ids))
-        .launch(device)
+    let width = looping_width(y.shape(), y.strides());
+    row_ranges(y.shape()).try_for_each(|rows| {
+        let mut y = y.narrow_mut(0, rows.clone())?;
+        let ids = ids.slice(rows)?;
+        with_small_row_tile!(width, |R, N| embedding_kernel::<T, R, N>(&mut y, table, &ids))
+            .launch(device)
+    })
 }
-
-/// Heads that one block turns.
-const HEADS: usize = 8;
 
 /// `low` and `high` are the two halves of each head. An element of one and its partner in the other
 /// are turned as a point in the plane.
 #[tile_kernel]
-fn rotary_kernel<T: Float, const N: usize>(
-    low: Out<T, S![1, HEADS, N]>,
-    high: Out<T, S![1, HEADS, N]>,
+fn rotary_kernel<T: Float, const TOKENS: usize, const HEADS: usize, const N: usize>(
+    low: Out<T, S![TOKENS, HEADS, N]>,
+    high: Out<T, S![TOKENS, HEADS, N]>,
     cos: &Tensor<f32, 2>,
     sin: &Tensor<f32, 2>,
-    positions: &Tensor<i32, 1>,
+    token_positions: &Tensor<i32, 1>,
 ) {
-    let [token, _, j] = low.index();
-    let position = positions.at([token]) as usize;
-    let [cos, sin] = [cos, sin].map(|table| table.tiles::<S![1, N]>().load([position, j]));
+    let [i, _, j] = low.index();
+    let [cos, sin] = [cos, sin].map(|table| {
+        look_up::<f32, TOKENS, N>(table, token_positions, [i, j]).reshape::<S![TOKENS, 1, N]>()
+    });
     let a = low.load().cast::<f32>();
     let b = high.load().cast::<f32>();
     low.store((a * cos - b * sin).cast());
@@ -77,10 +101,23 @@ pub fn rotary<T: Real>(
         cos.shape()[1] == half => "`cos` and `sin` must have half as many columns as a head has",
         positions.len() == x.shape()[0] => "`positions` must have one element for each token",
     );
-    let (mut low, mut high) = x.split_mut(2, half)?;
-    match half {
-        ..=32 => rotary_kernel::<T, 32>(&mut low, &mut high, cos, sin, positions),
-        _ => rotary_kernel::<T, 64>(&mut low, &mut high, cos, sin, positions),
+    let [tokens, heads, _] = x.shape();
+    // The launches for tiles of `$tokens`, `$heads` and `$n` pairs.
+    macro_rules! tiled {
+        ($tokens:literal, $heads:literal, $n:literal) => {{
+            let blocks_each = heads.div_ceil($heads) * half.div_ceil($n);
+            launch_ranges(tokens, $tokens, blocks_each).try_for_each(|tokens| {
+                let (mut low, mut high) = x.narrow_mut(0, tokens.clone())?.split_mut(2, half)?;
+                let positions = positions.slice(tokens)?;
+                rotary_kernel::<T, $tokens, $heads, $n>(&mut low, &mut high, cos, sin, &positions)
+                    .launch(device)
+            })
+        }};
     }
-    .launch(device)
+    match [heads, half] {
+        [..=4, ..=32] => tiled!(32, 1, 32),
+        [..=4, _] => tiled!(16, 1, 64),
+        [_, ..=32] => tiled!(1, 8, 32),
+        _ => tiled!(1, 8, 64),
+    }
 }

@@ -1,134 +1,207 @@
-//! Reductions and running sums along each row. For columns, pass a transposed view.
+//! Sums, extremes and their positions, along any axis.
 
 use crate::{
     Real,
     arguments::require,
-    rows::{load_f32, with_row_tile},
+    reduction::{Elements, Reducer, Reduction, Sum},
+    rows::TILE_AREA,
 };
-use cutile_runtime::{AsTensor, AsTensorMut, prelude::*};
+use cutile_runtime::{Above, AsTensor, AsTensorMut, TensorMut, prelude::*};
+use std::{array, cmp::Reverse};
 
-const ONE_FOR_EACH_ROW: &str = "`y` must have one element for each row of `x`";
+/// Defines the least or the greatest element. NaN changes neither.
+macro_rules! extremes {
+    ($($name:ident: $lanewise:ident, $across:ident;)*) => {$(
+        struct $name;
 
-/// Whether `x` has long rows that lie side by side in memory, as the columns of a matrix do. A tile
-/// must then hold [`SIDE_BY_SIDE`] of them, or most of what it fetches goes unused.
-fn lies_by_columns<T>(x: &Tensor<T, 2>) -> bool {
-    let [rows, columns] = x.shape();
-    let [down, across] = x.strides();
-    down < across && rows > 1 && columns > 128
+        #[tile_fn]
+        impl Reduction<1> for $name {
+            const NOTHING: f32 = f32::NAN;
+
+            fn start<S: Shape>() -> [Tile<f32, S>; 1] {
+                [Tile::splat(f32::NAN)]
+            }
+
+            fn add<const R: usize, const N: usize>(
+                [extreme]: [Tile<f32, S![R, N]>; 1],
+                elements: Elements<R, N>,
+            ) -> [Tile<f32, S![R, N]>; 1] {
+                [extreme.$lanewise(elements.values)]
+            }
+
+            fn across<const R: usize, const N: usize>(
+                [extremes]: [Tile<f32, S![R, N]>; 1],
+            ) -> [Tile<f32, S![R, 1]>; 1] {
+                [extremes.$across::<1>()]
+            }
+        }
+    )*};
+}
+extremes! {
+    Least: minimum, min;
+    Greatest: maximum, max;
 }
 
-/// This many 16-bit elements fill the 32 bytes that a GPU fetches at once.
-const SIDE_BY_SIDE: usize = 16;
+/// The greatest element, and the bits of its first position.
+struct FirstGreatest;
 
-/// Defines a reduction and its kernel. Each lane of a tile combines the elements that pass through it,
-/// and the lanes are reduced once, at the end. `$padding` and `$identity` change no result under
-/// `$combine`, and `$of_nothing` is the result for an empty row.
-macro_rules! reductions {
-    ($($(#[$doc:meta])* $name:ident $kernel:ident: $padding:ident, $identity:expr, $of_nothing:expr, |$a:ident, $b:ident| $combine:expr;)*) => {$(
-        #[tile_kernel]
-        fn $kernel<T: Float, const R: usize, const N: usize>(y: Out<T, S![R]>, x: &Tensor<T, 2>) {
-            let rows = x.tiles::<S![R, N]>().pad(Padding::$padding);
-            let [i] = y.index();
-            let start: f32 = if x.shape()[1] == 0 { $of_nothing } else { $identity };
-            let mut $a: Tile<f32, S![R, N]> = Tile::splat(start);
-            for k in 0..rows.count(1) {
-                let $b = load_f32(rows, i, k);
-                $a = $combine;
-            }
-            y.store($a.$name::<1>().reshape().cast());
+#[tile_fn]
+impl Reduction<2> for FirstGreatest {
+    const NOTHING: f32 = f32::NAN;
+
+    fn start<S: Shape>() -> [Tile<f32, S>; 2] {
+        [Tile::splat(f32::NAN), Tile::zeros()]
+    }
+
+    fn add<const R: usize, const N: usize>(
+        [best, position]: [Tile<f32, S![R, N]>; 2],
+        elements: Elements<R, N>,
+    ) -> [Tile<f32, S![R, N]>; 2] {
+        let x = elements.values;
+        // A comparison with NaN is false, so any number is better than the NaN that `best` starts as.
+        let better = !(x.is_nan() | (x <= best));
+        [better.select(x, best), better.select(elements.columns.bitcast::<f32>(), position)]
+    }
+
+    fn across<const R: usize, const N: usize>(
+        [best, position]: [Tile<f32, S![R, N]>; 2],
+    ) -> [Tile<f32, S![R, 1]>; 2] {
+        let greatest = best.max::<1>();
+        // The least position among the lanes that have the row's best. A row of NaN has no such lane.
+        let first = (best == greatest).select(position.bitcast::<i32>(), i32::MAX).min::<1>();
+        [greatest, (first == i32::MAX).select(0, first).bitcast()]
+    }
+
+    fn result<U: Element, S: Shape>([_, position]: [Tile<f32, S>; 2]) -> Tile<U, S> {
+        position.bitcast::<i32>().cast()
+    }
+}
+
+/// Reduces the last axis of `x`, which has a column. `y` has the shape of `x`, but for an extent of 1 there.
+///
+/// The kernels take two other axes. So the rest are merged into two, or else taken an index at a time.
+fn reduce_last_axis<T: Real, U: Element, F: Reduction<K>, const K: usize, const R: usize>(
+    device: &Device,
+    y: &mut TensorMut<U, R>,
+    x: &Tensor<T, R>,
+) -> Result<(), Error> {
+    let shape = x.shape();
+    let columns = shape[R - 1];
+    for cut in 0..R {
+        let batches = shape[..cut].iter().product();
+        let rows = shape[cut..R - 1].iter().product();
+        // Where the strides do not allow this, the error is no more than a no.
+        if let Ok(x) = x.reshape([batches, rows, columns])
+            && let Ok(mut y) = y.reshape_mut([batches, rows, 1])
+        {
+            return reduce_batches::<T, U, F, K>(device, y.as_tensor_mut(), &x);
         }
+    }
+    let longer = (0..R - 1).filter(|&axis| shape[axis] > 1);
+    let shortest = longer.min_by_key(|&axis| shape[axis]).expect("two axes would have merged");
+    (0..shape[shortest]).try_for_each(|index| {
+        let mut y = y.narrow_mut(shortest, index..=index)?;
+        let x = x.narrow(shortest, index..=index)?;
+        reduce_last_axis::<T, U, F, K, R>(device, y.as_tensor_mut(), &x)
+    })
+}
 
+/// Reduces `[batches, rows, columns]` to `[batches, rows, 1]`.
+fn reduce_batches<T: Real, U: Element, F: Reduction<K>, const K: usize>(
+    device: &Device,
+    y: &mut TensorMut<U, 3>,
+    x: &Tensor<T, 3>,
+) -> Result<(), Error> {
+    let [batches, rows, columns] = x.shape();
+    // A block takes rows of one matrix. If those would not begin to fill its tile, it takes one of each.
+    let axes = if rows * columns < TILE_AREA / 8 && batches > rows { [1, 0, 2] } else { [0, 1, 2] };
+    let mut y = y.permute_mut(axes)?;
+    let x = x.permute(axes)?;
+    Reducer::<T, F, K>::new(device, &x).results(y.as_tensor_mut())
+}
+
+/// Reduces `axis` of `x` into `y`, once their shapes are known to agree. Rows of nothing give `of_nothing`.
+fn reduce<T: Real, U: Element, F: Reduction<K>, const K: usize, const R: usize, const Q: usize>(
+    device: &Device,
+    y: &mut TensorMut<U, Q>,
+    x: &Tensor<T, R>,
+    axis: usize,
+    of_nothing: U,
+) -> Result<(), Error> {
+    if x.is_empty() {
+        return device.fill(y, of_nothing);
+    }
+    let mut kept_shape = x.shape();
+    kept_shape[axis] = 1;
+    // The other axes in the order in which they lie, so that neighbours can merge.
+    let mut axes: [usize; R] = array::from_fn(|axis| axis);
+    axes.sort_unstable_by_key(|&other| (other == axis, Reverse(x.strides()[other]), other));
+    let mut y = y.reshape_mut(kept_shape)?.permute_mut(axes)?;
+    reduce_last_axis::<T, U, F, K, R>(device, y.as_tensor_mut(), &*x.permute(axes)?)
+}
+
+/// Whether `y` has the shape of `x` without `axis`.
+fn lacks_axis(y: &[usize], x: &[usize], axis: usize) -> bool {
+    axis < x.len() && y.iter().eq(x[..axis].iter().chain(&x[axis + 1..]))
+}
+
+/// Defines a reduction of the rows of a matrix, and the same along any axis.
+macro_rules! reductions {
+    ($(
+        $(#[$doc:meta])*
+        $name:ident, $along:ident -> $U:ty = $F:ty, $K:literal, of nothing $of_nothing:expr, at most $longest:expr;
+    )*) => {$(
         $(#[$doc])*
-        pub fn $name<T: Real>(device: &Device, y: &mut impl AsTensorMut<T, 1>, x: &impl AsTensor<T, 2>) -> Result<(), Error> {
+        pub fn $name<T: Real>(
+            device: &Device,
+            y: &mut impl AsTensorMut<$U, 1>,
+            x: &impl AsTensor<T, 2>,
+        ) -> Result<(), Error> {
             let y = y.as_tensor_mut();
             let x = x.as_tensor();
-            require!(stringify!($name), [y, x], y.len() == x.shape()[0] => ONE_FOR_EACH_ROW);
-            if lies_by_columns(x) {
-                return $kernel::<T, SIDE_BY_SIDE, 512>(y, x).launch(device);
-            }
-            with_row_tile!(x.shape()[1], |R, N| $kernel::<T, R, N>(y, x)).launch(device)
+            require!(
+                stringify!($name),
+                [y, x],
+                y.len() == x.shape()[0] => "`y` must have one element for each row of `x`",
+                x.shape()[1] <= $longest as usize => "a row is too long for an `i32` index",
+            );
+            reduce::<T, $U, $F, $K, 2, 1>(device, y, x, 1, $of_nothing)
+        }
+
+        #[doc = concat!("As [`", stringify!($name), "`], along one `axis` of a tensor of any rank. `y` lacks that axis.")]
+        pub fn $along<T: Real, const R: usize, const Q: usize>(
+            device: &Device,
+            y: &mut impl AsTensorMut<$U, Q>,
+            x: &impl AsTensor<T, R>,
+            axis: usize,
+        ) -> Result<(), Error>
+        where
+            [usize; R]: Above<Q>,
+        {
+            let y = y.as_tensor_mut();
+            let x = x.as_tensor();
+            require!(
+                stringify!($along),
+                [y, x],
+                axis < R => "`axis` must be below the rank of `x`",
+                lacks_axis(&y.shape(), &x.shape(), axis) => "`y` must have the shape of `x` without `axis`",
+                x.shape()[axis.min(Q)] <= $longest as usize => "the axis is too long for an `i32` index",
+            );
+            reduce::<T, $U, $F, $K, R, Q>(device, y, x, axis, $of_nothing)
         }
     )*};
 }
 
 reductions! {
     /// The sum of each row.
-    sum sum_kernel: Zero, 0.0, 0.0, |a, b| a + b;
+    sum, sum_along -> T = Sum, 1, of nothing T::ZERO, at most isize::MAX;
     /// The least element of each row. As in [`f32::min`], NaN counts only where there is nothing else.
     /// An empty row gives infinity.
-    min min_kernel: Nan, f32::NAN, f32::INFINITY, |a, b| a.minimum(b);
+    min, min_along -> T = Least, 1, of nothing T::INFINITY, at most isize::MAX;
     /// The greatest element of each row. As in [`f32::max`], NaN counts only where there is nothing else.
     /// An empty row gives minus infinity.
-    max max_kernel: Nan, f32::NAN, f32::NEG_INFINITY, |a, b| a.maximum(b);
-}
-
-#[tile_kernel]
-fn argmax_kernel<T: Float, const R: usize, const N: usize>(y: Out<i32, S![R]>, x: &Tensor<T, 2>) {
-    let rows = x.tiles::<S![R, N]>().pad(Padding::Nan);
-    let [i] = y.index();
-    // Each lane keeps its own best, so that the lanes are compared only once.
-    let mut best = Tile::<f32, S![R, N]>::splat(f32::NAN);
-    let mut position = Tile::<i32, S![R, N]>::zeros();
-    for k in 0..rows.count(1) {
-        let x = load_f32(rows, i, k);
-        // A comparison with NaN is false, so any number is better than the NaN that `best` starts as.
-        let better = !(x.is_nan() | (x <= best));
-        best = better.select(x, best);
-        position = better.select(Tile::<i32, S![1, N]>::iota() + (k * N) as i32, position);
-    }
-    // The least position among the lanes that have the row's best. A row of NaN has no such lane.
-    let first = (best == best.max::<1>()).select(position, i32::MAX).min::<1>();
-    y.store((first == i32::MAX).select(0, first).reshape());
-}
-
-/// The position of the first greatest element of each row. NaN is passed over, and a row with no
-/// number gives 0.
-pub fn argmax<T: Real>(
-    device: &Device,
-    y: &mut impl AsTensorMut<i32, 1>,
-    x: &impl AsTensor<T, 2>,
-) -> Result<(), Error> {
-    let y = y.as_tensor_mut();
-    let x = x.as_tensor();
-    require!(
-        "argmax",
-        [y, x],
-        y.len() == x.shape()[0] => ONE_FOR_EACH_ROW,
-        x.shape()[1] <= i32::MAX as usize => "a row is too long for an `i32` index",
-    );
-    if lies_by_columns(x) {
-        return argmax_kernel::<T, SIDE_BY_SIDE, 256>(y, x).launch(device);
-    }
-    with_row_tile!(x.shape()[1].min(4096), |R, N| argmax_kernel::<T, R, N>(y, x)).launch(device)
-}
-
-#[tile_kernel]
-fn cumsum_kernel<T: Float, const R: usize, const N: usize>(
-    y: Band<T, S![R, N], 1>,
-    x: &Tensor<T, 2>,
-) {
-    // The sum of the tiles before this one.
-    let mut before = Tile::<f32, S![R, 1]>::zeros();
-    for k in 0..y.count() {
-        let x = load_f32(x.tiles::<S![R, N]>(), y.index()[0], k);
-        y.tile(k).store((before + x.cumsum::<1>()).cast());
-        before += x.sum::<1>();
-    }
-}
-
-/// The running sum along each row.
-pub fn cumsum<T: Real>(
-    device: &Device,
-    y: &mut impl AsTensorMut<T, 2>,
-    x: &impl AsTensor<T, 2>,
-) -> Result<(), Error> {
-    let y = y.as_tensor_mut();
-    let x = x.as_tensor();
-    require!(
-        "cumsum",
-        [y, x],
-        x.shape() == y.shape() => "`x` and `y` must have the same shape",
-    );
-    let widest = if lies_by_columns(x) { 128 } else { 2048 };
-    with_row_tile!(x.shape()[1].min(widest), |R, N| cumsum_kernel::<T, R, N>(y, x)).launch(device)
+    max, max_along -> T = Greatest, 1, of nothing T::NEG_INFINITY, at most isize::MAX;
+    /// The position of the first greatest element of each row. NaN is passed over, and a row with no
+    /// number gives 0.
+    argmax, argmax_along -> i32 = FirstGreatest, 2, of nothing 0, at most i32::MAX;
 }

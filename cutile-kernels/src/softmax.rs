@@ -1,15 +1,47 @@
 //! Softmax, and the cross-entropy that is built on it.
+//!
+//! Both need each row's *peak*, which is its greatest element, and its *total*: the sum of
+//! `exp(element - peak)`. There are three [ways](Method) to find them.
 
 use crate::{
     Real,
     arguments::require,
-    rows::{exp, light_hints, load_f32, with_row_tile},
+    gpu::Gpu,
+    ragged::{Ragged, gather_tile},
+    reduction::{Elements, Reducer, Reduction, as_batch, load_state},
+    rows::{
+        exp, lies_by_columns, light_hints, load_f32, looping_width, one_tile_holds_a_row,
+        row_ranges, with_row_tile, with_small_row_tile,
+    },
 };
 use cutile_runtime::{AsTensor, AsTensorMut, View, prelude::*};
 
-/// Rows of up to this many elements are held whole, and read once.
-const NARROW: usize = 8192;
-/// Wider rows go by in tiles of this many elements.
+/// How rows are shared among blocks.
+enum Method {
+    /// A tile holds whole rows, which are read once.
+    Narrow,
+    /// A block loops over one row.
+    Wide,
+    /// The rows are first [reduced](crate::reduction), by as many blocks as fill the GPU.
+    Split,
+}
+
+impl Method {
+    fn of<T>(device: &Device, x: &Tensor<T, 2>) -> Self {
+        let tiles = x.shape()[1].div_ceil(WIDE_TILE);
+        if one_tile_holds_a_row(x) {
+            Self::Narrow
+        } else if lies_by_columns(x.shape(), x.strides())
+            || Gpu::of(device).should_split(x.len() * size_of::<T>(), tiles)
+        {
+            Self::Split
+        } else {
+            Self::Wide
+        }
+    }
+}
+
+/// Wide rows go by in tiles of this many elements.
 const WIDE_TILE: usize = THREADS * LOADS * VECTOR;
 /// The threads of a block that works on wide rows.
 const THREADS: usize = 256;
@@ -19,14 +51,32 @@ const LOADS: usize = 2;
 const VECTOR: usize = 8;
 const WIDE_HINTS: Hints = Hints::new().worker_warps(THREADS / 32).occupancy(6);
 
-#[tile_kernel]
-fn softmax_kernel<T: Float, const R: usize, const N: usize>(y: Out<T, S![R, N]>, x: &Tensor<T, 2>) {
-    let mut x = x.tiles::<S![R, N]>().pad(Padding::NegInf).load(y.index()).cast::<f32>();
+/// Tile `index` of `x`, with minus infinity past the end of a row.
+#[tile_fn]
+fn load_rows<T: Float, const R: usize, const N: usize>(
+    x: &Tensor<T, 2>,
+    index: [usize; 2],
+    ragged: Option<Ragged>,
+) -> Tile<f32, S![R, N]> {
+    if ragged.is_none() {
+        return x.tiles::<S![R, N]>().load(index).cast();
+    }
+    let mut tile = gather_tile::<T, R, N>(x, index, f32::NEG_INFINITY).cast::<f32>();
     if R > 1 {
         // A row that is all padding would make NaN, which is never stored, but `check_nan` reports.
-        let rows = (y.shape()[0] - y.index()[0] * R).min(R);
-        x = (Tile::<i32, S![R, 1]>::iota() < rows as i32).select(x, 0.0);
+        let rows = (x.shape()[0] - index[0] * R).min(R);
+        tile = (Tile::<i32, S![R, 1]>::iota() < rows as i32).select(tile, 0.0);
     }
+    tile
+}
+
+#[tile_kernel]
+fn softmax_kernel<T: Float, const R: usize, const N: usize>(
+    y: Out<T, S![R, N]>,
+    x: &Tensor<T, 2>,
+    ragged: Option<Ragged>,
+) {
+    let x = load_rows::<T, R, N>(x, y.index(), ragged);
     let terms = exp(x - x.max::<1>());
     y.store((terms * terms.sum::<1>().recip()).cast());
 }
@@ -103,6 +153,52 @@ fn wide_softmax_kernel<T: Float>(
     }
 }
 
+/// The peak and the total. The peak starts finite, so that `-inf` adds nothing.
+struct PeakAndTotal;
+
+#[tile_fn]
+impl Reduction<2> for PeakAndTotal {
+    const NOTHING: f32 = f32::NEG_INFINITY;
+
+    fn start<S: Shape>() -> [Tile<f32, S>; 2] {
+        [Tile::splat(f32::MIN), Tile::zeros()]
+    }
+
+    fn add<const R: usize, const N: usize>(
+        [peak, total]: [Tile<f32, S![R, N]>; 2],
+        elements: Elements<R, N>,
+    ) -> [Tile<f32, S![R, N]>; 2] {
+        let x = elements.values;
+        // The greater of the two is the new peak, whose term is 1. So one exponential is enough.
+        let lesser = exp(-(x - peak).abs());
+        [peak.maximum(x), (x > peak).select(total * lesser + 1.0, total + lesser)]
+    }
+
+    fn across<const R: usize, const N: usize>(
+        [peaks, totals]: [Tile<f32, S![R, N]>; 2],
+    ) -> [Tile<f32, S![R, 1]>; 2] {
+        let peak = peaks.max::<1>();
+        [peak, (totals * exp(peaks - peak)).sum::<1>()]
+    }
+}
+
+fn peaks_and_totals<T: Real>(device: &Device, x: &Tensor<T, 2>) -> Result<Tensor<f32, 2>, Error> {
+    Reducer::<T, PeakAndTotal, 2>::new(device, &*as_batch(x)?).states()
+}
+
+#[tile_kernel]
+fn split_softmax_kernel<T: Float, const R: usize, const N: usize>(
+    out: Out<T, S![R, N]>,
+    x: &Tensor<T, 2>,
+    states: &Tensor<f32, 2>,
+) {
+    let [peak, total] = load_state::<2, R>(states, out.index()[0]);
+    let x = gather_tile::<T, R, N>(x, out.index(), f32::NEG_INFINITY).cast::<f32>();
+    // Rows of padding have a total of zero. A row of minus infinity has too, and must give NaN.
+    let total = states.tiles::<S![R, 1]>().mask([out.index()[0], 0]).select(total, 1.0);
+    out.store((exp(x - peak) * total.recip()).cast());
+}
+
 /// The softmax of each row of `x`.
 pub fn softmax<T: Real>(
     device: &Device,
@@ -116,17 +212,74 @@ pub fn softmax<T: Real>(
         [y, x],
         x.shape() == y.shape() => "`x` and `y` must have the same shape",
     );
-    if x.shape()[1] <= NARROW {
-        let kernel = with_row_tile!(x.shape()[1], |R, N| {
-            softmax_kernel::<T, R, N>(y, x).hints(light_hints(N))
-        });
-        return kernel.launch(device);
-    }
-    wide_softmax_kernel(y, x, flat(x).as_deref()).hints(WIDE_HINTS).launch(device)
+    row_ranges(x.shape()).try_for_each(|rows| {
+        let y = &mut y.narrow_mut(0, rows.clone())?;
+        let x = &*x.narrow(0, rows)?;
+        match Method::of(device, x) {
+            Method::Narrow => with_row_tile!(x.shape()[1], |R, N| {
+                softmax_kernel::<T, R, N>(y, x, Ragged::of(x.shape()[1], [R, N]))
+                    .hints(light_hints(N))
+                    .launch(device)
+            }),
+            Method::Wide => {
+                wide_softmax_kernel(y, x, flat(x).as_deref()).hints(WIDE_HINTS).launch(device)
+            }
+            Method::Split => {
+                let states = peaks_and_totals(device, x)?;
+                let launch = with_small_row_tile!(looping_width(x.shape(), x.strides()), |R, N| {
+                    split_softmax_kernel::<T, R, N>(y, x, &states)
+                });
+                launch.launch(device)
+            }
+        }
+    })
+}
+
+/// Stores the losses of some rows, given their peaks and totals.
+#[tile_fn]
+fn store_losses<T: Float, const R: usize>(
+    loss: Out<f32, S![R]>,
+    logits: &Tensor<T, 2>,
+    targets: &Tensor<i32, 1>,
+    [peak, total]: [Tile<f32, S![R, 1]>; 2],
+) {
+    let [i] = loss.index();
+    let target = loss.mask().select(targets.load_like(&loss), -1);
+    let counts = target >= 0;
+    assert!(
+        !counts | (target.cast::<usize>() < logits.shape()[1]),
+        "a target is past the last class"
+    );
+    let rows = Tile::<usize, S![R]>::iota() + i * R;
+    let logit = logits.gather_or((rows, target), counts, T::ZERO).cast::<f32>();
+    let losses = peak.reshape::<S![R]>() - logit + total.reshape::<S![R]>().ln();
+    loss.store(counts.select(losses, 0.0));
 }
 
 #[tile_kernel]
-fn cross_entropy_kernel<T: Float>(
+fn narrow_cross_entropy_kernel<T: Float, const R: usize, const N: usize>(
+    loss: Out<f32, S![R]>,
+    logits: &Tensor<T, 2>,
+    targets: &Tensor<i32, 1>,
+    ragged: Option<Ragged>,
+) {
+    let x = load_rows::<T, R, N>(logits, [loss.index()[0], 0], ragged);
+    let peak = x.max::<1>();
+    store_losses(loss, logits, targets, [peak, exp(x - peak).sum::<1>()]);
+}
+
+#[tile_kernel]
+fn split_cross_entropy_kernel<T: Float>(
+    loss: Out<f32, S![256]>,
+    logits: &Tensor<T, 2>,
+    targets: &Tensor<i32, 1>,
+    states: &Tensor<f32, 2>,
+) {
+    store_losses(loss, logits, targets, load_state::<2, 256>(states, loss.index()[0]));
+}
+
+#[tile_kernel]
+fn wide_cross_entropy_kernel<T: Float>(
     loss: Out<f32, S![1]>,
     logits: &Tensor<T, 2>,
     elements: Option<&Tensor<T, 1>>,
@@ -157,7 +310,31 @@ pub fn cross_entropy<T: Real>(
         [loss, logits, targets],
         [loss.len(), targets.len()] == [logits.shape()[0]; 2] => "`loss` and `targets` must have one element for each row of `logits`",
     );
-    cross_entropy_kernel(loss, logits, flat(logits).as_deref(), targets)
-        .hints(WIDE_HINTS)
-        .launch(device)
+    row_ranges(logits.shape()).try_for_each(|rows| {
+        let loss = &mut loss.narrow_mut(0, rows.clone())?;
+        let targets = &*targets.narrow(0, rows.clone())?;
+        let logits = &*logits.narrow(0, rows)?;
+        let classes = logits.shape()[1];
+        match Method::of(device, logits) {
+            Method::Narrow => with_row_tile!(classes, |R, N| {
+                narrow_cross_entropy_kernel::<T, R, N>(
+                    loss,
+                    logits,
+                    targets,
+                    Ragged::of(logits.shape()[1], [R, N]),
+                )
+                .hints(light_hints(N))
+                .launch(device)
+            }),
+            Method::Wide => {
+                wide_cross_entropy_kernel(loss, logits, flat(logits).as_deref(), targets)
+                    .hints(WIDE_HINTS)
+                    .launch(device)
+            }
+            Method::Split => {
+                let states = peaks_and_totals(device, logits)?;
+                split_cross_entropy_kernel(loss, logits, targets, &states).launch(device)
+            }
+        }
+    })
 }

@@ -1,141 +1,284 @@
-//! Chooses the tiles of a matrix product.
+//! Chooses the tiles of a matrix product, and into how many pieces its inner axis is split.
 //!
-//! A GPU runs blocks in waves of one for each multiprocessor. Large tiles multiply faster, but there
-//! are fewer of them, so more of the GPU is idle in the last wave. With 132 multiprocessors, an output
-//! of 1,024 × 2,048 is 64 tiles of 128 × 256, which leave half of them idle, or 128 tiles of
-//! 128 × 128, which nearly fill one wave. So each tiling's time is estimated, and the least is taken.
+//! A GPU runs blocks in waves. Large tiles multiply faster, but there are fewer of them, so more of the
+//! GPU is idle in the last wave. With 132 multiprocessors, an output of 1,024 × 2,048 is 64 tiles of
+//! 128 × 256, which leave half of them idle, or 128 tiles of 128 × 128, which nearly fill one wave. An
+//! output of 128 × 128 fills no wave with any tile, unless many blocks each sum a piece of the inner axis.
+//! But then another launch must add the pieces up. So each plan's time is estimated, and the least is taken.
 
-use cutile_runtime::{Device, Element, tf32};
+use crate::gpu::{Generation, Gpu, LAUNCH_TIME};
+use cutile_runtime::{Device, Element, Hints};
 
-/// A kind of tile. [`with_tiling`] has its extents for each size of element.
+/// Products that take the same tiles.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Kind {
+    Byte,
+    Half,
+    Tf32,
+    /// Without tensor cores.
+    F32,
+    /// `f32` [on tensor cores](crate::three_parts).
+    ThreeParts,
+    /// Any other type, if the operands are [gathered](crate::gathered).
+    Unaligned,
+}
+
+impl Kind {
+    /// That of aligned operands of type `T`.
+    pub(crate) const fn of<T: Element>() -> Self {
+        match (size_of::<T>(), T::NAME.as_bytes()) {
+            (1, _) => Self::Byte,
+            (2, _) => Self::Half,
+            (_, b"tf32") => Self::Tf32,
+            _ => Self::F32,
+        }
+    }
+}
+
+/// A kind of tile. [`Tiling::tile`] has its extents for each type.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Tiling {
-    /// For `f32`, which tensor cores do not multiply, and `tf32` before Hopper. Larger tiles spill.
+    /// For `f32` without tensor cores, and for `tf32` where larger tiles spill.
     Plain,
     /// For so few rows that reading `b` is all the work: many narrow blocks, with long loads.
     FewRows,
+    FewColumns,
     Small,
     Medium,
     Large,
     /// Two thread blocks share each tile, and the loads for it.
     Paired,
+    /// 128 × 192, which has a kernel of its own.
+    Uneven,
+}
+
+/// The extents of a tile, how its kernel is built, and how fast that is.
+#[derive(Clone, Copy)]
+pub(crate) struct TileShape {
+    pub(crate) rows: usize,
+    pub(crate) columns: usize,
+    pub(crate) depth: usize,
+    /// How many thread blocks share it.
+    ctas: usize,
+    /// How many thread blocks a multiprocessor runs at once.
+    occupancy: usize,
+    /// The operations that a multiprocessor does in a nanosecond, on Hopper.
+    speed: usize,
+}
+
+impl TileShape {
+    const fn new([rows, columns, depth]: [usize; 3], speed: usize) -> Self {
+        Self { rows, columns, depth, ctas: 1, occupancy: 1, speed }
+    }
+
+    pub(crate) const fn hints(self) -> Hints {
+        Hints::new().ctas(self.ctas).occupancy(self.occupancy)
+    }
 }
 
 /// Evaluates `$launch` with `$M`, `$N` and `$K` set to the tiles of `$tiling` for operands of type `$T`,
-/// and gives it their hints. Only the kernels for that type's size are built.
+/// and gives it their hints. Only the kernels for that type are built.
 macro_rules! with_tiling {
-    ($T:ty, $tiling:expr, |$M:ident, $N:ident, $K:ident| $launch:expr) => {
-        if const { size_of::<$T>() == 1 } {
-            // These sums take twice the registers, so no larger tile fits.
-            with_tiling!(@ $tiling, $M, $N, $K, $launch;
-                Tiling::FewRows => [16, 64, 256] ctas 1;
-                Tiling::Small => [64, 64, 128] ctas 1;
-                _ => [128, 128, 128] ctas 1)
-        } else if const { size_of::<$T>() == 2 } {
-            with_tiling!(@ $tiling, $M, $N, $K, $launch;
-                Tiling::FewRows => [16, 64, 256] ctas 1;
-                Tiling::Small => [64, 64, 128] ctas 1;
-                Tiling::Medium => [128, 128, 64] ctas 1;
-                Tiling::Large => [128, 256, 64] ctas 1;
-                _ => [256, 256, 64] ctas 2)
+    ($T:ty, $tiling:expr, |$M:ident, $N:ident, $K:ident| $launch:expr) => {{
+        use $crate::tiling::Kind;
+        if const { matches!(Kind::of::<$T>(), Kind::Byte) } {
+            with_tiling!(@ Byte, $tiling, $M, $N, $K, $launch; FewRows Small; Medium)
+        } else if const { matches!(Kind::of::<$T>(), Kind::Half) } {
+            with_tiling!(@ Half, $tiling, $M, $N, $K, $launch; FewRows FewColumns Small Medium Large; Paired)
+        } else if const { matches!(Kind::of::<$T>(), Kind::Tf32) } {
+            with_tiling!(@ Tf32, $tiling, $M, $N, $K, $launch; Plain Medium; Large)
         } else {
-            with_tiling!(@ $tiling, $M, $N, $K, $launch;
-                Tiling::Plain | Tiling::FewRows => [32, 64, 16] ctas 1;
-                Tiling::Small | Tiling::Medium => [64, 128, 32] ctas 1;
-                _ => [128, 256, 32] ctas 1)
+            with_tiling!(@ F32, $tiling, $M, $N, $K, $launch; ; Plain)
         }
-    };
-    (@ $tiling:expr, $M:ident, $N:ident, $K:ident, $launch:expr;
-        $($name:pat => [$m:literal, $n:literal, $k:literal] ctas $ctas:literal);*) => {
+    }};
+    (@ $kind:ident, $tiling:expr, $M:ident, $N:ident, $K:ident, $launch:expr; $($name:ident)*; $last:ident) => {
         match $tiling {
-            $($name => {
-                const $M: usize = $m;
-                const $N: usize = $n;
-                const $K: usize = $k;
-                $launch.hints(Hints::new().ctas($ctas).occupancy(1))
-            })*
+            $($crate::tiling::Tiling::$name => with_tiling!(@one $kind, $name, $M, $N, $K, $launch),)*
+            _ => with_tiling!(@one $kind, $last, $M, $N, $K, $launch),
         }
     };
+    (@one $kind:ident, $name:ident, $M:ident, $N:ident, $K:ident, $launch:expr) => {{
+        const TILE: $crate::tiling::TileShape = $crate::tiling::Tiling::$name.tile($crate::tiling::Kind::$kind);
+        const $M: usize = TILE.rows;
+        const $N: usize = TILE.columns;
+        const $K: usize = TILE.depth;
+        $launch.hints(TILE.hints())
+    }};
 }
 pub(crate) use with_tiling;
 
 impl Tiling {
-    /// The tiling that should finish soonest, for an output of shape `[batches, m, n]`.
-    pub(crate) fn of<T: Element>(device: &Device, shape: [usize; 3]) -> Self {
-        let [_, rows, _] = shape;
-        match T::NAME {
-            f32::NAME => Self::Plain,
-            tf32::NAME if !is_hopper_or_later(device) => Self::Plain,
-            _ if rows <= FEW_ROWS => Self::FewRows,
-            _ => quickest(device, shape).0,
+    pub(crate) const fn tile(self, kind: Kind) -> TileShape {
+        use {Kind::*, Tiling::*};
+        match (kind, self) {
+            (Byte, FewRows) => TileShape::new([16, 64, 256], 2000),
+            (Byte, Small) => TileShape::new([64, 64, 128], 4200),
+            // These sums take twice the registers, so no larger tile fits.
+            (Byte, _) => TileShape::new([128, 128, 128], 9300),
+
+            (Half, FewRows) => TileShape::new([16, 64, 256], 1100),
+            (Half, FewColumns) => TileShape::new([64, 16, 256], 1100),
+            (Half, Small) => TileShape::new([64, 64, 128], 2700),
+            (Half, Medium) => TileShape::new([128, 128, 64], 5700),
+            (Half, Large) => TileShape::new([128, 256, 64], 5820),
+            (Half, Uneven) => TileShape::new([128, 192, 64], 5400),
+            (Half, _) => TileShape { ctas: 2, ..TileShape::new([256, 256, 64], 6000) },
+
+            (Tf32, Plain) | (F32, _) => {
+                TileShape { occupancy: 2, ..TileShape::new([32, 64, 16], 150) }
+            }
+            (Tf32, Medium) => TileShape::new([64, 128, 32], 2000),
+            (Tf32, _) => TileShape::new([128, 256, 32], 3000),
+
+            (ThreeParts, FewRows) => {
+                TileShape { occupancy: 3, ..TileShape::new([16, 64, 64], 200) }
+            }
+            (ThreeParts, FewColumns) => {
+                TileShape { occupancy: 3, ..TileShape::new([64, 16, 64], 200) }
+            }
+            (ThreeParts, _) => TileShape { occupancy: 2, ..TileShape::new([64, 64, 32], 400) },
+
+            (Unaligned, FewRows) => TileShape { occupancy: 3, ..TileShape::new([16, 64, 64], 250) },
+            (Unaligned, FewColumns) => {
+                TileShape { occupancy: 3, ..TileShape::new([64, 16, 64], 250) }
+            }
+            (Unaligned, _) => TileShape { occupancy: 3, ..TileShape::new([64, 64, 32], 600) },
         }
+    }
+
+    /// Those that a GPU has the registers and the shared memory for, largest first.
+    fn all(gpu: Gpu, kind: Kind) -> &'static [Self] {
+        use {Generation::*, Kind::*, Tiling::*};
+        match (kind, gpu.generation) {
+            (Byte, _) => &[Medium, Small, FewRows],
+            (Half, Hopper) => &[Paired, Large, Medium, Small, FewRows, FewColumns, Uneven],
+            (Half, Blackwell) => &[Paired, Large, Medium, Small, FewRows, FewColumns],
+            (Half, Compact) => &[Medium, Small, FewRows, FewColumns],
+            (Tf32, Compact) | (F32, _) => &[Plain],
+            (Tf32, _) => &[Large, Medium, Plain],
+            (ThreeParts | Unaligned, _) => &[Small, FewRows, FewColumns],
+        }
+    }
+
+    /// The tiling that should finish soonest for an output of shape `[batches, m, n]`, with an inner axis
+    /// that is long and whole.
+    pub(crate) fn of<T: Element>(device: &Device, [batches, m, n]: [usize; 3]) -> Self {
+        let product = Product::of::<T, T>(device, [batches, m, n, 4096]);
+        quickest(product.tilings(false).map(|tiling| product.plan(tiling, 1))).tiling
     }
 }
 
-/// The most rows for which [`Tiling::FewRows`] is taken.
-const FEW_ROWS: usize = 16;
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Plan {
+    pub(crate) kind: Kind,
+    pub(crate) tiling: Tiling,
+    /// The blocks that share the inner axis of one tile.
+    pub(crate) pieces: usize,
+    /// The tiles of the inner axis in each piece.
+    pub(crate) steps: usize,
+    /// The estimate, in nanoseconds.
+    pub(crate) time: f64,
+}
 
-/// What the estimate knows of a tile.
+/// Of equals, the first is taken.
+fn quickest(plans: impl Iterator<Item = Plan>) -> Plan {
+    plans.min_by(|a, b| a.time.total_cmp(&b.time)).expect("every kind has a tiling")
+}
+
+/// A product to plan.
 #[derive(Clone, Copy)]
-struct TileCost {
-    rows: usize,
-    columns: usize,
-    /// How many thread blocks share it.
-    ctas: usize,
-    /// The speed of a full wave on Hopper, in percent.
-    speed: usize,
+pub(crate) struct Product {
+    gpu: Gpu,
+    kind: Kind,
+    /// `[batches, m, n, k]`
+    shape: [usize; 4],
+    operand_bytes: usize,
+    result_bytes: usize,
 }
 
-const PAIRED: TileCost = TileCost { rows: 256, columns: 256, ctas: 2, speed: 100 };
-const LARGE: TileCost = TileCost { rows: 128, columns: 256, ctas: 1, speed: 97 };
-const UNEVEN: TileCost = TileCost { rows: 128, columns: 192, ctas: 1, speed: 90 };
-const MEDIUM: TileCost = TileCost { rows: 128, columns: 128, ctas: 1, speed: 95 };
-const SMALL: TileCost = TileCost { rows: 64, columns: 64, ctas: 1, speed: 45 };
-
-impl TileCost {
-    /// How long an output of this shape takes in these tiles, in no unit.
-    fn time(self, device: &Device, [batches, m, n]: [usize; 3]) -> usize {
-        let Self { rows, columns, ctas, speed } = self;
-        let tiles = batches.saturating_mul(m.div_ceil(rows)).saturating_mul(n.div_ceil(columns));
-        let waves = tiles.saturating_mul(ctas).div_ceil(device.multiprocessors());
-        waves.saturating_mul(rows * columns / ctas) / speed
-    }
-}
-
-fn is_hopper_or_later(device: &Device) -> bool {
-    device.arch().is_none_or(|arch| arch.0 >= 90)
-}
-
-/// The tiling with the least estimated time, and that time. Of equals, the larger tile is taken.
-fn quickest(device: &Device, shape: [usize; 3]) -> (Tiling, usize) {
-    let has_clusters = is_hopper_or_later(device);
-    let mut best = Tiling::Paired;
-    let mut best_time = if has_clusters { PAIRED.time(device, shape) } else { usize::MAX };
-    for (tiling, cost) in [(Tiling::Large, LARGE), (Tiling::Medium, MEDIUM), (Tiling::Small, SMALL)]
-    {
-        let time = cost.time(device, shape);
-        if time < best_time {
-            best = tiling;
-            best_time = time;
+impl Product {
+    /// Of aligned operands of type `T`, with a result of type `U`.
+    pub(crate) fn of<T: Element, U>(device: &Device, shape: [usize; 4]) -> Self {
+        let gpu = Gpu::of(device);
+        Self {
+            gpu,
+            kind: Kind::of::<T>(),
+            shape,
+            operand_bytes: size_of::<T>(),
+            result_bytes: size_of::<U>(),
         }
     }
-    (best, best_time)
-}
 
-/// Where to [`split`] a product, if tiles of 128 × 192 are quicker than any [`Tiling`].
-pub(crate) fn uneven_split<T>(device: &Device, [m, n]: [usize; 2]) -> Option<usize> {
-    let at = split(n)?;
-    if size_of::<T>() != 2 || m <= FEW_ROWS {
-        return None;
+    /// The same product, with its operands [gathered](crate::gathered).
+    pub(crate) fn gathered(self) -> Self {
+        Self {
+            kind: if self.kind == Kind::F32 { Kind::ThreeParts } else { Kind::Unaligned },
+            ..self
+        }
     }
-    let shape = [1, m, n];
-    let (_, even_time) = quickest(device, shape);
-    (UNEVEN.time(device, shape) < even_time).then_some(at)
+
+    /// The plan that should finish soonest. Only the kernels for single matrices have uneven tiles.
+    pub(crate) fn quickest_plan(self, may_be_uneven: bool) -> Plan {
+        let can_be_uneven = may_be_uneven && uneven_split(self.shape[2]).is_some();
+        let whole = self.tilings(can_be_uneven).map(|tiling| self.plan(tiling, 1));
+        let split = self.tilings(false).map(|tiling| {
+            // As many pieces as one wave has room for, which also bounds their memory.
+            let tile = tiling.tile(self.kind);
+            self.plan(tiling, self.resident(tile) / self.tiles(tile).max(1))
+        });
+        quickest(whole.chain(split))
+    }
+
+    fn tilings(self, with_uneven: bool) -> impl Iterator<Item = Tiling> {
+        let all = Tiling::all(self.gpu, self.kind).iter().copied();
+        all.filter(move |&tiling| with_uneven || tiling != Tiling::Uneven)
+    }
+
+    /// With up to `most_pieces`, of which none is empty.
+    fn plan(self, tiling: Tiling, most_pieces: usize) -> Plan {
+        let tile = tiling.tile(self.kind);
+        let all_steps = self.shape[3].div_ceil(tile.depth).max(1);
+        let steps = all_steps.div_ceil(most_pieces.max(1));
+        let pieces = all_steps.div_ceil(steps);
+        Plan { kind: self.kind, tiling, pieces, steps, time: self.time(tile, pieces, steps) }
+    }
+
+    fn tiles(self, tile: TileShape) -> usize {
+        let [batches, m, n, _] = self.shape;
+        batches.saturating_mul(m.div_ceil(tile.rows)).saturating_mul(n.div_ceil(tile.columns))
+    }
+
+    /// The tiles that the GPU works on at once.
+    fn resident(self, tile: TileShape) -> usize {
+        (self.gpu.multiprocessors * tile.occupancy / tile.ctas).max(1)
+    }
+
+    /// In nanoseconds.
+    fn time(self, tile: TileShape, pieces: usize, steps: usize) -> f64 {
+        let [batches, m, n, k] = self.shape.map(|extent| extent as f64);
+        let multiprocessors = self.gpu.multiprocessors as f64;
+        let blocks = self.tiles(tile) as f64 * (pieces * tile.ctas) as f64;
+
+        let operations =
+            steps as f64 * (2 * tile.rows * tile.columns * tile.depth / tile.ctas) as f64;
+        let arithmetic = (blocks / multiprocessors).ceil() * operations / tile.speed as f64;
+
+        let bytes =
+            batches * ((m + n) * k * self.operand_bytes as f64 + m * n * self.result_bytes as f64);
+        let memory = self.gpu.memory_time(bytes, blocks);
+
+        let piece_bytes = 2.0 * batches * m * n * (pieces * size_of::<f32>()) as f64;
+        let summing = LAUNCH_TIME + self.gpu.memory_time(piece_bytes, multiprocessors);
+        // The two overlap, but not wholly.
+        arithmetic.max(memory)
+            + 0.1 * arithmetic.min(memory)
+            + if pieces > 1 { summing } else { 0.0 }
+    }
 }
 
 /// The column that parts `n` into as many tiles of 128 columns as of 64. It is a multiple of 16, so
 /// that both parts stay aligned.
-fn split(n: usize) -> Option<usize> {
+pub(crate) fn uneven_split(n: usize) -> Option<usize> {
     let last_column = n.checked_sub(1)?;
     let whole_blocks = last_column / 192;
     // Of the last block's columns, the first part can take this many and leave some to the second.
@@ -148,7 +291,7 @@ mod tests {
     #[test]
     fn a_split_gives_both_parts_as_many_tiles() {
         for n in 0..1000 {
-            match super::split(n) {
+            match super::uneven_split(n) {
                 Some(at) => assert_eq!((at % 16, at.div_ceil(128)), (0, (n - at).div_ceil(64))),
                 None => assert!(n == 0 || (1..=16).contains(&(n % 192)), "{n}"),
             }

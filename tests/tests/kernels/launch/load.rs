@@ -106,15 +106,16 @@ on_both_drivers! {
             let a = device.zeros::<bf16, 2>([m, 64])?;
             let b = device.zeros([64, n])?;
             let mut c = device.zeros::<bf16, 2>([m, n])?;
-            let columns = device.zeros::<f32, 2>([40_000, 2])?;
+            let with_gaps = device.zeros::<f32, 2>([2, 12_008])?;
+ let rows = with_gaps.narrow(1, ..12_000)?;
             let targets = device.zeros([2])?;
-            let mut y = device.zeros([2, 40_000])?;
+            let mut y = device.zeros([2, 12_000])?;
             let mut loss = device.zeros([2])?;
             let mut round = || {
                 kernels::matmul(&device, &mut c, &a, &b)?;
                 kernels::matmul_fused(&device, &mut c, &a, &b, Fusion::new().scale(2.0))?;
-                kernels::softmax(&device, &mut y, &columns.transpose())?;
-                kernels::cross_entropy(&device, &mut loss, &columns.transpose(), &targets)
+                kernels::softmax(&device, &mut y, &rows)?;
+                kernels::cross_entropy(&device, &mut loss, &rows, &targets)
             };
             round()?;
             assert!(real || rig.launches()[0].contains("uneven_gemm"));
@@ -126,7 +127,7 @@ on_both_drivers! {
             // Decoding makes only the two tensors of its partial results.
             let q = device.zeros::<bf16, 3>([1, 2, 64])?;
             let mut out = device.zeros([1, 2, 64])?;
-            let cache = device.zeros([1, 1, 128, 64])?;
+            let cache = device.zeros([1, 1, 4096, 64])?;
             let lengths = device.full([1], 100)?;
             let mut decode = |options| {
                 allocations(|| {

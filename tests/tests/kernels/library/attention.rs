@@ -142,6 +142,16 @@ on_both_devices! {
         Case { queries: 1, causal: true, ..PLAIN }.check::<f32>(device)?;
     }
 
+    fn heads_in_two_parts_match(device) {
+        Case { size: 96, keys: 256, ..PLAIN }.check::<bf16>(device)?;
+        Case { size: 80, causal: true, lengths: Some(&[130, 7]), ..PLAIN }.check::<f16>(device)?;
+    }
+
+    fn decoding_matches_in_one_piece_and_in_many(device) {
+        Case { queries: 1, keys: 60, size: 64, ..PLAIN }.check::<bf16>(device)?;
+        Case { queries: 1, keys: 5000, size: 96, lengths: Some(&[4999, 2100]), ..PLAIN }.check::<bf16>(device)?;
+    }
+
     fn scores_may_be_of_any_finite_size(device) {
         let plain = Attention::new();
         for keys in [[0, 1], [0, 200], [150, 200], [130, 256]] {

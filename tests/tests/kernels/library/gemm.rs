@@ -71,6 +71,28 @@ fn of_nan(device: &Device, epilogue: impl Epilogue) -> Result<f32, Error> {
     Ok(c.to_vec()?[0])
 }
 
+/// The root mean square of how far `found` is from `expected`.
+fn error(found: &[f32], expected: &[f64]) -> f64 {
+    let squares =
+        found.iter().zip(expected).map(|(&found, expected)| (f64::from(found) - expected).powi(2));
+    (squares.sum::<f64>() / found.len() as f64).sqrt()
+}
+
+/// `a × bᵀ` by the library, and by one `f32` multiply-add for each term.
+fn f32_products(device: &Device, a: &[f32], b: &[f32], k: usize) -> Result<[Vec<f32>; 2], Error> {
+    let [m, n] = [a.len() / k, b.len() / k];
+    let mut c = device.zeros([m, n])?;
+    kernels::matmul(
+        device,
+        &mut c,
+        &device.tensor([m, k], a)?,
+        &device.tensor([n, k], b)?.transpose(),
+    )?;
+    let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).fold(0.0, |sum, (a, b)| a.mul_add(*b, sum));
+    let plain = a.chunks(k).flat_map(|row| b.chunks(k).map(move |column| dot(row, column)));
+    Ok([c.to_vec()?, plain.collect()])
+}
+
 /// `x · Φ(x)`, by the midpoint rule.
 fn gelu(x: f64) -> f64 {
     let area: f64 = (0..2000)
@@ -95,9 +117,85 @@ on_both_devices! {
         matmul::<bf16>(device, [2040, 2040, 8], [false, false])?;
     }
 
-    // These take tiles of 128 × 192: the first on a Hopper GPU, the second on a CPU of few cores.
+    fn few_tiles_with_a_long_inner_axis_match(device) {
+        for turned in [[false, true], [true, false]] {
+            matmul::<bf16>(device, [72, 40, 6000], turned)?;
+            matmul::<f16>(device, [8, 136, 4104], turned)?;
+            matmul::<f16>(device, [200, 8, 4104], turned)?;
+            matmul::<bf16>(device, [5, 7, 20_001], turned)?;
+        }
+        let ((a, left), (b, right)) = (input::<bf16, 3>(device, [2, 24, 8000], 6)?, input::<bf16, 3>(device, [2, 10, 8000], 7)?);
+        let mut c = device.full([2, 24, 10], bf16::NAN)?;
+        kernels::batched_matmul(device, &mut c, &a, &b.permute([0, 2, 1])?)?;
+        expect(&c, left.chunks(24 * 8000).zip(right.chunks(10 * 8000)).flat_map(|(a, b)| product(a, b, 8000)))?;
+    }
+
+    fn products_with_a_vector_match(device) {
+        for turned in [[false, true], [true, false]] {
+            matmul::<bf16>(device, [1, 300, 576], turned)?;
+            matmul::<f32>(device, [70, 1, 33], turned)?;
+            matmul::<f16>(device, [1, 3, 30_001], turned)?;
+        }
+        storage_only(device, [1, 70, 144], f8e4m3::from_f32, f8e4m3::to_f32)?;
+        storage_only(device, [70, 1, 144], tf32::from_f32, tf32::to_f32)?;
+    }
+
+    // The small ones are gathered, and the operands of the last are copied.
+    fn unaligned_operands_match(device) {
+        for turned in [[false, false], [true, true]] {
+            matmul::<bf16>(device, [5, 301, 99], turned)?;
+            matmul::<bf16>(device, [301, 5, 99], turned)?;
+            matmul::<f16>(device, [67, 75, 3], turned)?;
+        }
+        matmul::<bf16>(device, [259, 603, 101], [true, true])?;
+        storage_only(device, [67, 75, 45], f8e4m3::from_f32, f8e4m3::to_f32)?;
+        storage_only(device, [67, 75, 45], tf32::from_f32, tf32::to_f32)?;
+    }
+
+    fn a_fusion_is_applied_once_whatever_form_the_product_takes(device) {
+        for [m, n, k] in [[1, 50, 64], [50, 1, 64], [24, 40, 6000], [9, 35, 77]] {
+            let ((a, left), (b, right)) = (input::<bf16, 2>(device, [m, k], 1)?, input::<bf16, 2>(device, [n, k], 2)?);
+            let ((bias, biases), mut c) = (input::<f32, 1>(device, [n], 3)?, device.full([m, n], bf16::NAN)?);
+            kernels::matmul_fused(device, &mut c, &a, &b.transpose(), Fusion::new().scale(0.5).bias(&bias).epilogue(Relu))?;
+            let sums = product(&left, &right, k);
+            expect(&c, sums.iter().zip(biases.iter().cycle()).map(|(sum, bias)| (0.5 * sum + bias).max(0.0)))?;
+        }
+    }
+
+    // Terms of one sign show a rounding that leans one way.
+    fn f32_products_are_as_accurate_as_a_plain_sum(device) {
+        for [m, n, k] in [[200, 150, 64], [200, 150, 128], [130, 140, 1001], [9, 200, 256], [200, 9, 256], [20, 30, 20_000]] {
+            for offset in [0.0, 1.0] {
+                let values = |len, seed| Vec::from_iter(tests::random(len, seed).into_iter().map(|x| (x + offset) / 3.0));
+                let (a, b) = (values(m * k, 1), values(n * k, 2));
+                let wide = |values: &[f32]| Vec::from_iter(values.iter().map(|&value| f64::from(value)));
+                let exact = product(&wide(&a), &wide(&b), k);
+                let [ours, plain] = f32_products(device, &a, &b, k)?.map(|found| error(&found, &exact));
+                assert!(ours <= plain, "{m} × {n} × {k}, offset {offset}: {ours:e} against {plain:e}");
+            }
+        }
+    }
+
+    fn f32_products_keep_infinities_and_the_ends_of_the_range(device) {
+        let k = 256;
+        let odd = 1.0 + f32::EPSILON;
+        let specials = [f32::INFINITY, f32::NEG_INFINITY, f32::NAN, f32::MAX, 1e-40, 1e-45, f32::MIN_POSITIVE * odd, 2f32.powi(-112) * odd, 2f32.powi(-103) * odd];
+        // Each row has one term, so every sum is exact.
+        let with_one_term = |terms: &[f32], rows: usize| Vec::from_iter((0..rows * k).map(|at| if at % k == 77 { terms[at / k % terms.len()] } else { 0.0 }));
+        let plain_numbers = with_one_term(&[1.0, -0.5, 0.0, 2f32.powi(100)], 100);
+        for special in specials {
+            let with_special = with_one_term(&[special, 3.0], 70);
+            for (a, b) in [(&with_special, &plain_numbers), (&plain_numbers, &with_special)] {
+                let [ours, plain] = f32_products(device, a, b, k)?;
+                let is_same = |(ours, plain): (&f32, &f32)| ours == plain || (ours.is_nan() && plain.is_nan());
+                assert!(ours.iter().zip(&plain).all(is_same), "{special:e}");
+            }
+        }
+    }
+
+    // These take tiles of 128 × 192 on Hopper.
     fn uneven_tiles_match(device) {
-        for [m, n] in [[1000, 3000], [100, 375]] {
+        for [m, n] in [[1000, 3000], [8400, 375]] {
             let ((a, left), (b, right)) = (input::<bf16, 2>(device, [m, 8], 1)?, input::<bf16, 2>(device, [n, 8], 2)?);
             let ((bias, biases), mut c) = (input::<bf16, 1>(device, [n], 3)?, device.full([m, n], bf16::NAN)?);
             let sums = product(&left, &right, 8);

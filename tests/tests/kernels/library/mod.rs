@@ -1,9 +1,11 @@
 //! `cutile-kernels` against `f64` references, at ragged shapes.
 
 mod attention;
+mod axes;
 mod gemm;
 mod refusals;
 mod rows;
+mod scratch;
 mod serving;
 
 use cutile_runtime::prelude::*;

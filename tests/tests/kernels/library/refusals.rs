@@ -73,6 +73,10 @@ fn rows_that_do_not_agree_are_refused() {
         }
         expect_refusal(kernels::argmax(&device, &mut zeros([n]), &floats([5, 3])), "argmax", ROWS);
     }
+    refused! {
+        sum_along([2, 3], [2, 3, 4]; 3) => "`axis` must be below the rank of `x`";
+        min_along([2, 3], [2, 3, 4]; 1) => "`y` must have the shape of `x` without `axis`";
+    }
     let one = floats([1, 1]);
     let long = kernels::argmax(&device, &mut zeros([1]), &one.broadcast([1, 1 << 31]).unwrap());
     expect_refusal(long, "argmax", "a row is too long for an `i32` index");

@@ -13,16 +13,27 @@ fn centred(row: &[f64]) -> Vec<f64> {
     row.iter().map(|x| x - mean).collect()
 }
 
+/// The same matrix, with its columns lying one after another.
+fn by_columns<T: Real>(x: &Tensor<T, 2>) -> Result<Tensor<T, 2>, Error> {
+    x.transpose().contiguous()?.into_permuted([1, 0])
+}
+
 fn norms<T: Real>(device: &Device, shape: [usize; 2]) -> Result<(), Error> {
     let (x, xs) = input::<T, 2>(device, shape, 1)?;
+    norms_of(device, &x, &xs)?;
+    norms_of(device, &by_columns(&x)?, &xs)
+}
+
+fn norms_of<T: Real>(device: &Device, x: &Tensor<T, 2>, xs: &[f64]) -> Result<(), Error> {
+    let shape = x.shape();
     let ((weight, weights), (bias, biases)) =
         (input(device, [shape[1]], 2)?, input(device, [shape[1]], 3)?);
     let (mut y, rows) = (device.full(shape, T::NAN)?, || xs.chunks(shape[1]));
 
-    kernels::rms_norm(device, &mut y, &x, &weight, 1e-5)?;
+    kernels::rms_norm(device, &mut y, x, &weight, 1e-5)?;
     expect(&y, rows().flat_map(|row| normalized(row, &weights)))?;
 
-    kernels::layer_norm(device, &mut y, &x, &weight, &bias, 1e-5)?;
+    kernels::layer_norm(device, &mut y, x, &weight, &bias, 1e-5)?;
     expect(
         &y,
         rows().flat_map(|row| {
@@ -31,17 +42,23 @@ fn norms<T: Real>(device: &Device, shape: [usize; 2]) -> Result<(), Error> {
     )?;
 
     let (mut residual, before) = input::<T, 2>(device, shape, 4)?;
-    kernels::add_rms_norm(device, &mut y, &mut residual, &x, &weight, 1e-5)?;
+    kernels::add_rms_norm(device, &mut y, &mut residual, x, &weight, 1e-5)?;
     let sums: Vec<f64> = xs.iter().zip(&before).map(|(x, before)| x + before).collect();
     expect(&y, sums.chunks(shape[1]).flat_map(|row| normalized(row, &weights)))?;
     expect(&residual, sums)
 }
 
-fn softmaxes<T: Real>(device: &Device, shape @ [count, columns]: [usize; 2]) -> Result<(), Error> {
+fn softmaxes<T: Real>(device: &Device, shape: [usize; 2]) -> Result<(), Error> {
     let (x, xs) = input::<T, 2>(device, shape, 5)?;
+    softmaxes_of(device, &x, &xs)?;
+    softmaxes_of(device, &by_columns(&x)?, &xs)
+}
+
+fn softmaxes_of<T: Real>(device: &Device, x: &Tensor<T, 2>, xs: &[f64]) -> Result<(), Error> {
+    let shape @ [count, columns] = x.shape();
     let (mut y, shares) =
         (device.full(shape, T::NAN)?, xs.chunks(columns).flat_map(softmax).collect::<Vec<_>>());
-    kernels::softmax(device, &mut y, &x)?;
+    kernels::softmax(device, &mut y, x)?;
     let ratios: Vec<f64> =
         y.to_vec()?.into_iter().zip(&shares).map(|(found, share)| found.into() / share).collect();
     assert_close(&ratios, &vec![1.0; shares.len()], T::TOLERANCE);
@@ -49,7 +66,7 @@ fn softmaxes<T: Real>(device: &Device, shape @ [count, columns]: [usize; 2]) -> 
     let targets: Vec<i32> =
         (0..count).map(|i| if i == 1 { -100 } else { ((i + 1) * 7919 % columns) as i32 }).collect();
     let mut loss = device.full([count], f32::NAN)?;
-    kernels::cross_entropy(device, &mut loss, &x, &device.tensor([count], &targets)?)?;
+    kernels::cross_entropy(device, &mut loss, x, &device.tensor([count], &targets)?)?;
     expect(
         &loss,
         targets
@@ -68,7 +85,7 @@ fn reductions<T: Real>(device: &Device, shape @ [count, columns]: [usize; 2]) ->
     let (x, xs): (_, Vec<f64>) =
         (device.tensor(shape, &values)?, values.into_iter().map(Into::into).collect());
     reductions_of(device, &x, &xs)?;
-    reductions_of(device, &x.transpose().contiguous()?.transpose(), &xs)
+    reductions_of(device, &by_columns(&x)?, &xs)
 }
 
 fn reductions_of<T: Real>(device: &Device, x: &Tensor<T, 2>, xs: &[f64]) -> Result<(), Error> {
@@ -171,8 +188,49 @@ on_both_devices! {
         }
     }
 
+    fn long_rows_that_are_split_among_blocks_match(device) {
+        for shape in [[1, 70_001], [3, 40_000], [70, 900], [33, 2100]] {
+            norms::<bf16>(device, shape)?;
+            softmaxes::<bf16>(device, shape)?;
+            reductions::<f32>(device, shape)?;
+        }
+        // More pieces than the smaller tiles of the second level hold.
+        reductions::<bf16>(device, [1, 1_100_003])?;
+        reductions::<f32>(device, [40, 13_000])?;
+    }
+
+    fn the_end_of_a_long_unaligned_line_is_written(device) {
+        let len = (1 << 21) + 3;
+        let x = device.tensor([len], &Vec::from_iter((0..len).map(|at| at as f64)))?;
+        let mut y = device.zeros([len])?;
+        kernels::add(device, &mut y, &x, &x)?;
+        assert!(y.to_vec()?.into_iter().eq((0..len).map(|at| 2.0 * at as f64)));
+    }
+
+    fn many_short_rows_match(device) {
+        for shape in [[1100, 2], [700, 3], [300, 8], [130, 13], [70, 32]] {
+            norms::<f32>(device, shape)?;
+            softmaxes::<f32>(device, shape)?;
+            reductions::<f32>(device, shape)?;
+            movers::<bf16>(device, shape)?;
+            movers::<bf16>(device, [shape[1], shape[0]])?;
+        }
+    }
+
+    fn a_target_past_the_last_class_stops_each_kind_of_cross_entropy(device) {
+        for classes in [0, 5, 9000, 70_000] {
+            let logits = device.zeros::<f32, 2>([2, classes])?;
+            let mut loss = device.full([2], 1.0)?;
+            kernels::cross_entropy(device, &mut loss, &logits, &device.full([2], -1)?)?;
+            assert_eq!(loss.to_vec()?, [0.0; 2]);
+            let targets = device.tensor([2], &[-1, classes as i32])?;
+            let outcome = kernels::cross_entropy(device, &mut loss, &logits, &targets);
+            assert!(outcome.and_then(|()| device.synchronize()).unwrap_err().fault().is_some());
+        }
+    }
+
     fn a_layer_norm_does_not_see_how_far_a_row_is_from_zero(device) {
-        for columns in [100, 1000, 9001] {
+        for columns in [100, 1000, 8000, 9001, 50_000] {
             let (weight, bias) = (device.full([columns], 1.0)?, device.zeros([columns])?);
             let mut y = device.zeros([1, columns])?;
             for level in [30_000.3f32, -1.234_567e9, 3.3e30] {
@@ -213,14 +271,25 @@ on_both_devices! {
         at_ragged_shapes!(movers, device);
         rotary::<f32>(device, [3, 9, 10])?;
         rotary::<bf16>(device, [5, 2, 160])?;
+        rotary::<bf16>(device, [6, 1, 64])?;
+        rotary::<f16>(device, [2, 5, 96])?;
     }
 
     fn infinities_and_nan_are_passed_over(device) {
-        let mut row = vec![f32::NEG_INFINITY; 20_000];
-        (row[15_000], row[19_999]) = (500.0, 500.0);
-        let (x, mut y) = (device.tensor([1, 20_000], &row)?, device.zeros([1, 20_000])?);
-        kernels::softmax(device, &mut y, &x)?;
-        expect(&y, row.iter().map(|&x| if x > 0.0 { 0.5 } else { 0.0 }))?;
+        for columns in [20_000, 40_000] {
+            let mut row = vec![f32::NEG_INFINITY; columns];
+            (row[15_000], row[19_999]) = (500.0, 500.0);
+            let (x, mut y) = (device.tensor([1, columns], &row)?, device.zeros([1, columns])?);
+            kernels::softmax(device, &mut y, &x)?;
+            expect(&y, row.iter().map(|&x| if x > 0.0 { 0.5 } else { 0.0 }))?;
+        }
+
+        // Whole pieces of these rows have no number.
+        let mut x = device.full([2, 40_000], f32::NAN)?;
+        x.slice_mut((1.., 30_000..))?.fill(f32::NEG_INFINITY)?;
+        let mut at = device.full([2], -1)?;
+        kernels::argmax(device, &mut at, &x)?;
+        assert_eq!(at.to_vec()?, [0, 30_000]);
 
         let (nan, low) = (f32::NAN, f32::NEG_INFINITY);
         let (x, mut at) = (device.tensor([3, 3], &[nan, 6.0, 6.0, nan, nan, nan, nan, low, low])?, device.zeros([3])?);
@@ -229,7 +298,7 @@ on_both_devices! {
     }
 
     fn the_extremes_of_a_row_are_nan_only_if_all_of_it_is(device) {
-        for columns in [2, 64, 9001] {
+        for columns in [2, 64, 9001, 30_001] {
             let mut x = device.full([3, columns], f32::NAN)?;
             x.slice_mut((1..2, 1..2))?.fill(-3.0)?;
             x.slice_mut((2..3, ..1))?.fill(f32::NEG_INFINITY)?;
@@ -246,7 +315,7 @@ on_both_devices! {
     }
 
     fn softmax_takes_the_greatest_and_least_numbers(device) {
-        for columns in [4, 10_000] {
+        for columns in [4, 10_000, 40_000] {
             let mut x = device.full([2, columns], f32::MIN)?;
             x.slice_mut((..1, ..2))?.fill(f32::MAX)?;
             let (mut y, mut loss) = (device.zeros([2, columns])?, device.zeros([2])?);
@@ -279,7 +348,7 @@ on_both_devices! {
 #[test]
 fn nothing_overflows_or_makes_a_nan_on_the_way() -> Result<(), Error> {
     let device = Device::cpu_with(CpuOptions::new().check_overflow(true).check_nan(true));
-    for shape in [[3, 5], [3, 200], [3, 9001]] {
+    for shape in [[3, 5], [3, 200], [3, 9001], [3, 30_001]] {
         norms::<f32>(&device, shape)?;
         softmaxes::<f32>(&device, shape)?;
         reductions::<f32>(&device, shape)?;
