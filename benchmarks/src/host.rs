@@ -31,7 +31,7 @@ fn batch(device: &Device, mut launch: impl FnMut() -> Outcome) -> Outcome<f64> {
     Ok(start.elapsed().as_secs_f64() * 1e6 / f64::from(BATCH))
 }
 
-/// Our launch against the driver's own call, for the same cubin, arguments and stream.
+/// Our launch against the driver's own call, for the same cubin and arguments.
 fn warm_launch(bench: &mut Bench, name: &str) -> Outcome {
     let x = bench.random([1024])?;
     let y = bench.random([1024])?;
@@ -42,9 +42,14 @@ fn warm_launch(bench: &mut Bench, name: &str) -> Outcome {
     let symbol = CString::new(compiled.symbol())?;
     let image = compiled.cubin().to_vec();
     let mut words = [&out, &x, &y].map(|tensor| [tensor.address(), 1024, 1]);
+    // A kernel that is compiled for dependent launch takes a control word too.
+    let mut control = 0;
+    let words = words.as_flattened_mut().iter_mut().chain([&mut control]);
     let mut arguments: Vec<*mut std::ffi::c_void> =
-        words.as_flattened_mut().iter_mut().map(|word| ptr::from_mut(word).cast()).collect();
-    let stream = device.cuda_stream()?.cu_stream();
+        words.map(|word| ptr::from_mut(word).cast()).collect();
+    // On a stream whose handle is given out, our launches would skip the work of overlapping.
+    let bare_device = device.new_stream()?;
+    let stream = bare_device.cuda_stream()?.cu_stream();
     let mut module = ptr::null_mut();
     let mut function = ptr::null_mut();
     // SAFETY: the launches above made the context current, and the image is a whole cubin.
@@ -74,6 +79,7 @@ fn warm_launch(bench: &mut Bench, name: &str) -> Outcome {
 
     let expected: Vec<f32> = x.to_vec()?.iter().zip(y.to_vec()?).map(|(x, y)| x + y).collect();
     bare()?;
+    bare_device.synchronize()?;
     let from_bare = out.to_vec()?;
     out.fill(0.0)?;
     add(&mut out, &x, &y).launch(device)?;
@@ -84,7 +90,9 @@ fn warm_launch(bench: &mut Bench, name: &str) -> Outcome {
     let mut theirs = Vec::new();
     for _ in 0..501 {
         ours.push(batch(device, || Ok(add(&mut out, &x, &y).launch(device)?))?);
-        theirs.push(batch(device, &mut bare)?);
+        device.synchronize()?;
+        theirs.push(batch(&bare_device, &mut bare)?);
+        bare_device.synchronize()?;
     }
     for (name, mut times) in [(name, ours), ("bare launch", theirs)] {
         times.sort_by(f64::total_cmp);

@@ -23,6 +23,7 @@ mod anonymize;
 mod attr;
 mod builder;
 pub mod bytecode;
+pub mod dependent;
 pub mod fold;
 mod format_string;
 mod function;

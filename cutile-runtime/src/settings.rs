@@ -47,6 +47,9 @@ pub struct Settings {
     /// `CUTILE_SKIP_WORKAROUNDS`: the names of workarounds for faults of `tileiras` to leave out.
     /// This is for testing a compiler: kernels may then give wrong results.
     pub skip_workarounds: Vec<String>,
+    /// `CUTILE_DEPENDENT_LAUNCH`: whether a kernel may start while those before it finish. On by
+    /// default. It changes no result.
+    pub dependent_launch: bool,
 }
 
 /// Which device `Device::auto` picks.
@@ -72,6 +75,8 @@ const DEVICE: Variable<DeviceChoice> = Variable {
         _ => text.strip_prefix("cuda:")?.parse().ok().map(DeviceChoice::Cuda),
     },
 };
+
+const DEPENDENT_LAUNCH: Variable<bool> = Variable::switch("CUTILE_DEPENDENT_LAUNCH");
 
 static CURRENT: RwLock<Option<Arc<Settings>>> = RwLock::new(None);
 
@@ -104,7 +109,9 @@ impl Settings {
 
     fn read(env: &Environment) -> Result<Self, SettingError> {
         let device = DEVICE.read(env)?.unwrap_or_default();
-        Ok(Self::with_device(device, toolchain::Settings::read(env)?))
+        let others = Self::with_device(device, toolchain::Settings::read(env)?);
+        let dependent_launch = DEPENDENT_LAUNCH.read(env)?.unwrap_or(others.dependent_launch);
+        Ok(Self { dependent_launch, ..others })
     }
 
     fn with_device(device: DeviceChoice, others: toolchain::Settings) -> Self {
@@ -119,10 +126,11 @@ impl Settings {
             crash_dumps: others.crash_dumps,
             compiler_timeout: others.compiler_timeout,
             skip_workarounds: others.skip_workarounds,
+            dependent_launch: true,
         }
     }
 
-    /// All of them but the device.
+    /// Those that the toolchain has too.
     pub(crate) fn for_toolchain(&self) -> toolchain::Settings {
         toolchain::Settings {
             tileiras: self.tileiras.clone(),

@@ -38,9 +38,12 @@ fn compare(
     mut ours: impl FnMut(usize) -> Result<(), Error>,
 ) -> Result<(), Box<dyn std::error::Error>> {
     ours(0)?;
-    let stream = device.cuda_stream()?.cu_stream();
+    // On a stream whose handle is given out, our launches would skip the work of overlapping.
+    let bare_device = device.new_stream()?;
+    let stream = bare_device.cuda_stream()?.cu_stream();
+    // A kernel that is compiled for dependent launch takes a control word too.
     let mut pointers =
-        Vec::from_iter(words.iter().map(|word| (&raw const *word).cast_mut().cast()));
+        Vec::from_iter(words.iter().chain([&0]).map(|word| (&raw const *word).cast_mut().cast()));
     // SAFETY: the cubin is whole, and the launch above made the context current.
     let function = unsafe {
         let module = result::module::load_data(compiled.cubin().as_ptr().cast())?;
@@ -49,6 +52,7 @@ fn compare(
     let mut times = [Vec::new(), Vec::new()];
     for round in 0..1000 {
         device.synchronize()?;
+        bare_device.synchronize()?;
         let start = Instant::now();
         for launch in 0..BATCH {
             if round % 2 == 0 {

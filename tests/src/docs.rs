@@ -13,6 +13,7 @@ pages! {
     autotuning "docs/autotuning.md"
     command_line "docs/command-line.md"
     cpu "docs/cpu.md"
+    dependent_launch "docs/dependent-launch.md"
     deployment "docs/deployment.md"
     errors "docs/errors.md"
     host "docs/host.md"

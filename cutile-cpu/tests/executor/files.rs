@@ -53,7 +53,7 @@ fn filled(elem: Elem, seed: u64) -> Vec<u64> {
     bytes.chunks(8).map(|word| u64::from_le_bytes(word.try_into().unwrap())).collect()
 }
 
-/// Parameters past the first `compared` are those that `passes::RECOVER` adds.
+/// Parameters past the first `compared` are the two that `passes::RECOVER` adds, or a control word.
 fn run(function: &Function, integers: &[i64], compared: usize) -> Outcome {
     let mut integers = integers.iter();
     let mut memory = Vec::new();
@@ -79,7 +79,9 @@ fn run(function: &Function, integers: &[i64], compared: usize) -> Outcome {
         memory.push(words);
     }
     let mut fault_record = vec![0; record::WORDS];
-    if function.body.args.len() > compared {
+    if function.body.args.len() == compared + 1 {
+        arguments.push(u32::MAX.into());
+    } else if function.body.args.len() > compared {
         let address = fault_record.as_mut_ptr() as u64;
         fault_record[record::ADDRESS] = address;
         regions.push(Region { address, len: 8 * record::WORDS as u64, writable: true });

@@ -26,6 +26,7 @@ use cutile_ir::{
 use std::{collections::BTreeSet, env, fmt::Debug, fs, path::PathBuf, str::FromStr};
 
 const SEPARATOR: &str = "\n// After:\n";
+const DEPENDENT_LAUNCH: &str = "dependent-launch";
 
 fn folder(name: &str) -> PathBuf {
     PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests").join(name)
@@ -142,6 +143,15 @@ fn each_pass_does_what_its_file_says() {
 }
 
 #[test]
+fn dependent_launch_does_what_its_file_says() {
+    let complaint = File::read("passes", DEPENDENT_LAUNCH).check(|function| {
+        dependent::add_control(function).unwrap_or_else(|error| panic!("{error}\n{function}"));
+        Ok(())
+    });
+    assert_no_complaints(complaint.into_iter());
+}
+
+#[test]
 fn each_workaround_does_what_its_file_says() {
     assert_no_complaints(WORKAROUNDS.iter().filter_map(|workaround| {
         let file = File::read("legalize", workaround.name);
@@ -163,6 +173,7 @@ fn each_workaround_does_what_its_file_says() {
 fn no_file_is_left_over() {
     let stem = |entry: fs::DirEntry| entry.file_name().to_string_lossy().replace(".tir", "");
     let files = |name| BTreeSet::from_iter(fs::read_dir(folder(name)).unwrap().flatten().map(stem));
-    assert_eq!(files("passes"), passes().iter().map(|it| it.name.to_owned()).collect());
+    let names = passes().into_iter().map(|it| it.name).chain([DEPENDENT_LAUNCH]);
+    assert_eq!(files("passes"), names.map(str::to_owned).collect());
     assert_eq!(files("legalize"), WORKAROUNDS.iter().map(|it| it.name.to_owned()).collect());
 }

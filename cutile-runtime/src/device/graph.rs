@@ -155,7 +155,9 @@ impl Step {
                 (Self::Launch { kernel, grid, args, tensors }, _) => {
                     kernel.run(device, *grid, args, record, borrowed(tensors))
                 }
-                (Self::Transfer(transfer), Some(stream)) => transfer.queue(stream),
+                (Self::Transfer(transfer), Some(stream)) => {
+                    transfer.queue(stream).map(|()| stream.chain.end())
+                }
                 (Self::Transfer(transfer), None) => {
                     transfer.run_on_host();
                     Ok(())

@@ -3,18 +3,21 @@
 use super::{
     Backend, Device, Inspector, Storage, Work,
     calls::status,
+    chain::{Dependent, Start},
     context::{Context, ContextId, Handle},
     cpu,
     driver::call,
     foreign_capture::Relaxed,
     frame_pool::Pool,
     graph::Step,
-    in_order, lock, locked,
+    lock, locked,
+    order::launch_in_order,
     stream::Stream,
 };
 use crate::Error;
 use cudarc::driver::sys;
 use cutile_ir::{Arch, Function, analysis::Site};
+use smallvec::SmallVec;
 use std::{mem::MaybeUninit, ptr, sync::Arc};
 
 // The driver reads a narrow parameter from the first bytes of its `u64`.
@@ -23,8 +26,14 @@ const _: () = assert!(cfg!(target_endian = "little") && size_of::<usize>() == 8)
 /// What a device runs.
 pub(crate) enum Code<'a> {
     /// For a GPU: a cubin from `tileiras`, and the symbol of its entry. If it keeps its variables for
-    /// a debugger, each block needs `frame_bytes` for them.
-    Cubin { symbol: &'a str, cubin: &'a [u8], frame_bytes: Option<u64> },
+    /// a debugger, each block needs `frame_bytes` for them. If it is `dependent`, its last parameter
+    /// is a control word.
+    Cubin {
+        symbol: &'a str,
+        cubin: &'a [u8],
+        frame_bytes: Option<u64>,
+        dependent: Option<Dependent>,
+    },
     /// For the CPU.
     Ir(&'a Function),
 }
@@ -46,6 +55,7 @@ pub(super) struct GpuKernel {
     first_check: Option<u64>,
     /// Where its blocks keep their variables, if they do.
     frames: Option<Arc<Pool>>,
+    dependent: Option<Dependent>,
     context: Arc<Context>,
 }
 
@@ -91,19 +101,13 @@ impl Loaded {
         grid: [u32; 3],
         args: &[u64],
         record: u64,
-        tensors: impl Iterator<Item = (&'a Storage, bool)>,
+        tensors: impl Iterator<Item = (&'a Storage, bool)> + Clone,
     ) -> Result<(), Error> {
-        // SAFETY: the caller's. The cubin carries its real thread count.
+        // SAFETY: the caller's.
         unsafe {
             match (&*self.0, &device.backend) {
                 (Kernel::Gpu(kernel), Backend::Gpu(stream)) => {
-                    let for_checks = kernel.first_check.map(|first| [record, first]);
-                    let for_checks = for_checks.as_ref().map_or(&[][..], |two| two);
-                    let Some(pool) = &kernel.frames else {
-                        return kernel.module.launch(stream, grid, 1, args, for_checks);
-                    };
-                    let more_args = [for_checks, &pool.arguments()].concat();
-                    kernel.module.launch(stream, grid, 1, args, &more_args)
+                    kernel.launch(stream, grid, args, record, tensors)
                 }
                 (Kernel::Cpu(kernel), Backend::Cpu(cpu)) => {
                     kernel.run(&cpu.options, grid, args, tensors)
@@ -111,6 +115,40 @@ impl Loaded {
                 _ => Err(device.wrong_kind_of_code()),
             }
         }
+    }
+}
+
+impl GpuKernel {
+    /// # Safety
+    /// As for [`Loaded::run`].
+    #[inline]
+    unsafe fn launch<'a>(
+        &self,
+        stream: &Stream,
+        grid: [u32; 3],
+        args: &[u64],
+        record: u64,
+        tensors: impl Iterator<Item = (&'a Storage, bool)> + Clone,
+    ) -> Result<(), Error> {
+        let mut more_args = SmallVec::<[u64; 8]>::new();
+        if let Some(first_check) = self.first_check {
+            more_args.push(record);
+            more_args.push(first_check);
+        }
+        if let Some(pool) = &self.frames {
+            more_args.extend_from_slice(&pool.arguments());
+        }
+        let Some(dependent) = &self.dependent else {
+            // SAFETY: the caller's. The cubin carries its real thread count.
+            let result = unsafe { self.module.launch(stream, grid, 1, args, &more_args, false) };
+            stream.chain.end();
+            return result;
+        };
+        stream.chain.launch(dependent, grid, args, tensors, |Start { is_early, control }| {
+            more_args.push(control.into());
+            // SAFETY: as above. If it starts early, the control word makes it wait in time.
+            unsafe { self.module.launch(stream, grid, 1, args, &more_args, is_early) }
+        })
     }
 }
 
@@ -127,14 +165,15 @@ impl Device {
     ) -> Result<Loaded, Error> {
         let kernel = match (code, self.stream()) {
             (Code::Ir(function), None) => Kernel::Cpu(cpu::Kernel::new(name, function)?.into()),
-            (Code::Cubin { symbol, cubin, frame_bytes }, Some(stream)) => {
+            (Code::Cubin { symbol, cubin, frame_bytes, dependent }, Some(stream)) => {
                 let context = stream.context.clone();
                 let _relaxed = Relaxed::begin();
                 // SAFETY: cubins come from the compiler, or from a cache that checks them.
                 let module = unsafe { Module::load(&context, symbol, cubin) }?;
                 let first_check =
                     (!sites.is_empty()).then(|| lock(&context.records).register(name, sites));
-                let mut kernel = GpuKernel { module, first_check, frames: None, context };
+                let mut kernel =
+                    GpuKernel { module, first_check, frames: None, dependent, context };
                 if let Some(bytes) = frame_bytes {
                     let registers = kernel.module.registers();
                     kernel.frames = Some(Pool::shared(&kernel.context, bytes, registers)?);
@@ -151,8 +190,8 @@ impl Device {
     ///
     /// # Safety
     /// `kernel` and `tensors` belong to this device. `args` has one value for each of its own parameters, in
-    /// its low bytes. The kernel touches only `tensors` and its fault record, and writes only the
-    /// tensors marked `true`.
+    /// its low bytes. `tensors` has one entry for each of its tensors, in order. The kernel touches only
+    /// those and its fault record, and writes only the tensors marked `true`.
     #[inline]
     pub(crate) unsafe fn enqueue(
         &self,
@@ -179,10 +218,12 @@ impl Device {
         // SAFETY: the caller's, with the context bound or the locks held.
         let run = |record| unsafe { kernel.run(self, grid, args, record, tensors.clone()) };
         match self.stream() {
-            Some(stream) => in_order(stream, tensors.clone(), || match kernel.needs_record() {
-                true => stream.with_record(tensors.clone(), run),
-                false => run(0),
-            }),
+            Some(stream) => {
+                launch_in_order(stream, tensors.clone(), || match kernel.needs_record() {
+                    true => stream.with_record(tensors.clone(), run),
+                    false => run(0),
+                })
+            }
             None => locked(tensors.clone(), || run(0)),
         }
     }
@@ -207,6 +248,20 @@ impl Drop for GpuKernel {
             unsafe { self.module.unload() };
         }
     }
+}
+
+/// A `CUlaunchAttribute` whose value is one number.
+#[repr(C)]
+struct LaunchAttribute {
+    id: u64,
+    value: [u64; 8],
+}
+
+const _: () = assert!(size_of::<LaunchAttribute>() == size_of::<sys::CUlaunchAttribute>());
+
+impl LaunchAttribute {
+    /// `CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION`, turned on.
+    const STARTS_EARLY: Self = Self { id: 6, value: [1, 0, 0, 0, 0, 0, 0, 0] };
 }
 
 /// A CUDA module and its one function. Its owner unloads it.
@@ -255,7 +310,8 @@ impl Module {
     }
 
     /// # Safety
-    /// Its context is current, and `args` followed by `more_args` suit the function.
+    /// Its context is current, and `args` followed by `more_args` suit the function. If it
+    /// `starts_early`, it waits by itself for the kernel before it.
     #[inline]
     pub(super) unsafe fn launch(
         &self,
@@ -264,6 +320,7 @@ impl Module {
         threads: u32,
         args: &[u64],
         more_args: &[u64],
+        starts_early: bool,
     ) -> Result<(), Error> {
         // The driver takes a pointer to each argument. Most kernels' fit on the stack.
         let mut few = [const { MaybeUninit::<&u64>::uninit() }; 128];
@@ -280,6 +337,25 @@ impl Module {
         let [x, y, z] = grid;
         let function = self.function.0;
         let args = pointers.as_mut_ptr().cast();
+        if starts_early {
+            let mut attribute = LaunchAttribute::STARTS_EARLY;
+            let config = sys::CUlaunchConfig {
+                gridDimX: x,
+                gridDimY: y,
+                gridDimZ: z,
+                blockDimX: threads,
+                blockDimY: 1,
+                blockDimZ: 1,
+                sharedMemBytes: 0,
+                hStream: stream.raw(),
+                attrs: (&raw mut attribute).cast(),
+                numAttrs: 1,
+            };
+            // SAFETY: as below, and the attribute has the layout of the driver's.
+            return unsafe {
+                call!(stream.context, cuLaunchKernelEx(&config, function, args, ptr::null_mut()))
+            };
+        }
         // SAFETY: the caller's. The driver copies the arguments before it returns.
         unsafe {
             call!(

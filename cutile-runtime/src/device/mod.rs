@@ -3,6 +3,7 @@
 pub(crate) mod batch;
 pub(crate) mod calls;
 mod capture;
+mod chain;
 mod context;
 mod cpu;
 mod cpu_options;
@@ -37,6 +38,7 @@ pub use event::Event;
 pub use fault::{Fault, FaultKind};
 pub use graph::Graph;
 pub(crate) use {
+    chain::Dependent,
     context::{Context, ContextId},
     driver::call,
     fork::PerProcess,

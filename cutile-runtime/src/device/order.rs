@@ -186,6 +186,20 @@ pub(crate) fn in_order<'a>(
     tensors: impl Iterator<Item = (&'a Storage, bool)> + Clone,
     queue: impl FnOnce() -> Result<(), Error>,
 ) -> Result<(), Error> {
+    launch_in_order(stream, tensors, || {
+        let result = queue();
+        stream.chain.end();
+        result
+    })
+}
+
+/// As [`in_order`], for a launch, which itself continues or ends the stream's [chain](super::chain).
+#[inline]
+pub(super) fn launch_in_order<'a>(
+    stream: &Arc<Stream>,
+    tensors: impl Iterator<Item = (&'a Storage, bool)> + Clone,
+    queue: impl FnOnce() -> Result<(), Error>,
+) -> Result<(), Error> {
     stream.context.bind()?;
     let ordered = || {
         for (storage, write) in tensors.clone() {

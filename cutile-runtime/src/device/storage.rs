@@ -241,6 +241,8 @@ fn allocate_gpu(stream: &Stream, bytes: usize) -> Result<Option<u64>, Error> {
                 None => status!(cuMemAlloc_v2(&mut address, bytes)),
             }
         };
+        // The pool may have queued a wait for another stream's last use of the memory.
+        stream.chain.end();
         match status {
             Status::OUT_OF_MEMORY => Ok(None),
             _ => context.check("cuMemAlloc", status).map(|()| Some(address)),

@@ -2,6 +2,7 @@
 
 use super::{
     calls::{Status, status},
+    chain::Chain,
     context::{Context, Handle, fresh_id},
     driver::{self, call},
     foreign_capture::{Captured, Relaxed},
@@ -23,7 +24,9 @@ pub(crate) struct Stream {
     pub(super) is_per_thread: bool,
     /// `None` for a stream of another library's, whose context has its watch.
     pub(super) own_watch: Option<Arc<Watch>>,
-    pub cuda: Arc<CudaStream>,
+    pub(super) chain: Chain,
+    /// Only [`share`](Self::share) gives it to other libraries.
+    pub(super) cuda: Arc<CudaStream>,
     pub context: Arc<Context>,
 }
 
@@ -83,6 +86,7 @@ impl Stream {
             let stream = Arc::new(Self {
                 id: fresh_id(),
                 is_per_thread,
+                chain: Chain::new(own_watch.is_none()),
                 own_watch,
                 cuda,
                 context: context.clone(),
@@ -98,6 +102,18 @@ impl Stream {
         streams.iter().filter_map(Weak::upgrade).find(|stream| stream.raw() == raw)
     }
 
+    /// The stream, for another library to queue work on. From now on its launches form no
+    /// [chains](super::chain).
+    pub fn share(&self) -> &Arc<CudaStream> {
+        if self.chain.share() {
+            // The last launch has released its successor, which may now be a kernel that counts on
+            // starting later. A failure means a lost context, which the next call reports.
+            let _relaxed = Relaxed::begin();
+            let _ = self.synchronize();
+        }
+        &self.cuda
+    }
+
     #[inline]
     pub fn raw(&self) -> sys::CUstream {
         self.cuda.cu_stream()
@@ -106,6 +122,7 @@ impl Stream {
     /// Waits for everything queued so far. A failed check is left for [`finish`](Self::finish).
     pub fn synchronize(&self) -> Result<(), Error> {
         self.context.bind()?;
+        self.chain.end();
         // SAFETY: the stream is alive and its context is current.
         unsafe { call!(self.context, cuStreamSynchronize(self.raw())) }
     }
@@ -136,7 +153,9 @@ impl Stream {
 
     fn mark_with(&self, flags: sys::CUevent_flags) -> Result<Mark, Error> {
         // SAFETY: the stream is alive, and of this context.
-        unsafe { Mark::record(&self.context, self.raw(), flags) }
+        let mark = unsafe { Mark::record(&self.context, self.raw(), flags) };
+        self.chain.end();
+        mark
     }
 
     /// Holds back later work until `mark` is reached, which may be on another GPU.
@@ -149,7 +168,9 @@ impl Stream {
             return mark.synchronize().and_then(|()| self.context.bind());
         }
         // SAFETY: the event and the stream are alive. The event may be destroyed afterwards.
-        unsafe { call!(self.context, cuStreamWaitEvent(self.raw(), mark.raw(), 0)) }
+        let result = unsafe { call!(self.context, cuStreamWaitEvent(self.raw(), mark.raw(), 0)) };
+        self.chain.end();
+        result
     }
 }
 

@@ -45,6 +45,6 @@ pub(super) unsafe fn queue(transfer: &Transfer, stream: &Stream) -> Result<(), E
         };
         args[..5].copy_from_slice(&[to, from, pattern, transfer.unit, count]);
         // SAFETY: these are the kernel's parameters, and it touches only the transfer's elements.
-        unsafe { module.launch(stream, [blocks, 1, 1], THREADS, &args, &[]) }
+        unsafe { module.launch(stream, [blocks, 1, 1], THREADS, &args, &[], false) }
     })
 }

@@ -62,8 +62,12 @@ impl Bump {
             return device.load("bump", Code::Ir(&function), sites).map(Self);
         };
         let compiled = Compiler::shared()?.compile(&Self::for_gpu(), arch, None)?;
-        let code =
-            Code::Cubin { symbol: compiled.symbol(), cubin: compiled.cubin(), frame_bytes: None };
+        let code = Code::Cubin {
+            symbol: compiled.symbol(),
+            cubin: compiled.cubin(),
+            frame_bytes: None,
+            dependent: None,
+        };
         device.load("bump", code, sites).map(Self)
     }
 

@@ -38,8 +38,11 @@ impl Device {
     }
 
     /// The stream, to give to cuBLAS or NCCL. A graph does not capture what they queue on it.
+    ///
+    /// From then on, launches on this stream no longer overlap, except within a graph. The first call
+    /// waits for those that do.
     pub fn cuda_stream(&self) -> Result<&Arc<CudaStream>, Error> {
-        Ok(&self.stream().ok_or(InteropError::NotCuda)?.cuda)
+        Ok(self.stream().ok_or(InteropError::NotCuda)?.share())
     }
 }
 
@@ -157,7 +160,7 @@ impl<T> DeviceSlice<T> for CudaRef<'_, T> {
     }
 
     fn stream(&self) -> &Arc<CudaStream> {
-        &self.home.cuda
+        self.home.share()
     }
 }
 
@@ -173,7 +176,7 @@ impl<T> DeviceSlice<T> for CudaMut<'_, T> {
     }
 
     fn stream(&self) -> &Arc<CudaStream> {
-        &self.0.home.cuda
+        self.0.home.share()
     }
 }
 

@@ -6,7 +6,9 @@ use super::{
     target::Gpu,
 };
 use crate::{CompileError, Compiled, Compiler, Error};
-use cutile_ir::{analysis::Site, legalize::legalize, passes, variables::Frames};
+use cutile_ir::{
+    analysis::Site, dependent::EarlyLoads, legalize::legalize, passes, variables::Frames,
+};
 use cutile_toolchain::NoVariables;
 
 /// A cubin, and what its launches must know of it.
@@ -16,6 +18,8 @@ pub(super) struct Build {
     pub(super) sites: Vec<Site>,
     /// If it keeps its variables, the memory that each block needs for them.
     pub(super) frame_bytes: Option<u64>,
+    /// What it can load early, if it has a control word.
+    pub(super) early: Option<EarlyLoads>,
 }
 
 impl Instance {
@@ -37,9 +41,9 @@ impl Instance {
             }
         }
 
-        let Specialized { function, sites } = self.legalized_for(key, gpu, compiler)?;
+        let Specialized { function, sites, early } = self.legalized_for(key, gpu, compiler)?;
         let compiled = key.compile(compiler, &function, gpu.arch())?;
-        let loaded = load(Build { compiled, sites, frame_bytes: None });
+        let loaded = load(Build { compiled, sites, frame_bytes: None, early });
         // If the plain form fails too, its error says all.
         if let (Ok(_), Some(cause)) = (&loaded, &no_variables) {
             compiler.toolchain().warn_of_no_variables(&function.name, cause);
@@ -57,14 +61,14 @@ impl Instance {
         let key =
             Key { proven: instance.checks.carry_over(&self.checks, key.proven), ..key.clone() };
         let specialized = instance.specialize(&key, Some(gpu.arch())).map_err(because)?;
-        let Specialized { mut function, sites } = specialized;
+        let Specialized { mut function, sites, .. } = specialized;
         passes::RECOVER.run(&mut function, None).map_err(because)?;
         let frames = Frames::add_to(&mut function).map_err(because)?;
         let target = gpu.with_compiler(&compiler.toolchain().version()?);
         legalize(&mut function, &target).map_err(because)?;
 
         let compiled = compiler.compile_with_variables(&function, &frames, gpu.arch())?;
-        Ok(Build { compiled, sites, frame_bytes: Some(frames.bytes()) })
+        Ok(Build { compiled, sites, frame_bytes: Some(frames.bytes()), early: None })
     }
 }
 

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     CompileError, Compiler, Device, Error, Settings,
-    device::{Code, ContextId, Loaded},
+    device::{Code, ContextId, Dependent, Loaded},
     stderr,
     symbol::{demangle, mangle},
 };
@@ -19,6 +19,7 @@ use cutile_ir::{
     Arch, Function, Loc, Locations, Version,
     analysis::{LaunchChecks, Site},
     bytecode,
+    dependent::{self, EarlyLoads},
     legalize::{LegalizeError, Target, legalize},
     passes::{self, Fact, Specialization},
     verify_function,
@@ -127,6 +128,8 @@ pub(super) struct Specialized {
     pub(super) function: Function,
     /// The checks that are left in it.
     pub(super) sites: Vec<Site>,
+    /// What it can load early, once it has a control word for [dependent launch](dependent).
+    pub(super) early: Option<EarlyLoads>,
 }
 
 pub(super) struct Instance {
@@ -242,7 +245,7 @@ impl Instance {
         };
         let sites =
             passes::specialize(&mut function, &launch).map_err(|error| self.invalid(error))?;
-        Ok(Specialized { function, sites })
+        Ok(Specialized { function, sites, early: None })
     }
 
     /// The IR that `tileiras` gets for `key`. Writing it as bytecode will verify it.
@@ -250,8 +253,16 @@ impl Instance {
         &self,
         key: &Key,
         target: &Target,
+        wants_dependent_launch: bool,
     ) -> Result<Specialized, CompileError> {
-        self.legalize(self.specialize(key, Some(target.arch))?, target)
+        let specialized = self.specialize(key, Some(target.arch))?;
+        let is_possible = dependent::is_possible(&specialized.function, target);
+        let mut legalized = self.legalize(specialized, target)?;
+        if wants_dependent_launch && is_possible {
+            legalized.early =
+                dependent::add_control(&mut legalized.function).map_err(|it| self.invalid(it))?;
+        }
+        Ok(legalized)
     }
 
     fn legalize(
@@ -279,7 +290,15 @@ impl Instance {
         gpu: &Gpu,
         compiler: &Compiler,
     ) -> Result<Specialized, CompileError> {
-        self.legalized(key, &gpu.with_compiler(&compiler.version()?))
+        let target = gpu.with_compiler(&compiler.version()?);
+        self.legalized(key, &target, key.wants_dependent_launch(compiler))
+    }
+
+    /// What its launches must know of code that can load `early`.
+    fn dependent(&self, early: Option<EarlyLoads>, compiler: &Compiler) -> Option<Dependent> {
+        let size = |param: &TensorParam| (param.layout.extents(), param.elem.bytes() as u64);
+        let tensors = self.tensors.iter().map(size).collect();
+        Some(Dependent { early: early?, tensors, is_enabled: compiler.settings().dependent_launch })
     }
 
     /// The specialization for `key`. However many threads ask, one makes it; a failure is not kept.
@@ -318,16 +337,20 @@ impl Instance {
         let Some(arch) = device.gpu_arch() else { return self.load_on_cpu(code, device) };
         let compiler = Compiler::shared()?.without_warnings();
         let target = Gpu::new(arch, &compiler)?.with_compiler(&compiler.version()?);
-        let Specialized { function, sites } = self.legalize(code, &target)?;
+        let Specialized { function, sites, .. } = self.legalize(code, &target)?;
         let compiled = key.compile(&compiler, &function, arch)?;
-        let code =
-            Code::Cubin { symbol: compiled.symbol(), cubin: compiled.cubin(), frame_bytes: None };
+        let code = Code::Cubin {
+            symbol: compiled.symbol(),
+            cubin: compiled.cubin(),
+            frame_bytes: None,
+            dependent: None,
+        };
         device.load(self.name(), code, sites)
     }
 
     #[cold]
     fn load_on_cpu(&self, code: Specialized, device: &Device) -> Result<Loaded, Error> {
-        let Specialized { function, sites } = code;
+        let Specialized { function, sites, .. } = code;
         // The shared compiler is behind a lock, which a forked child may have inherited.
         if Settings::current()?.dump.ir {
             Compiler::shared()?.toolchain().dump_ir(&function);
@@ -348,14 +371,18 @@ impl Instance {
     ) -> Result<Loaded, Error> {
         let gpu = Gpu::new(arch, compiler)?;
         let load_bundled = |found: bundle::Found, how: &str| {
-            let Specialized { function, sites } = found.ir;
+            let Specialized { function, sites, early } = found.ir;
             compiler.toolchain().dump_ir(&function);
             if compiler.settings().dump.timing {
                 stderr::say(&format!("timing of {} for {arch}: {how}", self.full_name()));
             }
             compiler.toolchain().announce(&function.name);
-            let code =
-                Code::Cubin { symbol: &function.name, cubin: &found.cubin, frame_bytes: None };
+            let code = Code::Cubin {
+                symbol: &function.name,
+                cubin: &found.cubin,
+                frame_bytes: None,
+                dependent: self.dependent(early, compiler),
+            };
             device.load(self.name(), code, sites)
         };
 
@@ -370,9 +397,13 @@ impl Instance {
             return load_general(more_general().ok_or_else(|| self.not_warmed_up(key, device))?);
         }
 
-        let load = |Build { compiled, sites, frame_bytes }| {
-            let code =
-                Code::Cubin { symbol: compiled.symbol(), cubin: compiled.cubin(), frame_bytes };
+        let load = |Build { compiled, sites, frame_bytes, early }| {
+            let code = Code::Cubin {
+                symbol: compiled.symbol(),
+                cubin: compiled.cubin(),
+                frame_bytes,
+                dependent: self.dependent(early, compiler),
+            };
             device.load(self.name(), code, sites)
         };
         let error = match self.build(key, &gpu, compiler, load) {

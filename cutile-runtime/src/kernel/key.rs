@@ -37,6 +37,11 @@ impl Key {
         self.debug || compiler.settings().debug == DebugInfo::Full
     }
 
+    /// Whether `compiler` builds it so that it can start before the kernels in front of it have ended.
+    pub(super) fn wants_dependent_launch(&self, compiler: &Compiler) -> bool {
+        compiler.settings().dependent_launch && !self.is_for_debugger(compiler)
+    }
+
     /// Compiles `function`, which is the legalized IR for this key.
     pub(super) fn compile(
         &self,

@@ -152,15 +152,7 @@ const DUMP: Variable<DumpStages> = Variable {
     },
 };
 
-const CRASH_DUMPS: Variable<bool> = Variable {
-    name: "CUDA_TILE_ENABLE_CRASH_DUMP",
-    accepts: "`1`, `true`, `yes` or `on`, and `0`, `false`, `no` or `off`",
-    parse: |text| match text {
-        "1" | "true" | "yes" | "on" => Some(true),
-        "0" | "false" | "no" | "off" => Some(false),
-        _ => None,
-    },
-};
+const CRASH_DUMPS: Variable<bool> = Variable::switch("CUDA_TILE_ENABLE_CRASH_DUMP");
 
 const TIMEOUT: Variable<Duration> = Variable {
     name: "CUDA_TILE_COMPILER_TIMEOUT_SEC",

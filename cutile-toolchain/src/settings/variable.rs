@@ -12,6 +12,21 @@ pub struct Variable<T> {
     pub parse: fn(&str) -> Option<T>,
 }
 
+impl Variable<bool> {
+    /// One that turns something on or off.
+    pub const fn switch(name: &'static str) -> Self {
+        Self {
+            name,
+            accepts: "`1`, `true`, `yes` or `on`, and `0`, `false`, `no` or `off`",
+            parse: |text| match text {
+                "1" | "true" | "yes" | "on" => Some(true),
+                "0" | "false" | "no" | "off" => Some(false),
+                _ => None,
+            },
+        }
+    }
+}
+
 impl<T> Variable<T> {
     /// Its value, unless it is unset or empty.
     pub fn read(&self, env: &Environment) -> Result<Option<T>, SettingError> {

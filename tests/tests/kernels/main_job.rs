@@ -123,7 +123,8 @@ fn they_compile_for_each_architecture() -> Result<(), Error> {
 fn each_op_of_saxpy_is_at_its_own_line_and_column() -> Result<(), Error> {
     let device = Device::cpu();
     let (x, mut y) = (device.zeros([1000])?, device.zeros([1000])?);
-    let text = disassemble(&saxpy::<256>(&mut y, 2.0, &x).bytecode_for("sm_90")?);
+    // This GPU has no dependent launch, whose ops are at the line of the `fn`.
+    let text = disassemble(&saxpy::<256>(&mut y, 2.0, &x).bytecode_for("sm_89")?);
     let defined = |name: &str| {
         text.lines().find_map(|line| line.strip_prefix(&format!("#{name} = "))).unwrap()
     };

@@ -67,7 +67,8 @@ impl Entry {
         compiler_version: &str,
     ) -> Result<Self, Error> {
         let target = Gpu::new(arch, compiler)?.with_compiler(compiler_version);
-        let function = job.instance.legalized(&job.key, &target)?.function;
+        let is_dependent = job.key.wants_dependent_launch(compiler);
+        let function = job.instance.legalized(&job.key, &target, is_dependent)?.function;
         let cubin = job.key.compile(compiler, &function, arch)?.cubin().into();
         let kernel = job.instance.full_name();
         Ok(Self { kernel, arch, key: job.key.clone(), digest: digest(function), cubin })
@@ -236,9 +237,12 @@ pub(super) fn find(instance: &Instance, gpu: &Gpu, suits: impl Fn(&Key) -> bool)
     entries.into_iter().find_map(|(bundle, entry)| {
         // A kernel that is now refused for that compiler is as stale as one that has changed.
         let target = gpu.with_compiler(&bundle.compiler_version);
-        let ir = instance.legalized(&entry.key, &target).ok()?;
-        let is_current = digest(ir.function.clone()) == entry.digest;
-        is_current.then(|| Found { cubin: entry.cubin.clone(), ir })
+        // The digest also tells whether it was compiled for dependent launch.
+        [true, false].into_iter().find_map(|is_dependent| {
+            let ir = instance.legalized(&entry.key, &target, is_dependent).ok()?;
+            let is_current = digest(ir.function.clone()) == entry.digest;
+            is_current.then(|| Found { cubin: entry.cubin.clone(), ir })
+        })
     })
 }
 

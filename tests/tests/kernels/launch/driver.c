@@ -157,8 +157,18 @@ int cuFuncSetAttribute(Function *function, int attribute, int value) {
 /* Has every kernel from now on ask for a cluster of this size. */
 static int cluster;
 void mockCluster(int blocks) { cluster = blocks; }
-int cuLaunchKernel(Function *function, unsigned x, unsigned y, unsigned z) {
+/* Has each launch from now on note the parameter at this position, or none if it is negative. */
+static int watched = -1;
+void mockWatch(int position) { watched = position; }
+/* Whether the last launch might start before its predecessor had ended. Also gives that parameter. */
+static _Bool was_early;
+static unsigned noted;
+_Bool mockWasEarly(unsigned *parameter) { *parameter = noted; return was_early; }
+int cuLaunchKernel(Function *function, unsigned x, unsigned y, unsigned z, unsigned threads_x, unsigned threads_y,
+                   unsigned threads_z, unsigned shared_bytes, void *stream, unsigned **parameters) {
     MAY_FAIL;
+    was_early = 0;
+    if (watched >= 0) noted = *parameters[watched];
     if (cluster > (function->large_clusters ? 16 : 8)) return INVALID_CLUSTER_SIZE;
     if (function->gpu != current) return INVALID_HANDLE;
     const char *failure = getenv("MOCK_FAILURE") ?: "";
@@ -171,6 +181,14 @@ int cuLaunchKernel(Function *function, unsigned x, unsigned y, unsigned z) {
         fflush(log_file);
     }
     return 0;
+}
+typedef struct { unsigned id, padding; int value; } Attribute;
+typedef struct { unsigned grid[3], threads[3], shared_bytes; void *stream; Attribute *attributes; unsigned count; } Config;
+int cuLaunchKernelEx(Config *config, Function *function, unsigned **parameters) {
+    MAY_FAIL;
+    int status = cuLaunchKernel(function, config->grid[0], config->grid[1], config->grid[2], 1, 1, 1, 0, config->stream, parameters);
+    was_early = config->count == 1 && config->attributes->id == 6 && config->attributes->value == 1;
+    return status;
 }
 
 #define SUCCEEDS(name) int name(void) { return 0; }

@@ -131,7 +131,8 @@ fn what_a_gpu_lacks_names_the_line_and_the_gpu_that_has_it() -> Result<(), Error
 
 #[test]
 fn what_a_version_lacks_names_the_line_and_the_version_that_has_it() -> Result<(), Error> {
-    let written = inserting(&mut Device::cpu().zeros([32])?).bytecode_for("sm_90")?;
+    // This GPU has no dependent launch, which needs the same version.
+    let written = inserting(&mut Device::cpu().zeros([32])?).bytecode_for("sm_89")?;
     let module = bytecode::read(&written).unwrap().0;
     let message =
         check_support(&module.functions[0], None, Version::V13_3).unwrap_err().to_string();

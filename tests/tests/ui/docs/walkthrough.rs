@@ -155,7 +155,8 @@ fn no_check_or_workaround_changes_the_pages_kernel() {
         ops
     };
     let after_passes = cutile_ir::parse(&with_launch(|launch| launch.ir())).unwrap();
-    let bytes = with_launch(|launch| launch.bytecode_for("sm_90"));
+    // This GPU has no dependent launch, which would add its waits.
+    let bytes = with_launch(|launch| launch.bytecode_for("sm_89"));
     let (written, _) = bytecode::read(&bytes).unwrap();
     assert_eq!(ops(&written.functions[0]), ops(&after_passes.functions[0]));
     assert!(bytes.starts_with(b"\x7fTileIR\0"));
