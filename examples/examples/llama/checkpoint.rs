@@ -1,15 +1,19 @@
-//! Reads tensors from a folder's `safetensors` files, one at a time.
+//! Reads tensors from a folder's `safetensors` files, one at a time and with all cores.
 
-use crate::config::read_json;
+use crate::{config::read_json, matrix::Part, model::Weight};
 use anyhow::{Context, Result, bail, ensure};
 use cutile_runtime::{bf16, f16};
-use safetensors::{Dtype, tensor::Metadata};
+use safetensors::{
+    Dtype,
+    tensor::{Metadata, TensorInfo},
+};
 use std::{
     collections::BTreeSet,
     fs::File,
     io::Read,
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
+    thread,
 };
 
 /// The weights, where they are in one file.
@@ -18,6 +22,8 @@ pub const WHOLE: &str = "model.safetensors";
 pub const INDEX: &str = "model.safetensors.index.json";
 /// The format's own limit.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
+/// The elements that a thread reads at once. They stay in its cache while it converts them.
+const CHUNK: usize = 1 << 17;
 
 /// The open weight files of a model.
 pub struct Checkpoint {
@@ -70,34 +76,90 @@ impl Checkpoint {
         self.shards.iter().any(|shard| shard.tensors.info(name).is_some())
     }
 
-    /// The elements of the tensor `name`, which must have `shape`.
-    pub fn read(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>> {
+    /// The tensor that `part` names, which must have its shape.
+    pub fn find<'a>(&'a self, part: &'a Part) -> Result<Stored<'a>> {
+        let Part { name, shape } = part;
         let (shard, info) = (self.shards.iter())
             .find_map(|shard| Some((shard, shard.tensors.info(name)?)))
             .with_context(|| format!("the weights in {} lack `{name}`", self.folder.display()))?;
-        let read = || {
-            let found = &info.shape;
-            ensure!(found == shape, "its shape is {found:?}, but config.json implies {shape:?}");
-            let (start, end) = info.data_offsets;
-            let mut bytes = vec![0; end - start];
-            shard.file.read_exact_at(&mut bytes, shard.data_start + start as u64)?;
-            let values = match info.dtype {
-                Dtype::F32 => convert(&bytes, f32::from_le_bytes),
-                Dtype::F16 => convert(&bytes, |raw| f16::from_le_bytes(raw).to_f32()),
-                Dtype::BF16 => convert(&bytes, |raw| bf16::from_le_bytes(raw).to_f32()),
-                other => bail!("its type is {other}, and only F32, F16 and BF16 are supported"),
-            };
-            match values.iter().position(|value| !value.is_finite()) {
-                Some(at) => bail!("element {at} is {}, so the file is damaged", values[at]),
-                None => Ok(values),
-            }
-        };
-        read().with_context(|| format!("cannot use `{name}` of {}", shard.path.display()))
+        let stored = Stored { name, shard, info };
+        let found = &info.shape;
+        ensure!(
+            found == shape,
+            "{}: its shape is {found:?}, but config.json implies {shape:?}",
+            stored.failure()
+        );
+        Ok(stored)
     }
 }
 
-fn convert<const N: usize>(bytes: &[u8], value: impl Fn([u8; N]) -> f32) -> Vec<f32> {
-    bytes.as_chunks().0.iter().map(|&raw| value(raw)).collect()
+/// One tensor of a file.
+pub struct Stored<'a> {
+    name: &'a str,
+    shard: &'a Shard,
+    info: &'a TensorInfo,
+}
+
+impl Stored<'_> {
+    fn failure(&self) -> String {
+        format!("cannot use `{}` of {}", self.name, self.shard.path.display())
+    }
+
+    /// Its elements, at the start of `buffer`, which grows if it must.
+    pub fn read<'b, T: Weight>(&self, buffer: &'b mut Vec<T>) -> Result<&'b [T]> {
+        let len = self.info.shape.iter().product();
+        buffer.resize(buffer.len().max(len), T::ZERO);
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let share = len.div_ceil(cores).next_multiple_of(CHUNK);
+        thread::scope(|scope| {
+            let shares = buffer[..len].chunks_mut(share).enumerate();
+            let readers = Vec::from_iter(shares.map(|(number, values)| {
+                scope.spawn(move || self.read_share(number * share, values))
+            }));
+            readers
+                .into_iter()
+                .try_for_each(|reader| reader.join().expect("reading does not panic"))
+        })
+        .with_context(|| self.failure())?;
+        Ok(&buffer[..len])
+    }
+
+    /// Fills `values` with the elements from `first` on.
+    fn read_share<T: Weight>(&self, first: usize, values: &mut [T]) -> Result<()> {
+        match self.info.dtype {
+            Dtype::F32 => self.convert(first, values, f32::from_le_bytes),
+            Dtype::F16 => self.convert(first, values, |raw| f16::from_le_bytes(raw).to_f32()),
+            Dtype::BF16 => self.convert(first, values, |raw| bf16::from_le_bytes(raw).to_f32()),
+            other => bail!("its type is {other}, and only F32, F16 and BF16 are supported"),
+        }
+    }
+
+    fn convert<T: Weight, const N: usize>(
+        &self,
+        first: usize,
+        values: &mut [T],
+        decode: impl Fn([u8; N]) -> f32,
+    ) -> Result<()> {
+        let data_start = self.shard.data_start + self.info.data_offsets.0 as u64;
+        let mut raw = vec![[0; N]; CHUNK.min(values.len())];
+        for (first, values) in (first..).step_by(CHUNK).zip(values.chunks_mut(CHUNK)) {
+            let raw = &mut raw[..values.len()];
+            self.shard
+                .file
+                .read_exact_at(raw.as_flattened_mut(), data_start + (first * N) as u64)?;
+            // With no early exit, this compiles to vector instructions.
+            let mut all_are_finite = true;
+            for (value, &raw) in values.iter_mut().zip(&*raw) {
+                all_are_finite &= decode(raw).is_finite();
+                *value = T::round(decode(raw));
+            }
+            if !all_are_finite {
+                let at = raw.iter().take_while(|&&raw| decode(raw).is_finite()).count();
+                bail!("element {} is {}, so the file is damaged", first + at, decode(raw[at]));
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Shard {

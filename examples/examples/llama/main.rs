@@ -4,26 +4,30 @@
 //! cargo run --release -p examples --example llama -- --prompt "The capital of France is" --tokens 20
 //! ```
 //!
-//! Start reading at `decode.rs` and `kernels.rs`. docs/llama.md is the manual.
+//! Start reading at `decode.rs` and `products.rs`. docs/llama.md is the manual.
 
+mod attention;
 mod checkpoint;
 mod config;
 mod decode;
 mod generate;
 #[cfg(feature = "llama-text")]
 mod hub;
-mod kernels;
 mod matrix;
 mod model;
 mod prefill;
+mod products;
+mod speed;
 #[cfg(test)]
 mod tests;
 #[cfg(feature = "llama-text")]
 mod text;
+mod tiling;
 
 use anyhow::{Context, Result, bail};
 use clap::{Parser, ValueEnum};
 use config::Config;
+use cutile_kernels::Sampling;
 use cutile_runtime::prelude::*;
 use generate::{Generation, check_request};
 use model::{Model, Weight};
@@ -34,8 +38,9 @@ use std::{
     process::ExitCode,
     time::Instant,
 };
+use tiling::Tiling;
 
-/// Continues a text with a Llama model, always choosing the likeliest token.
+/// Continues a text with a Llama model.
 ///
 /// The text goes to standard output, and the timings to standard error. CUTILE_DEVICE picks the device.
 #[derive(Parser)]
@@ -62,6 +67,35 @@ struct Options {
     /// Write the scores behind each new token to this file, as rows of little-endian f32
     #[arg(long, value_name = "FILE")]
     logits: Option<PathBuf>,
+    /// Draw each token at random, with the logits divided by this. At 0 the likeliest is taken
+    #[arg(long, default_value_t = 0.0)]
+    temperature: f32,
+    /// Draw only from this many of the likeliest tokens
+    #[arg(long, value_name = "K", requires = "temperature")]
+    top_k: Option<usize>,
+    /// Draw only from the likeliest tokens that together have this probability
+    #[arg(long, value_name = "P", requires = "temperature")]
+    top_p: Option<f32>,
+    /// The same seed draws the same tokens
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// Measure decoding with random weights of this shape, in place of continuing a text
+    #[arg(long, value_name = "SHAPE", conflicts_with_all = ["model", "prompt", "ids", "logits", "temperature"])]
+    measure: Option<speed::Shape>,
+    /// The tokens that come before the measured ones. Each number is one measurement
+    #[arg(long, value_delimiter = ',', default_value = "32", requires = "measure")]
+    context: Vec<usize>,
+    /// The tiles to measure with, in the form that a measurement prints. It may be repeated
+    #[arg(long, requires = "measure")]
+    tiles: Vec<Tiling>,
+}
+
+impl Options {
+    fn sampling(&self) -> Sampling<'static> {
+        let sampling = Sampling::new(self.seed).temperature(self.temperature);
+        let sampling = self.top_k.map_or(sampling, |k| sampling.top_k(k));
+        self.top_p.map_or(sampling, |share| sampling.top_p(share))
+    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -121,11 +155,36 @@ fn main() -> ExitCode {
 
 fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     let device = Device::auto()?;
-    let folder = locate(&options.model)?;
     match options.dtype.unwrap_or(if device.is_cpu() { Dtype::F32 } else { Dtype::Bf16 }) {
-        Dtype::F32 => complete::<f32>(&device, &folder, options, out),
-        Dtype::Bf16 => complete::<bf16>(&device, &folder, options, out),
+        Dtype::F32 => run_as::<f32>(&device, options, out),
+        Dtype::Bf16 => run_as::<bf16>(&device, options, out),
     }
+}
+
+fn run_as<T: Weight>(device: &Device, options: &Options, out: &mut dyn Write) -> Result<()> {
+    match options.measure {
+        Some(shape) => measure::<T>(device, shape.config()?, options, out),
+        None => complete::<T>(device, &locate(&options.model)?, options, out),
+    }
+}
+
+fn measure<T: Weight>(
+    device: &Device,
+    config: Config,
+    options: &Options,
+    out: &mut dyn Write,
+) -> Result<()> {
+    eprintln!("model:   random {} on {device}", T::NAME);
+    // The copy is far larger than any cache of a GPU.
+    let copy_rate = speed::copy_rate(device, 1 << 30)?;
+    let chosen = [Tiling::choose::<T>(device.multiprocessors(), &config)];
+    let model = speed::random_model::<T>(device, config)?;
+    for &tiling in if options.tiles.is_empty() { &chosen[..] } else { &options.tiles } {
+        for &context in &options.context {
+            speed::report(device, &model, tiling, [context, options.tokens], copy_rate, out)?;
+        }
+    }
+    Ok(())
 }
 
 /// The folder of a model, which is downloaded if need be.
@@ -160,7 +219,9 @@ fn complete<T: Weight>(
     eprintln!("model:   {} on {device}, loaded in {:.2?}", T::NAME, started.elapsed());
 
     let started = Instant::now();
-    let mut generation = Generation::start(device, &model, &prompt, options.tokens)?;
+    let tiling = Tiling::choose::<T>(device.multiprocessors(), &model.config);
+    let mut generation =
+        Generation::start(device, &model, &prompt, options.tokens, &tiling, options.sampling())?;
     eprintln!("prefill: {} tokens in {:.2?}, with any compiling", prompt.len(), started.elapsed());
 
     if options.ids.is_none() {

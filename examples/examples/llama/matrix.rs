@@ -6,10 +6,14 @@
 //! with zeros, which cancel the excess. That is exact because all weights are finite, and it takes no
 //! more memory or memory traffic.
 
-use cutile_runtime::{View, prelude::*};
+use crate::tiling::MOST_COLUMNS;
+use cutile_runtime::{View, ViewMut, prelude::*};
 
-/// The most columns that a tile may have.
-const SLACK: usize = 4096;
+/// A tensor of a checkpoint: a matrix, or the one row of a norm.
+pub struct Part {
+    pub name: String,
+    pub shape: Vec<usize>,
+}
 
 /// A row-major matrix, with zeros after its last row.
 pub struct Matrix<T> {
@@ -19,10 +23,16 @@ pub struct Matrix<T> {
 }
 
 impl<T: Number> Matrix<T> {
-    pub fn new(device: &Device, mut values: Vec<T>, columns: usize) -> Result<Self, Error> {
-        let rows = values.len() / columns;
-        values.resize(values.len() + SLACK, T::ZERO);
-        Ok(Self { elements: device.tensor([values.len()], &values)?, rows, columns })
+    /// Zeros, with room for the rows of all `parts`. Those are equally wide, and there is at least one.
+    pub fn for_parts(device: &Device, parts: &[Part]) -> Result<Self, Error> {
+        let len: usize = parts.iter().map(|part| part.shape.iter().product::<usize>()).sum();
+        let columns = *parts[0].shape.last().expect("a part has an axis");
+        Ok(Self { elements: device.zeros([len + MOST_COLUMNS])?, rows: len / columns, columns })
+    }
+
+    /// Its rows, one after another.
+    pub fn elements_mut(&mut self) -> Result<ViewMut<'_, T, 1>, Error> {
+        self.elements.slice_mut(..self.rows * self.columns)
     }
 
     /// The matrix as it is.

@@ -1,6 +1,10 @@
 //! A model's weights on a device.
 
-use crate::{checkpoint::Checkpoint, config::Config, matrix::Matrix};
+use crate::{
+    checkpoint::Checkpoint,
+    config::Config,
+    matrix::{Matrix, Part},
+};
 use anyhow::{Result, ensure};
 use cutile_runtime::prelude::*;
 use std::path::Path;
@@ -47,51 +51,73 @@ impl<T: Weight> Model<T> {
     /// Loads the weights in `folder`, converting them to `T`.
     pub fn load(device: &Device, config: Config, folder: &Path) -> Result<Self> {
         let checkpoint = Checkpoint::open(folder)?;
-        let Config { vocabulary, hidden, intermediate, layers, .. } = config;
-        let q_rows = config.heads * config.head_size;
-        let kv_rows = config.kv_heads * config.head_size;
+        let layers = config.layers;
         ensure!(
             !checkpoint.has(&format!("model.layers.{layers}.input_layernorm.weight")),
             "the weights in {} have more layers than `num_hidden_layers` ({layers})",
             folder.display()
         );
-
-        let read = |name: &str, shape: &[usize]| -> Result<_> {
-            Ok(checkpoint.read(&format!("{name}.weight"), shape)?.into_iter().map(T::round))
-        };
-        let gain = |name: &str| -> Result<_> {
-            Ok(Matrix::new(device, read(name, &[hidden])?.collect(), hidden)?)
-        };
-        // Stacks matrices that take the same input, so that one kernel applies them all.
-        let stack = |prefix: &str, parts: &[(&str, usize)], columns: usize| -> Result<_> {
-            let mut values = Vec::new();
-            for &(name, rows) in parts {
-                values.extend(read(&format!("{prefix}{name}"), &[rows, columns])?);
+        // Every tensor passes through this, since new memory is slower to fill than the file is to read.
+        let mut buffer = Vec::new();
+        Self::build(config, &mut |parts| {
+            let stored: Vec<_> =
+                parts.iter().map(|part| checkpoint.find(part)).collect::<Result<_>>()?;
+            let mut matrix = Matrix::for_parts(device, parts)?;
+            let mut start = 0;
+            for tensor in stored {
+                let values = tensor.read(&mut buffer)?;
+                matrix
+                    .elements_mut()?
+                    .slice_mut(start..start + values.len())?
+                    .copy_from_slice(values)?;
+                start += values.len();
             }
-            Ok(Matrix::new(device, values, columns)?)
-        };
-        let layer = |number: usize| -> Result<_> {
-            let layer = format!("model.layers.{number}");
-            let attention = format!("{layer}.self_attn.");
-            let mlp = format!("{layer}.mlp.");
-            let qkv = [("q_proj", q_rows), ("k_proj", kv_rows), ("v_proj", kv_rows)];
-            let gate_up = [("gate_proj", intermediate), ("up_proj", intermediate)];
-            Ok(Layer {
-                attention_norm: gain(&format!("{layer}.input_layernorm"))?,
-                qkv: stack(&attention, &qkv, hidden)?,
-                output: stack(&attention, &[("o_proj", hidden)], q_rows)?,
-                mlp_norm: gain(&format!("{layer}.post_attention_layernorm"))?,
-                gate_up: stack(&mlp, &gate_up, hidden)?,
-                down: stack(&mlp, &[("down_proj", hidden)], intermediate)?,
-            })
-        };
-        let by_token = |name| stack("", &[(name, vocabulary)], hidden);
-        Ok(Self {
-            embedding: by_token("model.embed_tokens")?,
-            layers: (0..layers).map(layer).collect::<Result<_>>()?,
-            norm: gain("model.norm")?,
-            head: (!config.tied).then(|| by_token("lm_head")).transpose()?,
-            config,
+            Ok(matrix)
         })
+    }
+
+    /// Has `stack` make each matrix from its parts. Those take the same input, so one kernel applies them all.
+    pub fn build(
+        config: Config,
+        stack: &mut dyn FnMut(&[Part]) -> Result<Matrix<T>>,
+    ) -> Result<Self> {
+        let Config { vocabulary, hidden, intermediate, .. } = config;
+        let q_rows = config.heads * config.head_size;
+        let kv_rows = config.kv_heads * config.head_size;
+        let part = |name: &str, shape: &[usize]| Part {
+            name: format!("{name}.weight"),
+            shape: shape.into(),
+        };
+
+        let embedding = stack(&[part("model.embed_tokens", &[vocabulary, hidden])])?;
+        let mut layers = Vec::new();
+        for number in 0..config.layers {
+            let part =
+                |name, shape: &[usize]| part(&format!("model.layers.{number}.{name}"), shape);
+            layers.push(Layer {
+                attention_norm: stack(&[part("input_layernorm", &[hidden])])?,
+                qkv: stack(&[
+                    part("self_attn.q_proj", &[q_rows, hidden]),
+                    part("self_attn.k_proj", &[kv_rows, hidden]),
+                    part("self_attn.v_proj", &[kv_rows, hidden]),
+                ])?,
+                output: stack(&[part("self_attn.o_proj", &[hidden, q_rows])])?,
+                mlp_norm: stack(&[part("post_attention_layernorm", &[hidden])])?,
+                gate_up: stack(&[
+                    part("mlp.gate_proj", &[intermediate, hidden]),
+                    part("mlp.up_proj", &[intermediate, hidden]),
+                ])?,
+                down: stack(&[part("mlp.down_proj", &[hidden, intermediate])])?,
+            });
+        }
+        let norm = stack(&[part("model.norm", &[hidden])])?;
+        let head =
+            (!config.tied).then(|| stack(&[part("lm_head", &[vocabulary, hidden])])).transpose()?;
+        Ok(Self { config, embedding, layers, norm, head })
+    }
+
+    /// The matrix that gives the logits.
+    pub fn output_matrix(&self) -> &Matrix<T> {
+        self.head.as_ref().unwrap_or(&self.embedding)
     }
 }

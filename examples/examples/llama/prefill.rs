@@ -1,4 +1,4 @@
-//! Fills the caches from a prompt, all its tokens at once, with the kernels of `cutile-kernels`.
+//! Fills the cache from a prompt, all its tokens at once, with the kernels of `cutile-kernels`.
 
 use crate::{
     config::Config,
@@ -14,13 +14,14 @@ fn store_heads<T: Float, const D: usize>(cache: Out<T, S![1, 16, D]>, heads: &Te
     cache.store(heads.load_like(&cache));
 }
 
-/// Writes the keys and values of the first `count` tokens of `state`. `D` is the size of a head.
+/// Writes the keys and values of `tokens`, which begin the text. `D` is the size of a head.
 pub fn prefill<T: Weight, const D: usize>(
     device: &Device,
     model: &Model<T>,
     state: &mut State<T>,
-    count: usize,
+    tokens: &[u32],
 ) -> Result<(), Error> {
+    let count = tokens.len();
     if count == 0 {
         return Ok(());
     }
@@ -28,6 +29,8 @@ pub fn prefill<T: Weight, const D: usize>(
     let turned_heads = heads + kv_heads;
     let all_heads = heads + 2 * kv_heads;
     let positions = device.tensor([count], &Vec::from_iter(0..count as i32))?;
+    let tokens =
+        device.tensor([count], &Vec::from_iter(tokens.iter().map(|&token| token as i32)))?;
     let (cos, sin) = state.turns.split(1, D / 2)?;
     let rows = |columns| device.zeros::<T, 2>([count, columns]);
     // Each half of a layer leaves a `change`, which the next norm adds to `x`.
@@ -39,8 +42,8 @@ pub fn prefill<T: Weight, const D: usize>(
     let mut gate_up = rows(2 * intermediate)?;
     let mut expanded = rows(intermediate)?;
 
-    embedding(device, &mut x, &model.embedding.exact()?, &state.tokens.slice(..count)?)?;
-    for (number, (layer, cache)) in model.layers.iter().zip(&mut state.caches).enumerate() {
+    embedding(device, &mut x, &model.embedding.exact()?, &tokens)?;
+    for (number, layer) in model.layers.iter().enumerate() {
         let gain = layer.attention_norm.exact()?.select(0, 0)?;
         add_rms_norm(device, &mut normed, &mut x, &change, &gain, epsilon)?;
         matmul(device, &mut qkv, &normed, &layer.qkv.exact()?.transpose())?;
@@ -49,8 +52,8 @@ pub fn prefill<T: Weight, const D: usize>(
 
         let by_head = qkv.reshape([1, count, all_heads, D])?.permute([0, 2, 1, 3])?;
         let (q, kv) = by_head.split(1, heads)?;
-        store_heads::<T, D>(&mut cache.narrow_mut(1, ..count)?, &kv.select(0, 0)?)
-            .launch(device)?;
+        let mut cache = state.cache.select_mut(0, number)?.narrow_mut(1, ..count)?;
+        store_heads::<T, D>(&mut cache, &kv.select(0, 0)?).launch(device)?;
         // The rest of the last layer would only feed the logits.
         if number + 1 == layers {
             break;
