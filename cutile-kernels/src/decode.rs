@@ -1,115 +1,31 @@
-//! Attention for one new token of each sequence, in [pieces](crate::pieces) unless there are enough heads
-//! to fill the GPU, or so few keys that another launch would cost more than it saves.
+//! Attention for one new token of each sequence, in [pieces](crate::pieces).
 
 use crate::{
     Attention, Real,
-    attention::{Keys, Partial, length_of},
-    gpu::{Gpu, LAUNCH_TIME, launch_ranges},
-    pieces::{GROUP, attend_to_piece, store_piece},
-    score_scale::Scale,
+    attention::{Keys, length_of},
+    gpu::launch_ranges,
+    pieces::{GROUP, attend_to_piece, in_pieces, store_piece},
 };
 use cutile_runtime::{AsTensor, AsTensorMut, TensorMut, prelude::*};
 
-/// The blocks that a multiprocessor runs at once.
-const OCCUPANCY: usize = 2;
-/// The pieces that one tile of [`merge_kernel`] holds.
-const MERGED: usize = 32;
-
-/// Attends from tile `i` of a key head's queries to piece `split`, out of `splits`, of its keys.
-#[tile_fn]
-fn attend<T: Float + Mma, const N: usize, const D: usize>(
-    [q, k, v]: [&Tensor<T, 4>; 3],
+/// Attends to one piece of a sequence's keys.
+#[tile_kernel]
+fn decode_kernel<T: Float + Mma, U: Float, const N: usize, const D: usize>(
+    means: Out<U, S![1, 1, 1, GROUP, D]>,
+    weights: Option<[Out<f32, S![1, 1, 1, GROUP, 1]>; 2]>,
+    inputs: [&Tensor<T, 4>; 3],
     lengths: Option<&Tensor<i32, 1>>,
     scale: f32,
-    [batch, head, i]: [usize; 3],
-    piece: [usize; 2],
-) -> Partial<GROUP, D> {
+) {
+    let [q, k, v] = inputs;
+    let [batch, head, split, i, _] = means.index();
     let len = length_of(lengths, k.shape()[2], batch);
     let source = Keys::<T, N, D>::new(k, v, [batch, head]);
     let query = q.tiles::<S![1, 1, GROUP, D]>().load([batch, head, i, 0]).reshape::<S![GROUP, D]>();
     let scores = |j: usize| source.scores(query, j);
-    attend_to_piece(piece, len, scale, scores, |j: usize| source.values(j))
-}
-
-/// Attends to all of a sequence's keys.
-#[tile_kernel]
-fn whole_kernel<T: Float + Mma, const N: usize, const D: usize>(
-    out: Out<T, S![1, 1, GROUP, D]>,
-    inputs: [&Tensor<T, 4>; 3],
-    lengths: Option<&Tensor<i32, 1>>,
-    scale: f32,
-) {
-    let [batch, head, i, _] = out.index();
-    let partial = attend::<T, N, D>(inputs, lengths, scale, [batch, head, i], [0, 1]);
-    out.tma(false).store(partial.mean().reshape().cast());
-}
-
-/// Attends to one piece of a sequence's keys.
-#[tile_kernel]
-fn split_kernel<T: Float + Mma, const N: usize, const D: usize>(
-    means: Out<f32, S![1, 1, 1, GROUP, D]>,
-    peaks_and_totals: Band<f32, S![1, 1, 1, GROUP, 1], 4>,
-    inputs: [&Tensor<T, 4>; 3],
-    lengths: Option<&Tensor<i32, 1>>,
-    scale: f32,
-) {
-    let [batch, head, split, i, _] = means.index();
-    let piece = [split, means.shape()[2]];
-    let partial = attend::<T, N, D>(inputs, lengths, scale, [batch, head, i], piece);
-    store_piece(means, peaks_and_totals, partial.mean(), partial);
-}
-
-/// The mean of any number of pieces' means, each weighted by its total under the greatest of their peaks.
-#[tile_kernel]
-fn merge_kernel<T: Float, const D: usize>(
-    out: Out<T, S![1, 1, 1, D]>,
-    means: &Tensor<f32, 5>,
-    peaks_and_totals: &Tensor<f32, 5>,
-    scale: f32,
-) {
-    let [batch, head, i, j] = out.index();
-    let scale = Scale::new(scale);
-    let means = means.tiles::<S![1, 1, MERGED, 1, D]>().pad(Padding::Zero);
-    let pairs = peaks_and_totals.tiles::<S![1, 1, MERGED, 1, 1]>();
-    // Each row of these merges the pieces that pass through it.
-    let mut peak = Tile::<f32, S![MERGED, 1]>::splat(scale.lowest);
-    let mut total = Tile::<f32, S![MERGED, 1]>::zeros();
-    let mut sum = Tile::<f32, S![MERGED, D]>::zeros();
-    for k in 0..means.count(2) {
-        let peaks = pairs.pad(Padding::NegInf).load([batch, head, k, i, 0]).reshape();
-        let totals =
-            pairs.pad(Padding::Zero).load([batch, head, k, i, 1]).reshape::<S![MERGED, 1]>();
-        let raised = peak.maximum(peaks);
-        let decay = scale.decay(peak, raised);
-        let weights = totals * scale.decay(peaks, raised);
-        sum = sum * decay + means.load([batch, head, k, i, j]).reshape::<S![MERGED, D]>() * weights;
-        total = total * decay + weights;
-        peak = raised;
-    }
-    let decay = scale.decay::<MERGED>(peak, peak.max::<0>().broadcast());
-    let mean = (sum * decay).sum::<0>() / (total * decay).sum::<0>().maximum(f32::MIN_POSITIVE);
-    out.store(mean.reshape().cast());
-}
-
-/// Into how many pieces to split the keys, where unsplit they take so many `blocks` of `tiles` tiles each.
-fn quickest_splits(gpu: Gpu, blocks: usize, tiles: usize, tile_bytes: usize) -> usize {
-    // From a block's start to its first keys, and from its last to its end, in nanoseconds.
-    const BLOCK_TIME: f64 = 1500.0;
-    let resident = gpu.multiprocessors * OCCUPANCY;
-    let time = |splits: usize| {
-        let piece_bytes = (tiles.div_ceil(splits) * tile_bytes) as f64;
-        let wave = |blocks: usize| {
-            BLOCK_TIME + gpu.memory_time(blocks as f64 * piece_bytes, blocks as f64 / 2.0)
-        };
-        let whole_waves = (blocks * splits - 1) / resident;
-        let last_wave = blocks * splits - whole_waves * resident;
-        whole_waves as f64 * wave(resident)
-            + wave(last_wave)
-            + if splits > 1 { LAUNCH_TIME } else { 0.0 }
-    };
-    // The best split fills its last wave. Beyond a few waves, that no longer matters.
-    let filling = (0..=3).map(|waves| (waves * resident / blocks).min(tiles).max(1));
-    filling.min_by(|&a, &b| time(a).total_cmp(&time(b))).unwrap_or(1)
+    let partial =
+        attend_to_piece([split, means.shape()[2]], len, scale, scores, |j: usize| source.values(j));
+    store_piece(means, weights, partial.mean(), partial);
 }
 
 /// Launches tiles of `N` keys and `D` elements of a head. `out` and `q` have an axis for the key heads.
@@ -120,20 +36,10 @@ fn decode_in_tiles<T: Real + Mma, const N: usize, const D: usize>(
     lengths: Option<&Tensor<i32, 1>>,
     scale: f32,
 ) -> Result<(), Error> {
-    let [batches, key_heads, group, size] = out.shape();
-    let blocks = batches * key_heads * group.div_ceil(GROUP);
-    let tiles = inputs[1].shape()[2].div_ceil(N);
-    let splits = quickest_splits(Gpu::of(device), blocks, tiles, 2 * N * size * size_of::<T>());
-    let hints = Hints::new().occupancy(OCCUPANCY);
-    if splits == 1 {
-        return whole_kernel::<T, N, D>(out, inputs, lengths, scale).hints(hints).launch(device);
-    }
-    let mut means = device.empty([batches, key_heads, splits, group, size])?;
-    let mut peaks_and_totals = device.empty([batches, key_heads, splits, group, 2])?;
-    split_kernel::<T, N, D>(&mut means, &mut peaks_and_totals, inputs, lengths, scale)
-        .hints(hints)
-        .launch(device)?;
-    merge_kernel::<T, 32>(out, &means, &peaks_and_totals, scale).launch(device)
+    let capacity = inputs[1].shape()[2];
+    in_pieces!(device, out, capacity, scale, <T, T, N, D> |means, weights| {
+        decode_kernel::<T, _, N, D>(means, weights, inputs, lengths, scale)
+    })
 }
 
 /// [`attention`](crate::attention) for one query of each sequence, over a cache of keys.

@@ -16,6 +16,7 @@ use crate::{
     arguments::require,
     embedding,
     gemm::product,
+    gpu::{Generation, Gpu},
     rows::exp,
     tiling::{Tiling, with_tiling},
 };
@@ -256,9 +257,18 @@ pub fn grouped_matmul<T: Mma, U: AnyFloat>(
     );
     // The host does not know the groups' sizes, so the tiles suit even ones.
     let busy = groups.min(rows).max(1);
+    let gpu = Gpu::of(device);
     let tiling = match Tiling::of::<T>(device, [busy, rows.div_ceil(busy), n]) {
         // A group's last tile is half empty on average, which costs most with the tallest tiles.
         Tiling::Paired => Tiling::Large,
+        // No load runs ahead from one tile into the next, and a wider tile spreads that cost.
+        Tiling::Medium
+            if gpu.generation == Generation::Hopper
+                && n >= 256
+                && rows * n >= 2 * gpu.multiprocessors * 128 * 256 =>
+        {
+            Tiling::Large
+        }
         other => other,
     };
     let launch =

@@ -11,7 +11,7 @@ use crate::{
     Attention, Real,
     arguments::require,
     attention::length_of,
-    pieces::{GROUP, Pieces, attend_to_piece, store_piece},
+    pieces::{GROUP, attend_to_piece, in_pieces, store_piece},
 };
 use cutile_runtime::{AsTensor, AsTensorMut, prelude::*};
 
@@ -150,7 +150,7 @@ impl<const N: usize, const PART: usize, const D: usize> Sequence<N, PART, D> {
 
     /// One more than the greatest page that the sequence's tokens lie in.
     fn pages_needed(self, page_size: usize) -> u64 {
-        let entries = self.pages.tiles::<S![ENTRIES]>().pad(Padding::Zero);
+        let entries = self.pages.tiles::<S![ENTRIES]>().pad(Padding::Zero).tma(false);
         let used = self.len.div_ceil(page_size.max(1));
         let mut needed = Tile::<u64, S![ENTRIES]>::zeros();
         for k in 0..used.div_ceil(ENTRIES).min(entries.count(0)) {
@@ -175,9 +175,16 @@ impl<const N: usize, const PART: usize, const D: usize> Sequence<N, PART, D> {
 
 /// `scales` are the factor from a score to an exponent, and that of the values.
 #[tile_kernel]
-fn paged_kernel<T: Float + Mma, C: AnyFloat, const N: usize, const PART: usize, const D: usize>(
-    means: Out<f32, S![1, 1, 1, GROUP, D]>,
-    peaks_and_totals: Band<f32, S![1, 1, 1, GROUP, 1], 4>,
+fn paged_kernel<
+    T: Float + Mma,
+    U: Float,
+    C: AnyFloat,
+    const N: usize,
+    const PART: usize,
+    const D: usize,
+>(
+    means: Out<U, S![1, 1, 1, GROUP, D]>,
+    weights: Option<[Out<f32, S![1, 1, 1, GROUP, 1]>; 2]>,
     q: &Tensor<T, 4>,
     caches: [&Tensor<C, 4>; 2],
     table: &Tensor<i32, 2>,
@@ -195,7 +202,7 @@ fn paged_kernel<T: Float + Mma, C: AnyFloat, const N: usize, const PART: usize, 
     let partial =
         attend_to_piece::<T, N, D>([split, means.shape()[2]], len, scales[0], scores, values);
     assert!(pages_needed <= keys.shape()[0] as u64, "the table names a page that the cache lacks");
-    store_piece(means, peaks_and_totals, partial.mean() * scales[1], partial);
+    store_piece(means, weights, partial.mean() * scales[1], partial);
 }
 
 /// [`decode_attention`](crate::decode_attention) over a paged cache. `out` and `q` are
@@ -240,23 +247,17 @@ pub fn paged_decode_attention<T: Real + Mma, C: AnyFloat>(
         return Ok(());
     }
 
-    let mut pieces = Pieces::new(device, grouped, capacity)?;
-    // Both launches, for tiles of `$n` keys in parts of `$part`, and `$d` elements of a head.
+    let out = out.as_tensor_mut();
+    let scales = [scale, cache_scale];
+    // The launches for tiles of `$n` keys in parts of `$part`, and `$d` elements of a head.
     macro_rules! tiled {
         ($n:literal, $part:literal, $d:literal) => {{
-            let Pieces { means, peaks_and_totals } = &mut pieces;
-            let scales = [scale, cache_scale];
-            paged_kernel::<T, C, $n, $part, $d>(
-                means,
-                peaks_and_totals,
-                &q,
-                [keys, values],
-                table,
-                options.lengths,
-                scales,
-            )
-            .launch(device)?;
-            pieces.merge::<T, $d>(device, &mut out, scale)
+            const N: usize = $n;
+            const D: usize = $d;
+            in_pieces!(device, out, capacity, scale, <T, C, N, D> |means, weights| {
+                let caches = [keys, values];
+                paged_kernel::<T, _, C, N, $part, D>(means, weights, &q, caches, table, options.lengths, scales)
+            })
         }};
     }
     let is_f32 = size_of::<T>() > 2;

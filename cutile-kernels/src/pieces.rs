@@ -1,56 +1,114 @@
 //! Decoding has one query for each head, and too few heads would leave most of a GPU idle. So each
 //! sequence's keys are split into *pieces*, one for each block, and a second kernel merges their results.
+//! Where one piece is quickest, its mean is the result, and is stored as that.
 
 use crate::{
     Real,
     attention::{Partial, counted},
+    gpu::{Generation, Gpu, LAUNCH_TIME},
     score_scale::Scale,
 };
-use cutile_runtime::{AsTensorMut, prelude::*};
+use cutile_runtime::{TensorMut, prelude::*};
 
 /// Query heads of one key head that a block takes together, as the rows of a matrix.
 pub(crate) const GROUP: usize = 16;
-/// The most pieces that the keys of a sequence are split into.
-const MAX_SPLITS: usize = 32;
+/// The pieces that one tile of [`merge_kernel`] holds.
+const MERGED: usize = 32;
+
+/// Runs `$launch`, a kernel over tiles of `$N` keys and `$D` elements of a head, and merges its pieces into `$out`.
+/// That is `[sequences, key heads, query heads of each, size]`, of type `$T`. The keys are of type `$C`.
+///
+/// The kernel passes its outputs `$means` and `$weights` to [`store_piece`].
+macro_rules! in_pieces {
+    ($device:expr, $out:expr, $capacity:expr, $scale:expr, <$T:ty, $C:ty, $N:ident, $D:ident> |$means:ident, $weights:ident| $launch:expr) => {{
+        let hints = $crate::pieces::hints::<$T>($device, $D);
+        let [batches, key_heads, group, size] = $out.shape();
+        match $crate::pieces::Pieces::new::<$C>($device, $out.shape(), $capacity, $N)? {
+            None => {
+                let $means = &mut $out.reshape_mut([batches, key_heads, 1, group, size])?;
+                let $weights = None;
+                $launch.hints(hints).launch($device)
+            }
+            Some(mut pieces) => {
+                let $means = &mut pieces.means;
+                let $weights = Some([&mut pieces.peaks as _, &mut pieces.totals as _]);
+                $launch.hints(hints).launch($device)?;
+                pieces.merge($device, $out, $scale)
+            }
+        }
+    }};
+}
+pub(crate) use in_pieces;
 
 /// The results of all pieces.
 pub(crate) struct Pieces {
     /// The axes are sequence, key head, piece, query head and element.
     pub(crate) means: Tensor<f32, 5>,
-    /// Has those two in place of the elements. They stay apart: in `peak + total.log2()`, a great peak
-    /// would round the total away.
-    pub(crate) peaks_and_totals: Tensor<f32, 5>,
+    /// These two have one element. They stay apart: in `peak + total.log2()`, a great peak would round
+    /// the total away.
+    pub(crate) peaks: Tensor<f32, 5>,
+    pub(crate) totals: Tensor<f32, 5>,
 }
 
 impl Pieces {
-    /// For queries of the shape `[sequences, key heads, query heads of each, size]`, and sequences of up
-    /// to `capacity` keys.
-    pub(crate) fn new(
+    /// For sequences of up to `capacity` keys of type `C`, in tiles of `tile_keys`, unless one piece is quickest.
+    pub(crate) fn new<C>(
         device: &Device,
         queries: [usize; 4],
         capacity: usize,
-    ) -> Result<Self, Error> {
+        tile_keys: usize,
+    ) -> Result<Option<Self>, Error> {
         let [batches, key_heads, group, size] = queries;
-        // Enough pieces to give each multiprocessor two blocks, of at least 64 keys each.
-        let splits = (2 * device.multiprocessors())
-            .div_ceil(batches * key_heads)
-            .min(capacity.div_ceil(64))
-            .clamp(1, MAX_SPLITS);
-        Ok(Self {
-            means: device.zeros([batches, key_heads, splits, group, size])?,
-            peaks_and_totals: device.zeros([batches, key_heads, splits, group, 2])?,
-        })
+        let blocks = batches * key_heads * group.div_ceil(GROUP);
+        let tile_bytes = 2 * tile_keys * size * size_of::<C>();
+        let splits =
+            quickest_splits(Gpu::of(device), blocks, capacity.div_ceil(tile_keys), tile_bytes);
+        if splits == 1 {
+            return Ok(None);
+        }
+        let with_width = |width| device.empty([batches, key_heads, splits, group, width]);
+        Ok(Some(Self { means: with_width(size)?, peaks: with_width(1)?, totals: with_width(1)? }))
     }
 
-    pub(crate) fn merge<T: Real, const D: usize>(
+    pub(crate) fn merge<T: Real>(
         &self,
         device: &Device,
-        out: &mut impl AsTensorMut<T, 4>,
+        out: &mut TensorMut<T, 4>,
         scale: f32,
     ) -> Result<(), Error> {
-        merge_kernel::<T, D>(out.as_tensor_mut(), &self.means, &self.peaks_and_totals, scale)
-            .launch(device)
+        merge_kernel::<T, 32>(out, &self.means, &self.peaks, &self.totals, scale).launch(device)
     }
+}
+
+/// For tiles of `size` elements of a head. Left alone, `tileiras` gives one block all the shared memory, and its
+/// loads then wait for its arithmetic.
+pub(crate) fn hints<T>(device: &Device, size: usize) -> Hints {
+    let is_light =
+        size_of::<T>() <= 2 && size <= 128 && Gpu::of(device).generation == Generation::Hopper;
+    Hints::new().occupancy(if is_light { 4 } else { 2 })
+}
+
+/// Into how many pieces to split the keys, where unsplit they take so many `blocks` of `tiles` tiles each.
+fn quickest_splits(gpu: Gpu, blocks: usize, tiles: usize, tile_bytes: usize) -> usize {
+    // From a block's start to its first keys, and from its last to its end, in nanoseconds.
+    const BLOCK_TIME: f64 = 1500.0;
+    // The tiles that the blocks of one multiprocessor should be loading at once.
+    const BYTES_IN_FLIGHT: usize = 64 << 10;
+    let resident = gpu.multiprocessors * (BYTES_IN_FLIGHT / tile_bytes.max(1)).clamp(2, 4);
+    let time = |splits: usize| {
+        let piece_bytes = (tiles.div_ceil(splits) * tile_bytes) as f64;
+        let wave = |blocks: usize| {
+            BLOCK_TIME + gpu.memory_time(blocks as f64 * piece_bytes, blocks as f64 / 2.0)
+        };
+        let whole_waves = (blocks * splits - 1) / resident;
+        let last_wave = blocks * splits - whole_waves * resident;
+        whole_waves as f64 * wave(resident)
+            + wave(last_wave)
+            + if splits > 1 { LAUNCH_TIME } else { 0.0 }
+    };
+    // The best split fills its last wave. Beyond a few waves, that no longer matters.
+    let filling = (0..=3).map(|waves| (waves * resident / blocks).min(tiles).max(1));
+    filling.min_by(|&a, &b| time(a).total_cmp(&time(b))).unwrap_or(1)
 }
 
 /// Attends to piece `split`, out of `splits`, of a sequence of `len` keys. `scores` and `values` give those of
@@ -87,38 +145,48 @@ pub(crate) fn attend_to_piece<T: Float + Mma, const N: usize, const D: usize>(
 
 /// Stores the result of a piece. `mean` is that of `partial`, or a multiple of it.
 #[tile_fn]
-pub(crate) fn store_piece<const D: usize>(
-    means: Out<f32, S![1, 1, 1, GROUP, D]>,
-    peaks_and_totals: Band<f32, S![1, 1, 1, GROUP, 1], 4>,
+pub(crate) fn store_piece<U: Float, const D: usize>(
+    means: Out<U, S![1, 1, 1, GROUP, D]>,
+    weights: Option<[Out<f32, S![1, 1, 1, GROUP, 1]>; 2]>,
     mean: Tile<f32, S![GROUP, D]>,
     partial: Partial<GROUP, D>,
 ) {
-    means.tma(false).store(mean.reshape());
-    peaks_and_totals.tile(0).tma(false).store(partial.peak.reshape());
-    peaks_and_totals.tile(1).tma(false).store(partial.total.reshape());
+    means.tma(false).store(mean.reshape().cast());
+    if let Some([peaks, totals]) = weights {
+        peaks.tma(false).store(partial.peak.reshape());
+        totals.tma(false).store(partial.total.reshape());
+    }
 }
 
-/// The mean of the pieces' means, each weighted by its total under the greatest of their peaks.
+/// The mean of any number of pieces' means, each weighted by its total under the greatest of their peaks.
 #[tile_kernel]
 fn merge_kernel<T: Float, const D: usize>(
     out: Out<T, S![1, 1, 1, D]>,
     means: &Tensor<f32, 5>,
-    peaks_and_totals: &Tensor<f32, 5>,
+    peaks: &Tensor<f32, 5>,
+    totals: &Tensor<f32, 5>,
     scale: f32,
 ) {
-    let [batch, head, i, _] = out.index();
-    let pairs = peaks_and_totals.tiles::<S![1, 1, MAX_SPLITS, 1, 1]>();
-    let peaks =
-        pairs.pad(Padding::NegInf).load([batch, head, 0, i, 0]).reshape::<S![MAX_SPLITS, 1]>();
-    let totals =
-        pairs.pad(Padding::Zero).load([batch, head, 0, i, 1]).reshape::<S![MAX_SPLITS, 1]>();
-    let means = means
-        .tiles::<S![1, 1, MAX_SPLITS, 1, D]>()
-        .pad(Padding::Zero)
-        .load([batch, head, 0, i, 0])
-        .reshape::<S![MAX_SPLITS, D]>();
-    let weights =
-        totals * Scale::new(scale).decay::<MAX_SPLITS>(peaks, peaks.max::<0>().broadcast());
-    let mean = (means * weights).sum::<0>() / weights.sum::<0>().maximum(f32::MIN_POSITIVE);
+    let [batch, head, i, j] = out.index();
+    let scale = Scale::new(scale);
+    let means = means.tiles::<S![1, 1, MERGED, 1, D]>().pad(Padding::Zero);
+    let peaks = peaks.tiles::<S![1, 1, MERGED, 1, 1]>().pad(Padding::NegInf);
+    let totals = totals.tiles::<S![1, 1, MERGED, 1, 1]>().pad(Padding::Zero);
+    // Each row of these merges the pieces that pass through it.
+    let mut peak = Tile::<f32, S![MERGED, 1]>::splat(scale.lowest);
+    let mut total = Tile::<f32, S![MERGED, 1]>::zeros();
+    let mut sum = Tile::<f32, S![MERGED, D]>::zeros();
+    for k in 0..means.count(2) {
+        let peaks = peaks.load([batch, head, k, i, 0]).reshape();
+        let totals = totals.load([batch, head, k, i, 0]).reshape::<S![MERGED, 1]>();
+        let raised = peak.maximum(peaks);
+        let decay = scale.decay(peak, raised);
+        let weights = totals * scale.decay(peaks, raised);
+        sum = sum * decay + means.load([batch, head, k, i, j]).reshape::<S![MERGED, D]>() * weights;
+        total = total * decay + weights;
+        peak = raised;
+    }
+    let decay = scale.decay::<MERGED>(peak, peak.max::<0>().broadcast());
+    let mean = (sum * decay).sum::<0>() / (total * decay).sum::<0>().maximum(f32::MIN_POSITIVE);
     out.store(mean.reshape().cast());
 }
