@@ -1,6 +1,6 @@
 //! The compile-time attributes of ops and entries.
 
-use crate::{Arch, Elem, Shape};
+use crate::{Arch, Elem, Shape, derivative::Mark};
 use smallvec::SmallVec;
 use std::sync::Arc;
 
@@ -192,6 +192,20 @@ pub struct Notes {
     /// This `select` is of lanes that have moved along this axis. They are padding where its
     /// condition fails, and along the other axes where the condition itself is padding.
     pub places_padding: Option<u32>,
+    /// This `andi` is to give false where its first operand holds nothing but padding along one of
+    /// these axes, which have a bit each.
+    pub finds_data: Option<u32>,
+    /// This `andi` is to give false where an op left out the padding of its left (0) or right (1)
+    /// side. Its first operand compares that op's result with itself.
+    pub finds_combined: Option<u32>,
+    /// This `select` has equal sides, and just the padding of its condition.
+    pub pads_as_condition: bool,
+    /// The ops with this number are copies of one, and are to treat padding alike.
+    pub original: Option<u32>,
+    /// This `loop` is known to end, so it may go if nothing reads its results.
+    pub ends: bool,
+    /// This `assume` is a mark for derivatives, which the front end has yet to remove.
+    pub mark: Option<Mark>,
     /// The number of an `assert` that a launch may prove from its arguments.
     pub check: Option<u32>,
     /// The number of a `break` or `continue` whose operands the front end has yet to fill in.

@@ -14,6 +14,7 @@
 //! | make or change code | [`Builder`], [`Function::rewrite`], [`parse`] |
 //! | check it | [`verify()`], [`check_support`] |
 //! | optimize it | [`passes`], [`analysis`], [`fold`] |
+//! | differentiate it | [`derivative`] |
 //! | show the user's variables | [`variables`] |
 //! | hand it to `tileiras` | [`legalize`], [`bytecode`] |
 //! | report a fault of `tileiras` | [`reduce()`], [`anonymize()`] |
@@ -24,6 +25,7 @@ mod attr;
 mod builder;
 pub mod bytecode;
 pub mod dependent;
+pub mod derivative;
 pub mod fold;
 mod format_string;
 mod function;

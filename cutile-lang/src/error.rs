@@ -160,6 +160,15 @@ pub enum LowerErrorKind {
         /// What to do instead.
         remedy: &'static str,
     },
+    /// A function that [`vjp`](crate::vjp) differentiates does something that has no derivative.
+    #[error("{what} has no derivative: {remedy}")]
+    #[non_exhaustive]
+    NoDerivative {
+        /// What it does.
+        what: &'static str,
+        /// What to do instead.
+        remedy: &'static str,
+    },
     /// Tile IR has no such operation, as with a [`Mode`](crate::Mode) that a type lacks.
     #[error("{message}")]
     #[non_exhaustive]

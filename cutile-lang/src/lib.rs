@@ -15,12 +15,13 @@
 //!    and get them into a kernel and through its branches and loops. They are one layer because
 //!    their traits name one another: an [`Element`] is a [`KernelArg`], which a kernel sees as a
 //!    [`Scalar`], which is [`Carry`].
-//! 5. `ops` has the methods of numbers and tiles, and `memory` those of tensors.
+//! 5. `ops` has the methods of numbers and tiles, and `memory` those of tensors. `derivative` has `vjp`.
 //! 6. `lower` runs a kernel's body, and `signposts` explains common mistakes.
 //! 7. `generate` makes up kernels for the fuzzer.
 
 mod argument;
 mod control;
+mod derivative;
 mod element;
 mod error;
 #[cfg(feature = "generate")]
@@ -41,6 +42,7 @@ mod value;
 
 pub use argument::KernelArg;
 pub use control::{Carry, Range, Steps};
+pub use derivative::{ArgumentsOf, stop_gradient, vjp, with_pullback};
 pub use element::{AnyFloat, Bits, Element, Float, Integer, Number, Signed};
 pub use error::{LowerError, LowerErrorKind};
 pub use half::{bf16, f16};
@@ -69,6 +71,7 @@ pub mod __private {
             produced, range, range_from, refuse_nested_lowering, repeat, returned, same, settle,
             unhidden, unhidden_path, update,
         },
+        derivative::OneArgument,
         given::Given,
         lower::{Lowered, lower, lower_given},
         memory::TensorKind,

@@ -157,6 +157,7 @@ impl Signature {
         t.memory.tensors.push(TensorInfo {
             name,
             element: element_name,
+            is_input: matches!(role, Role::Input),
             whole: Slice { base, extents, view },
             strides,
             tile,

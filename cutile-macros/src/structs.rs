@@ -116,10 +116,15 @@ fn arguments_of(generics: &Generics) -> TokenStream {
     quote!(<#(#arguments),*>)
 }
 
-/// The `impl Carry` for a struct.
+/// The `impl Carry` for a struct, and the one that lets `vjp` pass it whole.
 fn carry(runtime: &Runtime, name: &Ident, generics: &Generics, fields: &Fields) -> TokenStream {
     let root = runtime.root(Span::call_site());
     let private = runtime.private(Span::call_site());
+    let one_argument = {
+        let (impl_generics, _, where_clause) = generics.split_for_impl();
+        let type_generics = arguments_of(generics);
+        quote!(impl #impl_generics #private::OneArgument for #name #type_generics #where_clause {})
+    };
     let mut generics = generics.clone();
     // As bounds, so that a field that cannot be carried is one error, on its type.
     let bounds = fields.iter().map(|field| {
@@ -133,6 +138,8 @@ fn carry(runtime: &Runtime, name: &Ident, generics: &Generics, fields: &Fields) 
     let members: Vec<_> = fields.members().collect();
     let names = members.iter().map(|member| member.to_token_stream().to_string().replace("r#", ""));
     quote! {
+        #[automatically_derived]
+        #one_argument
         #[automatically_derived]
         #[allow(unused_variables)]
         impl #impl_generics #root::Carry for #name #type_generics #where_clause {

@@ -206,6 +206,24 @@ pub enum Error {
         report: Box<str>,
     },
 
+    /// A [`GradientCheck`](crate::GradientCheck) found a gradient that finite differences do not confirm.
+    #[error(
+        "the gradient of element {element} of input {input} is {found}, but finite differences give \
+         {expected}\n\
+         help: if the function has a kink or a step near this input, check it at another"
+    )]
+    #[non_exhaustive]
+    WrongGradient {
+        /// The position of the input among those of the check.
+        input: usize,
+        /// The position of the element in that input.
+        element: usize,
+        /// What the backward pass gave.
+        found: f64,
+        /// What the forward pass suggests.
+        expected: f64,
+    },
+
     /// A bundle cannot be read or written, or lacks a kernel that cannot be compiled here.
     #[error(transparent)]
     Bundle(Box<BundleError>),

@@ -26,7 +26,7 @@
 //   tensor            shapes, views and copies over that memory
 //   kernel, interop   launches, bundles and tuning; other libraries' streams and memory
 //
-// `error` is the exception. Every layer returns its `Error`, which names the error of each.
+// `gradient_check` needs only `error`, which is the exception. Every layer returns its `Error`, which names the error of each.
 
 // The macros name this crate as its users do.
 extern crate self as cutile_runtime;
@@ -36,6 +36,7 @@ mod compile;
 pub mod debug_info;
 mod device;
 mod error;
+mod gradient_check;
 mod interop;
 mod kernel;
 mod settings;
@@ -48,11 +49,12 @@ pub use arch::Arch;
 pub use compile::{CompileError, Compiled, Compiler};
 pub use cudarc;
 pub use cutile_lang::{
-    AnyFloat, Atomic, AtomicBits, AtomicNumber, AtomicWord, Band, Bits, Carry, Dealt, Element,
-    Factor, Fits, Float, Fold, In, InOut, Integer, KernelArg, Like, LowerError, LowerErrorKind,
-    Meets, Mma, Mode, Number, Operand, Ordering, Out, Padding, Positions, Ptr, Random, Range,
-    Scalar, ScaledMma, Scope, Segments, Signed, Steps, Tile, Tiles, Value, bf16, block_index,
-    f4e2m1, f8e4m3, f8e5m2, f8e8m0, f16, grid_shape, shape, tf32,
+    AnyFloat, ArgumentsOf, Atomic, AtomicBits, AtomicNumber, AtomicWord, Band, Bits, Carry, Dealt,
+    Element, Factor, Fits, Float, Fold, In, InOut, Integer, KernelArg, Like, LowerError,
+    LowerErrorKind, Meets, Mma, Mode, Number, Operand, Ordering, Out, Padding, Positions, Ptr,
+    Random, Range, Scalar, ScaledMma, Scope, Segments, Signed, Steps, Tile, Tiles, Value, bf16,
+    block_index, f4e2m1, f8e4m3, f8e5m2, f8e8m0, f16, grid_shape, shape, stop_gradient, tf32, vjp,
+    with_pullback,
 };
 pub use cutile_macros::{KernelArg, S, tile_closure, tile_fn, tile_kernel, tile_struct};
 pub use cutile_toolchain::{
@@ -61,6 +63,7 @@ pub use cutile_toolchain::{
 };
 pub use device::{CpuOptions, Device, Event, Fault, FaultKind, Graph};
 pub use error::Error;
+pub use gradient_check::GradientCheck;
 pub use interop::{CudaMut, CudaRef, InteropError, RefusedSlice, dlpack};
 pub use kernel::{
     Bundle, BundleError, Comparison, Helper, HelperArg, HelperResult, Hints, Launch, LaunchError,
@@ -78,7 +81,8 @@ pub mod prelude {
         AnyFloat, Atomic, Band, Dealt, Device, Element, Error, Float, Fold, Hints, Integer,
         KernelArg, Launch, Mma, Mode, Number, Out, Padding, Random, S, Scalar, Signed, Tensor,
         Tile, Tiles, autotune, bf16, block_index, f4e2m1, f8e4m3, f8e5m2, f8e8m0, f16, grid_shape,
-        shape::Shape, tf32, tile_closure, tile_fn, tile_kernel, tile_struct,
+        shape::Shape, stop_gradient, tf32, tile_closure, tile_fn, tile_kernel, tile_struct, vjp,
+        with_pullback,
     };
 }
 

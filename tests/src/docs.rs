@@ -16,6 +16,7 @@ pages! {
     dependent_launch "docs/dependent-launch.md"
     deployment "docs/deployment.md"
     errors "docs/errors.md"
+    gradients "docs/gradients.md"
     host "docs/host.md"
     interop "docs/interop.md"
     kernels "docs/kernels.md"
@@ -37,6 +38,7 @@ pages! {
     out "cutile-lang/docs/out.md"
     tile "cutile-lang/docs/tile.md"
     tiles "cutile-lang/docs/tiles.md"
+    vjp "cutile-lang/docs/vjp.md"
 
     kernel_arg "cutile-macros/docs/kernel_arg.md"
     shape "cutile-macros/docs/shape.md"

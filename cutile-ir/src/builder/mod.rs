@@ -156,6 +156,11 @@ impl<'f> Builder<'f> {
         self.emit(Inst { attrs, ..self.inst(op, operands) }, [ty])[0]
     }
 
+    /// Goes on at the end of `insts`, and gives the list that it was building.
+    pub(crate) fn replace_list(&mut self, insts: Vec<Inst>) -> Vec<Inst> {
+        std::mem::replace(&mut self.insts, insts)
+    }
+
     /// Runs `build` on a list of its own, and gives that list.
     pub fn collect(&mut self, build: impl FnOnce(&mut Self)) -> Vec<Inst> {
         let outer = std::mem::take(&mut self.insts);

@@ -60,7 +60,8 @@ struct Owners<'a> {
 /// `loop` may never end, and an atomic load orders other accesses.
 fn is_root(inst: &Inst) -> bool {
     matches!(inst.op.info().effect, Effect::Write | Effect::Pinned)
-        || matches!(inst.op, Opcode::Return | Opcode::Loop)
+        || inst.op == Opcode::Return
+        || inst.op == Opcode::Loop && !inst.attrs.notes.ends
         || inst.attrs.order.is_some()
 }
 

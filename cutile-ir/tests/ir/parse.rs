@@ -56,7 +56,7 @@ fn a_location_keeps_its_calls() {
 #[test]
 fn what_only_the_passes_read_is_in_the_long_form_alone() {
     let text = "entry @k(%0: tile<i32>, %1: tile<f32>) may_race {
-  %2 = addi %0, %0 signed notes<space = 1, fresh_space = 2, covers, wraps, unasked_padding, spares_padding, deferrable, moves_lanes, finds_padding = 0, places_padding = 1, check = 3, jump = 4, update = 5> : tile<i32>
+  %2 = addi %0, %0 signed notes<space = 1, fresh_space = 2, covers, wraps, unasked_padding, spares_padding, deferrable, moves_lanes, finds_padding = 0, places_padding = 1, finds_data = 6, finds_combined = 1, pads_as_condition, original = 7, ends, mark = like, check = 3, jump = 4, update = 5> : tile<i32>
   %3 = addf %1, %1 rounding<nearest_even> : tile<f32>
   return
 }
@@ -73,6 +73,12 @@ fn what_only_the_passes_read_is_in_the_long_form_alone() {
         moves_lanes: true,
         finds_padding: Some(0),
         places_padding: Some(1),
+        finds_data: Some(6),
+        finds_combined: Some(1),
+        pads_as_condition: true,
+        original: Some(7),
+        ends: true,
+        mark: Some(cutile_ir::derivative::Mark::Like),
         check: Some(3),
         jump: Some(4),
         update: Some(5),

@@ -47,6 +47,20 @@ impl Restore<'_> {
     }
 }
 
+/// The values that `values` holds.
+pub(crate) fn listed(values: &dyn Carry) -> Vec<Val> {
+    let mut list = Vec::new();
+    values.save(&mut list);
+    list
+}
+
+/// A `C` that holds the values of `list`.
+pub(crate) fn filled<C: Carry>(list: &[Val]) -> C {
+    let mut values = C::unset();
+    values.restore(&mut Restore(list.iter()));
+    values
+}
+
 macro_rules! values {
     ($([$($generics:tt)*] $ty:ty;)*) => {$(
         impl<$($generics)*> Carry for $ty {

@@ -17,8 +17,8 @@ mod watch;
 
 pub(crate) use call::TooDeep;
 pub use call::{Call, Witness, assigns_outside, call, same};
-pub(crate) use carry::WithOwn;
 pub use carry::{Carry, Restore, Vars};
+pub(crate) use carry::{WithOwn, filled, listed};
 pub use compound::{Order, OtherSides, Sides};
 pub(crate) use flow::run_loop;
 pub use flow::{

@@ -9,6 +9,7 @@ use crate::{
     value::{apply, elementwise},
 };
 use cutile_ir::{Attrs, Elem, Opcode, Predicate};
+use std::f64::consts::FRAC_2_SQRT_PI;
 
 /// Methods that are one op each.
 macro_rules! direct {
@@ -188,7 +189,7 @@ fn round_ties_even(t: &mut Tracer, a: Val) -> Val {
     t.select(is_tie, even, nearest)
 }
 
-fn recip(t: &mut Tracer, a: Val) -> Val {
+pub(super) fn recip(t: &mut Tracer, a: Val) -> Val {
     t.binary(Binary::Div, a.ty.int(1), a)
 }
 
@@ -207,9 +208,14 @@ fn polynomial(t: &mut Tracer, x: Val, coefficients: &[f64]) -> Val {
         .unwrap_or(x.ty.int(0))
 }
 
+/// `a` in at least `f32`.
+pub(super) fn wide(t: &mut Tracer, a: Val) -> Val {
+    if a.ty.elem() == Elem::F64 { a } else { t.cast(a, Ty::F32) }
+}
+
 /// Runs `emit` in at least `f32`.
 pub(super) fn widened(t: &mut Tracer, a: Val, emit: impl FnOnce(&mut Tracer, Val) -> Val) -> Val {
-    let wide = if a.ty.elem() == Elem::F64 { a } else { t.cast(a, Ty::F32) };
+    let wide = wide(t, a);
     let result = emit(t, wide);
     t.cast(result, a.ty)
 }
@@ -242,22 +248,32 @@ fn erfc(t: &mut Tracer, a: Val) -> Val {
         // erfc(-x) = 2 - erfc(x)
         let negative = t.compare_to(Predicate::Lt, x, 0);
         let mirrored = t.binary(Binary::Sub, x.ty.int(2), tail);
-        t.select(negative, mirrored, tail)
+        let y = t.select(negative, mirrored, tail);
+        t.with_slope(y, x, &|t| bell(t, x, -FRAC_2_SQRT_PI))
     })
+}
+
+/// `height * exp(-x²)`
+fn bell(t: &mut Tracer, x: Val, height: f64) -> Val {
+    let square = t.binary(Binary::Mul, x, x);
+    let exponent = t.negate(square);
+    let power = t.map(Opcode::Exp, [exponent], Attrs::default());
+    t.binary(Binary::Mul, power, x.ty.float(height))
 }
 
 /// Near zero, where `1 - erfc` would cancel, this is the Taylor series.
 fn erf(t: &mut Tracer, a: Val) -> Val {
     widened(t, a, |t, x| {
-        let taylor = [1.0, -3.0, 10.0, -42.0, 216.0, -1320.0]
-            .map(|divisor| std::f64::consts::FRAC_2_SQRT_PI / divisor);
+        let taylor =
+            [1.0, -3.0, 10.0, -42.0, 216.0, -1320.0].map(|divisor| FRAC_2_SQRT_PI / divisor);
         let square = t.binary(Binary::Mul, x, x);
         let series = polynomial(t, square, &taylor);
         let complement = erfc(t, x);
         let near_zero = t.binary(Binary::Mul, x, series);
         let elsewhere = t.binary(Binary::Sub, x.ty.int(1), complement);
         let is_small = t.compare(Predicate::Lt, square, x.ty.float(0.25));
-        t.select(is_small, near_zero, elsewhere)
+        let y = t.select(is_small, near_zero, elsewhere);
+        t.with_slope(y, x, &|t| bell(t, x, FRAC_2_SQRT_PI))
     })
 }
 

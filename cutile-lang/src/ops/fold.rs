@@ -6,7 +6,7 @@
 
 use crate::{
     Axis, Carry, Element, Scalar, Shape, Tile,
-    control::Restore,
+    control::{filled, listed},
     trace::{Reduction, Val, trace},
 };
 
@@ -108,24 +108,15 @@ fn fold<F: Fold>(
     combine: &dyn Fn(F::Lane, F::Lane) -> F::Lane,
 ) -> Vec<Val> {
     if F::IS_STRUCT {
-        trace(|t| t.admit_method(name));
+        trace(|t| t.admit_call(Some(name)));
     }
     let tiles = listed(tiles);
     let open = trace(|t| t.open_combiner(&tiles));
     let (so_far, next): (Vec<Val>, Vec<Val>) = open.args.iter().copied().unzip();
     let combined = listed(&combine(filled(&so_far), filled(&next)));
     let inputs: Vec<(Val, Val)> = tiles.into_iter().zip(listed(identity)).collect();
-    trace(|t| t.close_combiner(open, &combined, reduction, axis, &inputs))
-}
-
-fn listed(values: &impl Carry) -> Vec<Val> {
-    let mut list = Vec::new();
-    values.save(&mut list);
-    list
-}
-
-fn filled<C: Carry>(list: &[Val]) -> C {
-    let mut values = C::unset();
-    values.restore(&mut Restore(list.iter()));
-    values
+    trace(|t| {
+        let results = t.close_combiner(open, &combined, reduction, axis, &inputs);
+        results.into_iter().map(|result| t.combined_by_user(result)).collect()
+    })
 }

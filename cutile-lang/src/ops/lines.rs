@@ -10,8 +10,13 @@
 //! ```
 //!
 //! Reductions and broadcasts are also the ops that `tileiras` gets right in any layout.
+//!
+//! Bits have no derivative. So for [`vjp`](crate::vjp) the same moves are made on floats, with masks and sums.
 
-use super::parts;
+use super::{
+    float::wide,
+    parts::{self, join},
+};
 use crate::trace::{Binary, Counter, Dims, Exit, Reduction, Tracer, Ty, Val};
 use cutile_ir::Predicate;
 
@@ -30,8 +35,17 @@ pub(super) fn paired(dims: Dims, axis: usize, distance: u32) -> Dims {
     Dims::of(&[before * extent / (2 * distance), 2, distance * after])
 }
 
-/// For each lane of a [`paired`] tile of integers, the other one of its pair.
+/// For each lane of a [`paired`] tile, the other one of its pair.
 pub(super) fn partners(t: &mut Tracer, pairs: Val) -> Val {
+    if pairs.ty.elem().is_float() {
+        let members = t.positions(Ty::I32.shaped(pairs.ty.dims), 1);
+        let is_member = [0, 1].map(|member| t.compare_to(Predicate::Eq, members, member));
+        let [first, second] = is_member.map(|is_member| {
+            let alone = t.select(is_member, pairs, pairs.ty.int(0));
+            t.reduce_with(Reduction::Pick, Binary::Add, alone, 1)
+        });
+        return t.select(is_member[0], second, first);
+    }
     let both = t.reduce_with(Reduction::Pick, Binary::Xor, pairs, 1);
     t.binary(Binary::Xor, pairs, both)
 }
@@ -66,19 +80,26 @@ pub(crate) fn flip(t: &mut Tracer, tile: Val, axis: usize) -> Val {
     let last = t.by(Binary::Sub, presence.count, 1);
     let sources = t.binary(Binary::Sub, last, positions);
     let differences = t.binary(Binary::Xor, sources, positions);
-    let mut bits = t.unsigned_bits(tile);
-    for distance in (0..dims[axis].ilog2()).map(|bit| 1 << bit) {
-        let shape = paired(dims, axis, distance);
-        let differs = has_bit(t, differences, Ty::I32.int(distance.into()));
-        let swaps = t.binary(Binary::Or, presence.is_full, differs);
-        let swaps = t.reshape(swaps, shape);
-        let pairs = t.reshape(bits, shape);
-        let others = partners(t, pairs);
-        bits = t.select(swaps, others, pairs);
-    }
-    let bits = t.reshape(bits, dims);
+    let exchange = |t: &mut Tracer, mut lanes: Val| {
+        for distance in (0..dims[axis].ilog2()).map(|bit| 1 << bit) {
+            let shape = paired(dims, axis, distance);
+            let differs = has_bit(t, differences, Ty::I32.int(distance.into()));
+            let swaps = t.binary(Binary::Or, presence.is_full, differs);
+            let swaps = t.reshape(swaps, shape);
+            let pairs = t.reshape(lanes, shape);
+            let others = partners(t, pairs);
+            lanes = t.select(swaps, others, pairs);
+        }
+        t.reshape(lanes, dims)
+    };
+    let bits = t.unsigned_bits(tile);
+    let bits = exchange(t, bits);
     let bits = t.with_padding_last(presence, bits, bits.ty.int(0));
-    t.with_element_type(bits, tile.ty)
+    let flipped = t.with_element_type(bits, tile.ty);
+    t.differentiated_as(flipped, &|t| {
+        let floats = wide(t, tile);
+        exchange(t, floats)
+    })
 }
 
 /// The lanes of `tile` that `positions` name along `axis`, in the shape of `positions`.
@@ -113,10 +134,25 @@ pub(crate) fn take(t: &mut Tracer, tile: Val, axis: usize, positions: Val) -> Va
     for check in [is_in_tile, is_element] {
         found = t.checked_by(check, found, found);
     }
-    t.with_element_type(found, tile.ty)
+    let taken = t.with_element_type(found, tile.ty);
+    with_derivative_of_take(t, taken, tile, axis, numbers)
 }
 
-/// The integers at `positions`, or zero where there is none. A long line is searched part by part.
+/// `moved`, which holds the lanes of `tile` that the `u32`s of `positions` name along `axis`.
+pub(super) fn with_derivative_of_take(
+    t: &mut Tracer,
+    moved: Val,
+    tile: Val,
+    axis: usize,
+    positions: Val,
+) -> Val {
+    t.differentiated_as(moved, &|t| {
+        let floats = wide(t, tile);
+        pick(t, floats, axis, positions)
+    })
+}
+
+/// The lanes at `positions`, or zero where there is none. A long line is searched part by part.
 fn pick(t: &mut Tracer, bits: Val, axis: usize, positions: Val) -> Val {
     let dims = bits.ty.dims;
     let lanes = positions.ty.dims.elements();
@@ -135,12 +171,12 @@ fn pick(t: &mut Tracer, bits: Val, axis: usize, positions: Val) -> Val {
     let first = t.by(Binary::Mul, number.with_sign(false), part_extent.into());
     let within_part = t.binary(Binary::Sub, positions, first);
     let found = pick_from_part(t, part, axis, within_part);
-    let so_far = t.binary(Binary::Or, open.state[0], found);
+    let so_far = t.binary(join(bits.ty), open.state[0], found);
     t.jump(Exit::Continue(open.target), vec![so_far]);
     t.close_loop(open).map_or(nothing, |state| state[0])
 }
 
-/// Compares each position with each lane of its line, and joins what is chosen with `or`.
+/// Compares each position with each lane of its line, and [joins](join) what is chosen.
 fn pick_from_part(t: &mut Tracer, bits: Val, axis: usize, positions: Val) -> Val {
     let [before, extent, after] = around(bits.ty.dims, axis);
     let candidates = t.reshape(bits, Dims::of(&[before, extent, 1, after]));
@@ -148,6 +184,6 @@ fn pick_from_part(t: &mut Tracer, bits: Val, axis: usize, positions: Val) -> Val
     let numbers = t.positions(Ty::U32.shaped(candidates.ty.dims), 1);
     let is_chosen = t.compare(Predicate::Eq, numbers, wanted);
     let alone = t.select(is_chosen, candidates, candidates.ty.int(0));
-    let picked = t.reduce_with(Reduction::Pick, Binary::Or, alone, 1);
+    let picked = t.reduce_with(Reduction::Pick, join(bits.ty), alone, 1);
     t.reshape(picked, positions.ty.dims)
 }

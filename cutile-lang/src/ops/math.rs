@@ -2,8 +2,11 @@
 //!
 //! Each is computed in at least `f32`. The lanes that a `select` discards get harmless operands, so
 //! that no NaN arises which the function itself does not have: the CPU device can report those.
+//!
+//! The derivative of such a form is less exact than the form, or wrong where it changes sides. So each
+//! function states its own.
 
-use super::float::{copysign, is_finite, is_infinite, widened};
+use super::float::{copysign, is_finite, is_infinite, recip, widened};
 use crate::{
     Float, Operand, Scalar, Shape, Tile, Value,
     trace::{Binary, Tracer, Val},
@@ -75,7 +78,8 @@ pub(crate) fn ln_1p(t: &mut Tracer, x: Val) -> Val {
 
     // This keeps the sign of a zero.
     let is_tiny = t.compare_to(Predicate::Eq, u, 1);
-    t.select(is_tiny, x, corrected)
+    let y = t.select(is_tiny, x, corrected);
+    t.with_slope(y, x, &|t| recip(t, u))
 }
 
 /// Near zero `u - 1` magnifies the error of `u = exp(x)`. But `(u - 1) / ln(u)` hardly depends on
@@ -93,7 +97,8 @@ pub(crate) fn exp_m1(t: &mut Tracer, x: Val) -> Val {
     let ratio = t.binary(Binary::Div, plain, logarithm);
     let ratio = t.select(has_ratio, ratio, x.ty.int(1));
     let near_zero = t.binary(Binary::Mul, x, ratio);
-    t.select(is_near_zero, near_zero, plain)
+    let y = t.select(is_near_zero, near_zero, plain);
+    t.with_slope(y, x, &|_| u)
 }
 
 /// With `e = exp(-|x|)`, which cannot overflow, this is `1 / (1 + e)` or `e / (1 + e)`.
@@ -104,28 +109,39 @@ pub(crate) fn sigmoid(t: &mut Tracer, x: Val) -> Val {
     let is_negative = t.compare_to(Predicate::Lt, x, 0);
     let numerator = t.select(is_negative, e, x.ty.int(1));
     let denominator = t.by(Binary::Add, e, 1);
-    t.binary(Binary::Div, numerator, denominator)
+    let y = t.binary(Binary::Div, numerator, denominator);
+    t.with_slope(y, x, &|t| {
+        let rest = t.binary(Binary::Sub, x.ty.int(1), y);
+        t.binary(Binary::Mul, y, rest)
+    })
 }
 
 pub(crate) fn atan(t: &mut Tracer, x: Val) -> Val {
     t.map(Opcode::Atan2, [x, x.ty.int(1)], Attrs::default())
 }
 
+/// `1 - x²`, rounded once.
+fn one_minus_square(t: &mut Tracer, x: Val) -> Val {
+    let negated = t.negate(x);
+    t.map(Opcode::Fma, [negated, x, x.ty.int(1)], Attrs::default())
+}
+
 /// `sqrt(1 - x²)`: the other side of a right triangle whose hypotenuse is 1.
 fn other_side(t: &mut Tracer, x: Val) -> Val {
-    let negated = t.negate(x);
-    let square = t.map(Opcode::Fma, [negated, x, x.ty.int(1)], Attrs::default());
+    let square = one_minus_square(t, x);
     unary(t, Opcode::Sqrt, square)
 }
 
 pub(crate) fn asin(t: &mut Tracer, x: Val) -> Val {
     let cosine = other_side(t, x);
-    t.map(Opcode::Atan2, [x, cosine], Attrs::default())
+    let y = t.map(Opcode::Atan2, [x, cosine], Attrs::default());
+    t.with_slope(y, x, &|t| recip(t, cosine))
 }
 
 pub(crate) fn acos(t: &mut Tracer, x: Val) -> Val {
     let sine = other_side(t, x);
-    t.map(Opcode::Atan2, [sine, x], Attrs::default())
+    let y = t.map(Opcode::Atan2, [sine, x], Attrs::default());
+    t.with_slope(y, x, &|t| t.binary(Binary::Div, x.ty.int(-1), sine))
 }
 
 /// `ln_1p(2|x| / (1 - |x|)) / 2`, with the sign of `x`.
@@ -136,7 +152,11 @@ pub(crate) fn atanh(t: &mut Tracer, x: Val) -> Val {
     let ratio = t.binary(Binary::Div, twice, rest);
     let logarithm = ln_1p(t, ratio);
     let half = t.binary(Binary::Mul, logarithm, x.ty.float(0.5));
-    copysign(t, half, x)
+    let y = copysign(t, half, x);
+    t.with_slope(y, x, &|t| {
+        let divisor = one_minus_square(t, x);
+        recip(t, divisor)
+    })
 }
 
 /// Operands whose squares would leave the type's range are scaled by a power of two, which is exact.
@@ -147,7 +167,8 @@ pub(crate) fn hypot(t: &mut Tracer, a: Val, b: Val) -> Val {
         let (limit, step) = if a.ty.elem() == Elem::F64 { (400, 700) } else { (50, 100) };
         let power = |exponent: i32| a.ty.float(2f64.powi(exponent));
 
-        let [a, b] = [a, b].map(|side| t.abs(side));
+        let sides = [a, b];
+        let [a, b] = sides.map(|side| t.abs(side));
         let longer = t.binary(Binary::Max, a, b);
         let is_huge = t.compare(Predicate::Gt, longer, power(limit));
         let is_tiny = t.compare(Predicate::Lt, longer, power(-limit));
@@ -163,6 +184,18 @@ pub(crate) fn hypot(t: &mut Tracer, a: Val, b: Val) -> Val {
         let length = t.binary(Binary::Mul, root, inverse);
         // An infinite side decides the result, even beside a NaN.
         let is_unbounded = is_infinite(t, longer);
-        t.select(is_unbounded, longer, length)
+        let y = t.select(is_unbounded, longer, length);
+        t.differentiated_as(y, &|t| tangent_of_hypot(t, sides, y))
     })
+}
+
+/// A plane with the slopes of `y = hypot(sides)`. At the origin they are zero, as that of `abs` is.
+fn tangent_of_hypot(t: &mut Tracer, sides: [Val; 2], y: Val) -> Val {
+    let is_origin = t.compare_to(Predicate::Eq, y, 0);
+    let length = t.select(is_origin, y.ty.int(1), y);
+    let [first, second] = sides.map(|side| {
+        let slope = t.binary(Binary::Div, side, length);
+        t.tangent(slope, side)
+    });
+    t.binary(Binary::Add, first, second)
 }

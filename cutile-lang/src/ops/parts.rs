@@ -15,6 +15,7 @@
 //!
 //! To put one in, it is repeated to the shape of the whole, and a `select` picks one of the copies.
 
+use super::float::wide;
 use crate::trace::{Binary, Dims, Reduction, Tracer, Ty, Val};
 use cutile_ir::{Attrs, Opcode, Predicate};
 
@@ -30,19 +31,35 @@ pub(crate) fn extract(t: &mut Tracer, whole: Val, part: Dims, index: &[Val]) -> 
     }
 
     // Only integers have `or`, and it keeps every bit of a float.
-    let mut bits = t.unsigned_bits(whole);
+    let bits = t.unsigned_bits(whole);
+    let picked = pick_part(t, bits, part, &index);
+    let found = t.with_element_type(picked, whole.ty);
+    t.differentiated_as(found, &|t| {
+        let floats = wide(t, whole);
+        pick_part(t, floats, part, &index)
+    })
+}
+
+/// What joins a lane of the type `ty` with zeros. A sum of floats would lose the sign of a zero, so
+/// it is only for a derivative to follow.
+pub(super) fn join(ty: Ty) -> Binary {
+    if ty.elem().is_int() { Binary::Or } else { Binary::Add }
+}
+
+/// Part number `index` of `lanes`, by masks.
+fn pick_part(t: &mut Tracer, mut lanes: Val, part: Dims, index: &[Val]) -> Val {
     for (axis, &number) in index.iter().enumerate() {
-        let dims = bits.ty.dims;
+        let dims = lanes.ty.dims;
         if dims[axis] != part[axis] {
-            let parts = t.reshape(bits, split_axis(dims, axis, dims[axis] / part[axis]));
+            let parts = t.reshape(lanes, split_axis(dims, axis, dims[axis] / part[axis]));
             let numbers = t.positions(Ty::I32.shaped(parts.ty.dims), 1);
             let chosen = t.compare(Predicate::Eq, numbers, number);
             let alone = t.select(chosen, parts, parts.ty.int(0));
-            let picked = t.reduce_with(Reduction::Pick, Binary::Or, alone, 1);
-            bits = t.reshape(picked, dims.with(axis, part[axis]));
+            let picked = t.reduce_with(Reduction::Pick, join(lanes.ty), alone, 1);
+            lanes = t.reshape(picked, dims.with(axis, part[axis]));
         }
     }
-    t.with_element_type(bits, whole.ty)
+    lanes
 }
 
 /// `whole`, with `part` in place of its part number `index`.

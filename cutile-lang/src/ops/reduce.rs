@@ -150,13 +150,9 @@ impl<T: Element, S: Shape> Tile<T, S> {
         let (so_far, next) = open.args[0];
         let combined = combine(Value::from_handle(so_far.handle), Value::from_handle(next.handle));
         apply(|t| {
-            t.close_combiner(
-                open,
-                &[combined.val()],
-                reduction,
-                axis,
-                &[(self.val(), identity.val())],
-            )[0]
+            let inputs = [(self.val(), identity.val())];
+            let result = t.close_combiner(open, &[combined.val()], reduction, axis, &inputs)[0];
+            t.combined_by_user(result)
         })
     }
 }

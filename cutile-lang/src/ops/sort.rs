@@ -22,7 +22,7 @@
 //! lowest bit       sign       of a float, since its key is the same for both zeros
 //! ```
 
-use super::lines::{has_bit, paired, partners};
+use super::lines::{has_bit, paired, partners, with_derivative_of_take};
 use crate::trace::{Binary, Counter, Dims, Exit, Reduction, Tracer, Ty, Val};
 use cutile_ir::Predicate;
 
@@ -81,10 +81,11 @@ pub(crate) fn sort(
     let values = element_of(t, key, tag, tile.ty, direction);
     let shifted = t.by(Binary::Shr, tag, 1);
     let positions = t.by(Binary::And, shifted, (dims[axis] - 1).into()).with_sign(true);
-    Sorted {
-        values: t.with_padding_last(presence, values, values.ty.int(0)),
-        positions: t.with_padding_last(presence, positions, positions),
-    }
+    let values = t.with_padding_last(presence, values, values.ty.int(0));
+    let positions = t.with_padding_last(presence, positions, positions);
+    let positions = t.held(positions);
+    let values = with_derivative_of_take(t, values, tile, axis, positions.with_sign(false));
+    Sorted { values, positions }
 }
 
 /// The values of an ascending [`sort`]. Equal integers cannot be told apart, so their keys suffice.

@@ -144,12 +144,13 @@ impl Tracer {
         caller.awaited.pop_if(|(call, _)| is_deref || may_enter(call));
     }
 
-    /// Withdraws the refusal of a call of `name`, which is our own method of a type of the user's.
-    pub(crate) fn admit_method(&mut self, name: &str) {
+    /// Withdraws the refusal of a call of our own code: the method `name` of a type of the user's, or
+    /// a closure, which has no name.
+    pub(crate) fn admit_call(&mut self, name: Option<&str>) {
         let depth = self.depth();
         let Some(caller) = self.calls.stack.last_mut() else { return };
         caller.forget_abandoned(depth);
-        caller.awaited.pop_if(|(call, _)| call.name == Some(name));
+        caller.awaited.pop_if(|(call, _)| call.name == name);
     }
 
     /// Why call number `site`, which has just returned, is refused, if it is.

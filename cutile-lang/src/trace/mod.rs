@@ -22,6 +22,7 @@ mod arith;
 mod branch;
 mod check;
 mod convert;
+mod derivative;
 mod frame;
 mod gather;
 pub(crate) mod grid;
@@ -157,6 +158,7 @@ pub(crate) struct Tracer {
     pub(crate) assigning_calls: u64,
     calls: frame::Calls,
     jumps: jump::Jumps,
+    derivatives: derivative::Derivatives,
     /// The user's variables, if the kernel is lowered with them.
     watch: Option<variables::Watch>,
     /// The block that the next op goes into.
@@ -189,6 +191,7 @@ impl Tracer {
             assigning_calls: 0,
             calls: frame::Calls::default(),
             jumps: jump::Jumps::default(),
+            derivatives: derivative::Derivatives::default(),
             watch: with_variables.then(variables::Watch::default),
             current: OpenBlock::default(),
             outer: Vec::new(),
@@ -440,6 +443,7 @@ impl Tracer {
             return Err(error);
         }
         self.function.body = self.current.block;
+        cutile_ir::derivative::remove_marks(&mut self.function);
         Ok((self.function, self.memory))
     }
 }

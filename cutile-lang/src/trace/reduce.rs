@@ -190,7 +190,8 @@ impl Tracer {
         let combined = [self.select(a_wins, a, b), self.select(a_wins, a_position, b_position)];
 
         let inputs = [(tile, identity(kind, tile.ty)), (positions, Ty::I32.int(i32::MAX.into()))];
-        self.close_combiner(open, &combined, Reduction::Reduce, axis, &inputs)[1]
+        let position = self.close_combiner(open, &combined, Reduction::Reduce, axis, &inputs)[1];
+        self.held(position)
     }
 }
 

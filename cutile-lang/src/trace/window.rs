@@ -25,6 +25,8 @@ pub(crate) struct TensorInfo {
     pub(crate) name: &'static str,
     /// Rust's name for its element type.
     pub(crate) element: &'static str,
+    /// Whether the kernel only reads it.
+    pub(crate) is_input: bool,
     /// All of its elements.
     pub(crate) whole: Slice,
     pub(crate) strides: Vec<Val>,

@@ -5,6 +5,7 @@ mod barriers;
 mod cases;
 mod debugger;
 mod escapes;
+mod gradients;
 mod hidden_methods;
 mod host_state;
 mod indirect_host_code;

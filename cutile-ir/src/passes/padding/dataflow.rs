@@ -17,6 +17,7 @@ use super::{
     fixups::{Fixup, Fixups},
     flows::Flows,
     folds::Input,
+    gradients::is_question,
     limits::{Cutoff, Limits},
     masks::{Formula, Mask, Masks},
 };
@@ -44,6 +45,8 @@ pub(super) struct Dataflow<'a> {
     pub(super) masks: Masks,
     /// The conditions of the checks that let padding through.
     pub(super) spared: FxHashSet<Value>,
+    /// For the result of a step and one of its sides, the edges whose padding it left out.
+    pub(super) left_out: FxHashMap<(Value, u32), Vec<Edge>>,
     limits: Limits<'a>,
     /// For each value, what is known so far.
     lanes: Vec<Option<Lanes>>,
@@ -71,6 +74,7 @@ pub(super) fn analyze<'a>(function: &'a Function, purpose: Purpose<'a>) -> Fixup
         masks: Masks::new(std::mem::take(&mut flows.order)),
         flows,
         spared: FxHashSet::default(),
+        left_out: FxHashMap::default(),
         limits: Limits::of(function, &definitions),
         lanes: vec![None; function.types.len()],
         tensors: FxHashMap::default(),
@@ -80,6 +84,7 @@ pub(super) fn analyze<'a>(function: &'a Function, purpose: Purpose<'a>) -> Fixup
     };
     while std::mem::take(&mut dataflow.is_unsettled) {
         dataflow.fixups.clear();
+        dataflow.left_out.clear();
         dataflow.visited = 0;
         dataflow.block(&function.body, &[]);
     }
@@ -203,6 +208,8 @@ impl<'a> Dataflow<'a> {
         Some(match inst.op {
             LoadView => self.accessed_tile(inst, inst.view_access()?),
             LoadPtr => self.gather(inst),
+            AndI if is_question(inst) => self.answer(inst),
+            Select if inst.attrs.notes.pads_as_condition => self.padded_as_condition(inst),
             Select if inst.attrs.notes.spares_padding => self.stand_in(inst),
             Select => {
                 let then = self.lanes(inst.operands[1]);

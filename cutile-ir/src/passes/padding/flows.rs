@@ -144,6 +144,24 @@ impl Flows {
             };
             pending.extend(sources.iter().map(|&source| (source, operator, bits)));
         }
+        self.share_among_copies(function);
+    }
+
+    /// A pullback computes a step again without the fold behind it, and must get the same lanes.
+    fn share_among_copies(&mut self, function: &Function) {
+        let mut steps = Vec::new();
+        let mut by_original = FxHashMap::<u32, Bits>::default();
+        function.body.walk(&mut |inst| {
+            let Some(original) = inst.attrs.notes.original else { return };
+            // The step of an `fma` or an `mma` is its sum.
+            let operator = Operator::of_step(inst).unwrap_or(Operator::Sum);
+            let bits = by_original.entry(original).or_default();
+            *bits = *bits | self.folded(inst.result(), operator);
+            steps.push((inst.result(), operator, original));
+        });
+        for (result, operator, original) in steps {
+            self.folded.insert((result, operator), by_original[&original]);
+        }
     }
 }
 

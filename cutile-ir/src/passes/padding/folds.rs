@@ -29,6 +29,7 @@ pub(super) fn combines_lanes(inst: &Inst) -> bool {
     use Opcode::*;
     inst.op.is_mma()
         || inst.attrs.notes.finds_padding.is_some()
+        || super::gradients::is_question(inst)
         || matches!(inst.op, Reduce | Scan | AtomicView | AtomicRmw | AtomicCas | StorePtr)
 }
 
@@ -178,6 +179,7 @@ impl Dataflow<'_> {
         let adds_terms = inputs[0].operand.is_none();
         let operator = if adds_terms { Some(Operator::Sum) } else { Operator::of_step(inst) };
         let Some(operator) = operator else { return lanes };
+        self.leave_out_identities(inst, op, inputs);
         let folded = self.flows.folded(inst.result(), operator);
         for at in 0..lanes.edges.len() {
             let edge = lanes.edges[at];
@@ -193,6 +195,17 @@ impl Dataflow<'_> {
             }
         }
         lanes
+    }
+
+    /// Notes the padding that holds the identity of `op` already, and so needs no mask.
+    fn leave_out_identities(&mut self, inst: &Inst, op: Operation<'_>, inputs: [Input<'_>; 2]) {
+        let Some(identity) = op.identity() else { return };
+        for (side, input) in inputs.iter().enumerate() {
+            let edges = input.lanes.padded_edges();
+            for &edge in edges.filter(|edge| is_identity(op.to, edge.fill, identity)) {
+                self.leave_out(inst, side, edge);
+            }
+        }
     }
 
     /// The `edge` of a step that gathers different tiles of one tensor, in which data that meets
@@ -221,7 +234,8 @@ impl Dataflow<'_> {
         // A lane with data counts as clean, unless it was mixed already in one of the sides.
         let mut counted = edge.data;
         let mut may_mix = false;
-        for (side, operand) in sides {
+        for (position, (side, operand)) in sides.into_iter().enumerate() {
+            self.leave_out(inst, position, side);
             match operand.filter(|_| needs_mask(&side)) {
                 Some(operand) => self.mask_out(inst, &[side], &[(operand, identity)]),
                 None => {

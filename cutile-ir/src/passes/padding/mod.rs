@@ -27,7 +27,7 @@
 //! | [`bits`], [`masks`], [`edge`] | what is known of one value |
 //! | [`limits`], [`flows`], [`destinations`] | facts that are gathered before the analysis |
 //! | [`dataflow`] | the walk, with the rule for each op in [`combine`], [`rearrange`] or [`fill`] |
-//! | [`checks`], [`folds`], [`moves`] | the rules that ask for a change to the code |
+//! | [`checks`], [`folds`], [`moves`], [`gradients`] | the rules that ask for a change to the code |
 //! | [`fixups`] | the rewrite that makes those changes |
 
 mod bits;
@@ -40,6 +40,7 @@ mod fill;
 mod fixups;
 mod flows;
 mod folds;
+mod gradients;
 mod limits;
 mod masks;
 mod moves;

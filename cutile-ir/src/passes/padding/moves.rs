@@ -22,9 +22,15 @@ use super::{
 use crate::{Builder, Function, Inst, Opcode, Predicate, Value, fold::Operation, numeric};
 use rustc_hash::FxHashMap;
 
-/// Whether `inst` has one of the two notes.
+/// Whether `inst` has one of the two notes, or one of [a pullback's](super::gradients).
 pub(super) fn is_noted(inst: &Inst) -> bool {
-    inst.attrs.notes.finds_padding.is_some() || inst.attrs.notes.places_padding.is_some()
+    let notes = inst.attrs.notes;
+    asks(inst) || notes.places_padding.is_some() || notes.pads_as_condition
+}
+
+/// Whether `inst` is an `andi` whose second operand becomes the answer to a question.
+fn asks(inst: &Inst) -> bool {
+    inst.attrs.notes.finds_padding.is_some() || super::gradients::is_question(inst)
 }
 
 impl Edge {
@@ -85,13 +91,14 @@ impl Dataflow<'_> {
 
 /// Drops the notes once they have been acted on, and folds the constants that follow from them.
 pub(super) fn settle(function: &mut Function) {
-    if !function.body.any(is_noted) {
+    if !function.body.any(|inst| is_noted(inst) || inst.attrs.notes.original.is_some()) {
         return;
     }
     let mut known = Constants::default();
     function.rewrite(|b, mut inst| {
         inst.attrs.notes.places_padding = None;
-        if let Some(operand) = known.chosen_operand(&inst) {
+        inst.attrs.notes.original = None;
+        if let Some(operand) = known.chosen_operand(b, &inst) {
             return b.define(inst.result(), operand);
         }
         if inst.op == Opcode::Assert && known.get(inst.operands[0]) == Some(1) {
@@ -114,9 +121,15 @@ impl Constants {
     }
 
     /// The operand that `inst` gives as it is.
-    fn chosen_operand(&self, inst: &Inst) -> Option<Value> {
+    fn chosen_operand(&self, b: &Builder<'_>, inst: &Inst) -> Option<Value> {
         match inst.operands[..] {
-            [_, answer] if inst.attrs.notes.finds_padding.is_some() => Some(answer),
+            [_, answer] if asks(inst) => Some(answer),
+            [_, tile, _] if inst.attrs.notes.pads_as_condition => Some(tile),
+            [left, right] if matches!(inst.op, Opcode::AndI | Opcode::OrI) => {
+                let neutral = Operation::of(b.function(), inst).identity();
+                let if_neutral = |side, other| (self.get(side) == neutral).then_some(other);
+                if_neutral(left, right).or(if_neutral(right, left))
+            }
             [condition, then, otherwise] if inst.op == Opcode::Select => {
                 self.get(condition).map(|holds| if holds != 0 { then } else { otherwise })
             }
@@ -129,7 +142,7 @@ impl Constants {
         use Opcode::*;
         match inst.op {
             Constant => inst.splat(),
-            Reshape | Broadcast | Extract => self.get(inst.operands[0]),
+            Reshape | Broadcast | Permute | Extract => self.get(inst.operands[0]),
             CmpI if inst.operands[0] == inst.operands[1] => {
                 (inst.attrs.predicate == Some(Predicate::Eq)).then_some(1)
             }
@@ -137,7 +150,7 @@ impl Constants {
                 let operands: Vec<_> = inst.operands.iter().map(|&value| self.get(value)).collect();
                 Operation::of(b.function(), inst).evaluate(&operands)
             }
-            Reduce => self.reduced(b, inst),
+            Reduce | Scan => self.reduced(b, inst),
             _ => None,
         }
     }
@@ -153,7 +166,9 @@ impl Constants {
         }
         let extent = b.shape(tile)[reduce.attrs.axis as usize];
         match step.op {
-            Opcode::AddI => Some(numeric::truncate(b.elem(tile), bits.wrapping_mul(extent.into()))),
+            Opcode::AddI if reduce.op == Opcode::Reduce => {
+                Some(numeric::truncate(b.elem(tile), bits.wrapping_mul(extent.into())))
+            }
             Opcode::OrI => Some(bits),
             _ => None,
         }

@@ -3,7 +3,7 @@
 use super::{Parsed, Scanner, types::Literal};
 use crate::{
     AccessHints, Arch, Assumption, AtomicMode, Attrs, EntryHints, Field, MemoryOrder, MemoryScope,
-    Notes, Opcode, Overflow, Payload, Predicate, Rounding,
+    Notes, Opcode, Overflow, Payload, Predicate, Rounding, derivative::Mark,
 };
 
 impl<'a> Scanner<'a> {
@@ -152,6 +152,12 @@ impl<'a> Scanner<'a> {
             "moves_lanes",
             "finds_padding",
             "places_padding",
+            "finds_data",
+            "finds_combined",
+            "pads_as_condition",
+            "original",
+            "ends",
+            "mark",
             "check",
             "jump",
             "update",
@@ -167,6 +173,15 @@ impl<'a> Scanner<'a> {
             "moves_lanes" => notes.moves_lanes = true,
             "finds_padding" => notes.finds_padding = self.assigned_number()?,
             "places_padding" => notes.places_padding = self.assigned_number()?,
+            "finds_data" => notes.finds_data = self.assigned_number()?,
+            "finds_combined" => notes.finds_combined = self.assigned_number()?,
+            "pads_as_condition" => notes.pads_as_condition = true,
+            "original" => notes.original = self.assigned_number()?,
+            "ends" => notes.ends = true,
+            "mark" => {
+                self.expect("=")?;
+                notes.mark = Some(self.one_of(Mark::ALL, Mark::name)?);
+            }
             "check" => notes.check = self.assigned_number()?,
             "jump" => notes.jump = self.assigned_number()?,
             _ => notes.update = self.assigned_number()?,
