@@ -57,6 +57,7 @@ mod without_tma;
 mod wrapping_mma;
 mod yielded_f8;
 mod yielded_loop;
+mod yielded_mask;
 
 pub use target::{ParseReleaseError, Release, Target};
 
@@ -112,9 +113,10 @@ pub static WORKAROUNDS: &[&Workaround] = &[
     &permuted_bounds::WORKAROUND,
     // After all that take such promises, or TMA, from a load.
     &transposed_operand::WORKAROUND,
-    // These two come after all that build branches and loops.
+    // These three come after all that build branches and loops.
     &yielded_loop::WORKAROUND,
     &yielded_f8::WORKAROUND,
+    &yielded_mask::WORKAROUND,
     // After all that reshape tiles or compute with their positions.
     &equal_lanes::WORKAROUND,
     &padded_in_bounds::WORKAROUND,

@@ -215,3 +215,16 @@ on_both_devices! {
         check(device, [64, 8], &expected, |y, go| go(transpose_tile(y, &first_rows)))?;
     }
 }
+
+#[tile_kernel]
+fn branch_of_masks(y: Out<f32, S![4, 4]>, keeps: bool) {
+    let mask: Tile<bool, S![4, 4]> = if keeps { Tile::splat(true) } else { Tile::splat(false) };
+    y.store(mask.select(y.load() + 1.0, 2.0));
+}
+
+on_both_devices! {
+    fn a_branch_can_give_constant_masks(device) {
+        check(device, [4, 4], &[1.0; 16], |y, run| run(branch_of_masks(y, true)))?;
+        check(device, [4, 4], &[2.0; 16], |y, run| run(branch_of_masks(y, false)))?;
+    }
+}
