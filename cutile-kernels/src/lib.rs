@@ -47,6 +47,7 @@ mod score_scale;
 mod softmax;
 mod three_parts;
 mod tiling;
+mod training;
 
 pub use arguments::Real;
 pub use attention::attention;
@@ -66,3 +67,8 @@ pub use reduce::{argmax, argmax_along, max, max_along, min, min_along, sum, sum_
 pub use sample::{Sampling, sample};
 pub use scan::cumsum;
 pub use softmax::{cross_entropy, softmax};
+pub use training::{
+    AdamState, AdamW, LinearLoss, adamw, attention_backward, cross_entropy_with_gradient, dropout,
+    embedding_backward, layer_norm_backward, linear_cross_entropy, map_backward, rms_norm_backward,
+    rotary_backward, silu_mul_backward, softmax_backward, zip_map_backward,
+};

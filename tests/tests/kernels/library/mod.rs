@@ -7,6 +7,7 @@ mod refusals;
 mod rows;
 mod scratch;
 mod serving;
+mod training;
 
 use cutile_runtime::prelude::*;
 

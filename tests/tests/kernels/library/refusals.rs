@@ -3,11 +3,11 @@
 use cutile_kernels::{self as kernels, Attention, Fusion};
 use cutile_runtime::prelude::*;
 
-fn zeros<T: Element, const R: usize>(shape: [usize; R]) -> Tensor<T, R> {
+pub(super) fn zeros<T: Element, const R: usize>(shape: [usize; R]) -> Tensor<T, R> {
     Device::cpu().zeros(shape).unwrap()
 }
 
-fn floats<const R: usize>(shape: [usize; R]) -> Tensor<f32, R> {
+pub(super) fn floats<const R: usize>(shape: [usize; R]) -> Tensor<f32, R> {
     zeros(shape)
 }
 
@@ -20,7 +20,7 @@ macro_rules! refused {
 }
 
 #[track_caller]
-fn expect_refusal(outcome: Result<(), Error>, name: &str, rule: &str) {
+pub(super) fn expect_refusal(outcome: Result<(), Error>, name: &str, rule: &str) {
     match outcome {
         Err(Error::InvalidArgument { function, problem, .. }) => {
             assert_eq!((function, problem.lines().next()), (name, Some(rule)));

@@ -1,0 +1,193 @@
+//! Cross-entropy together with its gradient, alone or behind a linear layer.
+//!
+//! The gradient of a row's loss by its logits is `softmax(logits) - one_hot(target)`. It needs nothing
+//! from later layers, so the kernel that finds the loss writes it, over the logits. A linear layer can
+//! then pass that gradient on at once, for a few rows at a time, and use the same memory for the next:
+//!
+//! ```text
+//! for each chunk of rows:
+//!     logits = x × weightᵀ
+//!     loss, logits = the loss, and its gradient
+//!     dx = logits × weight
+//!     d_weight += logitsᵀ × x
+//! ```
+
+use crate::{Fusion, Real, arguments::require, matmul, matmul_fused, rows::exp};
+use cutile_runtime::{AsTensor, AsTensorMut, prelude::*};
+
+#[tile_kernel]
+fn loss_kernel<T: Float, const N: usize>(
+    loss: Out<f32, S![1]>,
+    logits: Band<T, S![1, N], 1>,
+    targets: &Tensor<i32, 1>,
+    scale: f32,
+) {
+    let target = targets.at(loss.index());
+    if target < 0 {
+        for k in 0..logits.count() {
+            logits.tile(k).store(Tile::zeros());
+        }
+        return loss.store(Tile::zeros());
+    }
+    let target = target as usize;
+    assert!(target < logits.shape()[1], "a target must be negative, or name a class");
+    let read = |k| logits.tile(k).pad(Padding::NegInf).load().cast::<f32>();
+
+    // The peak starts finite, so that `-inf` adds nothing.
+    let mut peak = Tile::<f32, S![1, 1]>::splat(f32::MIN);
+    let mut totals = Tile::<f32, S![1, N]>::zeros();
+    for k in 0..logits.count() {
+        let x = read(k);
+        let raised = peak.maximum(x.max::<1>());
+        totals = totals * exp(peak - raised) + exp(x - raised);
+        peak = raised;
+    }
+    let total = totals.sum::<1>();
+    loss.store((peak - read(target / N).at([0, target % N]) + total.ln()).reshape());
+
+    let share = total.recip();
+    // Backwards, since the tiles that were read last are the likeliest to be in the cache.
+    for k in (0..logits.count()).rev() {
+        let probability = exp(read(k) - peak) * share;
+        let lane = if k == target / N { (target % N) as i32 } else { -1 };
+        let is_target = Tile::<i32, S![1, N]>::iota() == lane;
+        logits.tile(k).store((is_target.select(probability - 1.0, probability) * scale).cast());
+    }
+}
+
+/// The loss of [`cross_entropy`](crate::cross_entropy), and its gradient, which **replaces `logits`**.
+///
+/// The gradient is that of `scale` times the sum of the losses. So for their mean, pass one over the
+/// number of targets that count. A negative target is ignored: its loss and its gradient are zero.
+/// One past the last class stops the kernel.
+pub fn cross_entropy_with_gradient<T: Real>(
+    device: &Device,
+    (loss, logits): (&mut impl AsTensorMut<f32, 1>, &mut impl AsTensorMut<T, 2>),
+    targets: &impl AsTensor<i32, 1>,
+    scale: f32,
+) -> Result<(), Error> {
+    let loss = loss.as_tensor_mut();
+    let logits = logits.as_tensor_mut();
+    let targets = targets.as_tensor();
+    let [rows, classes] = logits.shape();
+    require!(
+        "cross_entropy_with_gradient",
+        [loss, logits, targets],
+        [loss.len(), targets.len()] == [rows; 2] => "`loss` and `targets` must have one element for each row of `logits`",
+        classes > 0 => "there must be at least one class",
+    );
+    match classes {
+        ..=1024 => loss_kernel::<T, 512>(loss, logits, targets, scale),
+        // Few rows at a time stay in the cache between their two passes.
+        _ => {
+            loss_kernel::<T, 8192>(loss, logits, targets, scale).hints(Hints::new().worker_warps(8))
+        }
+    }
+    .launch(device)
+}
+
+/// `sum = scale * a × b`, or `+=` if it `adds`.
+#[tile_kernel]
+fn add_product_kernel<T: Mma, W: Float, const M: usize, const N: usize, const K: usize>(
+    sum: Out<W, S![M, N]>,
+    [a, b]: [&Tensor<T, 2>; 2],
+    scale: f32,
+    adds: bool,
+) {
+    let [i, j] = sum.index();
+    let a = a.tiles::<S![M, K]>();
+    let b = b.tiles::<S![K, N]>();
+    let mut product = Tile::<f32, S![M, N]>::zeros();
+    for k in 0..a.count(1) {
+        product = a.load([i, k]).mma(b.load([k, j]), product);
+    }
+    let before = if adds { sum.load().cast::<f32>() } else { Tile::zeros() };
+    sum.store((before + product * scale).cast());
+}
+
+/// The options of [`linear_cross_entropy`].
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct LinearLoss {
+    scale: f32,
+    rows_at_once: usize,
+}
+
+impl LinearLoss {
+    /// The gradients are those of `scale` times the sum of the losses.
+    pub fn new(scale: f32) -> Self {
+        Self { scale, rows_at_once: 2048 }
+    }
+
+    /// How many rows of logits are in memory at a time. The default is 2,048. `d_weight` is read,
+    /// rounded and written once for each so many.
+    pub fn rows_at_once(self, rows: usize) -> Self {
+        Self { rows_at_once: rows, ..self }
+    }
+}
+
+/// [`cross_entropy_with_gradient`] of the logits `x × weightᵀ`, with the gradients of `x` and `weight`.
+/// The logits are never all in memory.
+///
+/// `weight` has a row for each class. `d_weight` may have a wider type than it.
+pub fn linear_cross_entropy<T: Real + Mma, W: Real>(
+    device: &Device,
+    (loss, dx, d_weight): (
+        &mut impl AsTensorMut<f32, 1>,
+        &mut impl AsTensorMut<T, 2>,
+        &mut impl AsTensorMut<W, 2>,
+    ),
+    x: &impl AsTensor<T, 2>,
+    weight: &impl AsTensor<T, 2>,
+    targets: &impl AsTensor<i32, 1>,
+    LinearLoss { scale, rows_at_once }: LinearLoss,
+) -> Result<(), Error> {
+    let loss = loss.as_tensor_mut();
+    let dx = dx.as_tensor_mut();
+    let d_weight = d_weight.as_tensor_mut();
+    let x = x.as_tensor();
+    let weight = weight.as_tensor();
+    let targets = targets.as_tensor();
+    let [rows, columns] = x.shape();
+    let classes = weight.shape()[0];
+    require!(
+        "linear_cross_entropy",
+        [loss, dx, d_weight, x, weight, targets],
+        [dx.shape(), d_weight.shape()] == [x.shape(), weight.shape()] => "each gradient must have the shape of its tensor",
+        weight.shape()[1] == columns => "`x` and `weight` must have as many columns",
+        [loss.len(), targets.len()] == [rows; 2] => "`loss` and `targets` must have one element for each row of `x`",
+        classes > 0 => "there must be at least one class",
+        rows_at_once > 0 => "`rows_at_once` must be at least 1",
+    );
+    if rows == 0 {
+        return d_weight.fill(W::ZERO);
+    }
+
+    // Rows that start at multiples of 16 bytes can be read with wide loads.
+    let mut scratch =
+        device.empty::<T, 2>([rows.min(rows_at_once), classes.next_multiple_of(8)])?;
+    for start in (0..rows).step_by(rows_at_once) {
+        let chunk = start..rows.min(start.saturating_add(rows_at_once));
+        let x = x.narrow(0, chunk.clone())?;
+        let mut logits = scratch.slice_mut([0..chunk.len(), 0..classes])?;
+        matmul(device, &mut logits, &x, &weight.transpose())?;
+
+        // The scale comes after the products, since it could make an `f16` gradient vanish.
+        let outputs = (&mut loss.slice_mut(chunk.clone())?, &mut logits);
+        cross_entropy_with_gradient(device, outputs, &targets.slice(chunk.clone())?, 1.0)?;
+        matmul_fused(
+            device,
+            &mut dx.narrow_mut(0, chunk)?,
+            &logits,
+            weight,
+            Fusion::new().scale(scale),
+        )?;
+        let factors = [&*logits.transpose(), &*x];
+        match size_of::<T>() {
+            ..=2 => add_product_kernel::<T, W, 128, 256, 64>(d_weight, factors, scale, start > 0),
+            _ => add_product_kernel::<T, W, 64, 64, 16>(d_weight, factors, scale, start > 0),
+        }
+        .launch(device)?;
+    }
+    Ok(())
+}
