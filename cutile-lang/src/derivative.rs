@@ -141,7 +141,7 @@ pub fn with_pullback<X: ArgumentsOf<F>, F>(
 /// `values`, held constant: [`vjp`] takes their derivative to be zero. PyTorch calls this `detach`.
 #[track_caller]
 pub fn stop_gradient<X: Carry>(mut values: X) -> X {
-    let held: Vec<Val> = trace(|t| listed(&values).into_iter().map(|val| t.held(val)).collect());
+    let held = trace(|t| t.all_held(listed(&values)));
     replace(&mut values, &held);
     values
 }

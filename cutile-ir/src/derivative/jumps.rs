@@ -59,6 +59,16 @@ pub(super) fn break_if(b: &mut Builder<'_>, condition: Value, results: &[Value])
     b.push(Inst { regions: vec![leave, stay], ..b.inst(Opcode::If, &[condition]) });
 }
 
+/// How many jumps in `block` leave an iteration of the loop around it.
+pub(super) fn count(block: &Block) -> usize {
+    let in_inst = |inst: &Inst| match inst.op {
+        Opcode::Break | Opcode::Continue => 1,
+        Opcode::If => inst.regions.iter().map(count).sum(),
+        _ => 0,
+    };
+    block.insts.iter().map(in_inst).sum()
+}
+
 /// Whether `block` has a `continue` of the loop around it.
 fn continues(block: &Block) -> bool {
     block.insts.iter().any(|inst| {

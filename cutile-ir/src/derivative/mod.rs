@@ -43,6 +43,9 @@ use crate::{Block, Builder, Effect, Function, Inst, Loc, Opcode, Value};
 use rustc_hash::FxHashSet;
 use sweep::Sweep;
 
+/// The most jumps of one loop. Each puts the code after it one level deeper in the pullback.
+pub const MAX_JUMPS: usize = 64;
+
 /// Code that a derivative cannot be taken of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct NoDerivative {
@@ -69,6 +72,8 @@ pub enum Obstacle {
     ScaledProduct,
     /// The result of another pullback.
     Gradient,
+    /// A loop, or a function with early returns, has more than [`MAX_JUMPS`] jumps.
+    ManyJumps,
     /// A function with a declared derivative reads an active value that is not among its inputs.
     Undeclared,
 }
@@ -98,7 +103,7 @@ impl Forward {
             recompute::number_originals(function, region);
         }
         let mut code = Block { insts: insts.to_vec(), ..Block::default() };
-        refuse_effects(&code)?;
+        refuse_obstacles(&code)?;
         jumps::remove(function, &mut code);
         let active = activity::find(&code, inputs);
         Ok(Self { code, inputs: inputs.to_vec(), outputs: outputs.to_vec(), active })
@@ -123,13 +128,17 @@ impl Forward {
     }
 }
 
-/// A value that went through memory would come back without its derivative.
-fn refuse_effects(code: &Block) -> Result<(), NoDerivative> {
+/// Refuses what is an obstacle wherever it is. A value that went through memory, for one, would come
+/// back without its derivative.
+fn refuse_obstacles(code: &Block) -> Result<(), NoDerivative> {
     let mut first = None;
     code.walk(&mut |inst| {
         let obstacle = match inst.op.info().effect {
             _ if inst.attrs.order.is_some() => Obstacle::Atomic,
             Effect::Write if inst.op != Opcode::Print => Obstacle::Store,
+            _ if inst.as_loop().is_some_and(|it| jumps::count(it.body) > MAX_JUMPS) => {
+                Obstacle::ManyJumps
+            }
             _ => return,
         };
         first.get_or_insert(NoDerivative { obstacle, loc: inst.loc });

@@ -16,7 +16,7 @@ use super::{Binary, Handle, Tracer, Val};
 use crate::error::{LowerError, LowerErrorKind};
 use cutile_ir::{
     Attrs, Block, Inst, Loc, Opcode,
-    derivative::{Forward, Mark, NoDerivative, Obstacle},
+    derivative::{Forward, MAX_JUMPS, Mark, NoDerivative, Obstacle},
 };
 
 /// The derivatives of one lowering.
@@ -42,6 +42,11 @@ pub(crate) struct OpenRecording {
     /// The position of its first op in the current block.
     start: usize,
     loc: Loc,
+}
+
+/// The tag of an option is 0 or 1, and that of a reference is an address.
+fn is_reference(val: &Val) -> bool {
+    matches!(val.handle, Handle::Tag(2..) | Handle::MutableTag(_))
 }
 
 /// The numbers and tiles among `vals`.
@@ -73,8 +78,8 @@ impl Tracer {
     /// Refuses `vals` unless they are floats with arithmetic, or the tags of options.
     fn require_floats(&mut self, vals: &[Val]) {
         let is_allowed = |val: &Val| match val.handle {
-            Handle::Tag(variant) => variant <= 1,
-            Handle::MutableTag(_) | Handle::Object { .. } => false,
+            Handle::Tag(_) | Handle::MutableTag(_) => !is_reference(val),
+            Handle::Object { .. } => false,
             _ => val.ty.lane == val.ty.elem().into() && val.ty.elem().is_arithmetic_float(),
         };
         if !vals.iter().all(is_allowed) {
@@ -110,6 +115,17 @@ impl Tracer {
     /// `value`, whose derivative is zero.
     pub(crate) fn held(&mut self, value: Val) -> Val {
         if self.may_be_active(value) { self.mark(Mark::Like, value, &[]) } else { value }
+    }
+
+    /// Each of `vals`, [held](Self::held). What a reference points to is not the caller's to replace.
+    pub(crate) fn all_held(&mut self, vals: Vec<Val>) -> Vec<Val> {
+        if vals.iter().any(is_reference) {
+            self.fail(LowerErrorKind::Unsupported {
+                what: "passing a reference to `stop_gradient` or `with_pullback`",
+                remedy: "pass the value that it points to",
+            });
+        }
+        vals.into_iter().map(|val| self.held(val)).collect()
     }
 
     /// `value`, with the derivative of the float that `stand_in` builds. That is never computed, and
@@ -256,15 +272,18 @@ impl Tracer {
     /// Records the mistake at the line of the forward code.
     fn refuse_derivative(&mut self, NoDerivative { obstacle, loc }: NoDerivative) {
         let frames = self.function.locations.frames(loc);
-        let (what, remedy) = explain(obstacle);
-        let kind = LowerErrorKind::NoDerivative { what, remedy };
-        self.error.get_or_insert(LowerError { kind, frames });
+        self.error.get_or_insert(LowerError { kind: explain(obstacle), frames });
     }
 }
 
 /// What has no derivative, and what to do about it.
-fn explain(obstacle: Obstacle) -> (&'static str, &'static str) {
-    match obstacle {
+fn explain(obstacle: Obstacle) -> LowerErrorKind {
+    let (what, remedy) = match obstacle {
+        Obstacle::ManyJumps => {
+            let what = "jumps out of one loop or function that is differentiated";
+            let remedy = "loop over a plain range, and not an unrolled one";
+            return LowerErrorKind::Limit { what, limit: MAX_JUMPS as u64, remedy };
+        }
         Obstacle::Store => {
             ("a store", "return the value from the function, and store it after `vjp`")
         }
@@ -293,5 +312,6 @@ fn explain(obstacle: Obstacle) -> (&'static str, &'static str) {
             "a value that the function of `with_pullback` captures",
             "pass it as one of the arguments, or hold it constant with `stop_gradient`",
         ),
-    }
+    };
+    LowerErrorKind::NoDerivative { what, remedy }
 }

@@ -22,6 +22,7 @@ fn differentiate(y: Out<f32, S![4]>, total: Atomic<f32, 1>, case: [Option<u8>; 1
         8 => with_pullback(|a| a * x, x, |_, dy| dy),            // case 8
         9 if x.at([0]) > 0.0 => y.load() * x,                    // case 9
         10 => vjp(|n| x * n as f32, 3).0,                        // case 10
+        11 => *stop_gradient(&x),                                // case 11
         _ => x,
     };
     let (_, pullback) = vjp(function, y.load());
@@ -45,6 +46,7 @@ fn each_obstacle_is_named_on_its_line() -> Result<(), Error> {
         "a value that the function of `with_pullback` captures",
         "a load from an output",
         "an argument or a result that is not made of",
+        "passing a reference",
     ];
     for (case, obstacle) in (0..).zip(obstacles) {
         let kernel = differentiate(&mut y, &mut total, super::bits_of(case));
@@ -84,4 +86,26 @@ fn host_code_is_not_differentiated() {
     let slope = tile_closure!(|x: Line| vjp(on_the_host, x).1(x));
     let message = Device::cpu().eval(slope, vec![0.0; 4]).unwrap_err().to_string();
     assert!(message.contains("on_the_host` is host code"), "{message}");
+}
+
+/// Squares `x` up to `N` times, with a jump before each.
+#[tile_fn]
+fn unrolled<const N: usize>(mut x: f32) -> f32 {
+    for _ in (0..N).unroll() {
+        if x > 10.0 {
+            break;
+        }
+        x *= x;
+    }
+    x
+}
+
+#[test]
+fn too_many_jumps_are_a_limit() -> Result<(), Error> {
+    let device = Device::cpu();
+    assert_eq!(device.eval(tile_closure!(|x: f32| vjp(unrolled::<63>, x).1(1.0)), 2.0)?, 32.0);
+    let outcome = device.eval(tile_closure!(|x: f32| vjp(unrolled::<4000>, x).1(1.0)), 2.0);
+    let message = outcome.unwrap_err().to_string();
+    assert!(message.contains("the limit of 64 jumps"), "{message}");
+    Ok(())
 }
