@@ -3,7 +3,8 @@
 //! On a GPU that compiles them all, which is what `scripts/test-toolchains` runs it for.
 
 use cutile_kernels::{
-    self as kernels, Attention, Fusion, Gelu, Int4Weights, Packed, PagedCache, Routing, Sampling,
+    self as kernels, AdamState, AdamW, Attention, Fusion, Gelu, Int4Weights, LinearLoss, Packed,
+    PagedCache, Routing, Sampling,
 };
 use cutile_runtime::prelude::*;
 
@@ -15,6 +16,8 @@ fn main() -> Result<(), Error> {
     serving_products(&device)?;
     rows(&device)?;
     elements(&device)?;
+    training_rows(&device)?;
+    training_rest(&device)?;
     device.synchronize()?;
     println!("every kernel was launched on {device}");
     Ok(())
@@ -142,4 +145,50 @@ fn elements(device: &Device) -> Result<(), Error> {
     let mut heads = device.zeros::<bf16, 3>([16, 4, 64])?;
     let angles = device.zeros([128, 32])?;
     kernels::rotary(device, &mut heads, &angles, &angles, &device.zeros([16])?)
+}
+
+fn training_rows(device: &Device) -> Result<(), Error> {
+    for columns in [576, 8200] {
+        let matrix = || device.zeros::<bf16, 2>([64, columns]);
+        let sums = || device.zeros::<f32, 1>([columns]);
+        let x = matrix()?;
+        let weight = device.zeros([columns])?;
+        kernels::rms_norm_backward(device, (&mut matrix()?, &mut sums()?), &x, &weight, &x, 1e-5)?;
+        let outputs = (&mut matrix()?, &mut sums()?, &mut sums()?);
+        kernels::layer_norm_backward(device, outputs, &x, &weight, &x, 1e-5)?;
+    }
+
+    let matrix = || device.zeros::<bf16, 2>([256, 576]);
+    let x = matrix()?;
+    let ids = device.zeros([256])?;
+    kernels::softmax_backward(device, &mut matrix()?, &x, &x)?;
+    kernels::silu_mul_backward(device, (&mut matrix()?, &mut matrix()?), &x, &x, &x)?;
+    kernels::embedding_backward(device, &mut matrix()?, &ids, &x)?;
+    let outputs = (&mut device.zeros([256])?, &mut matrix()?, &mut matrix()?);
+    kernels::linear_cross_entropy(device, outputs, &x, &x, &ids, LinearLoss::new(1.0))
+}
+
+fn training_rest(device: &Device) -> Result<(), Error> {
+    let line = || device.zeros::<f32, 1>([10_001]);
+    kernels::map_backward(device, &mut line()?, &line()?, &line()?, double)?;
+    kernels::dropout(device, &mut line()?, &line()?, 0.1, 1)?;
+    let mut weights = [device.zeros::<bf16, 1>([10_001])?];
+    let mut state = AdamState::new(device, &weights)?;
+    kernels::adamw(device, (&mut weights, &mut state), &[line()?], AdamW::new(1e-3))?;
+
+    let angles = device.zeros([128, 32])?;
+    let mut heads = device.zeros::<bf16, 3>([16, 4, 64])?;
+    kernels::rotary_backward(device, &mut heads, &angles, &angles, &device.zeros([16])?)?;
+
+    let tokens = || device.zeros::<bf16, 4>([2, 4, 256, 64]);
+    let x = tokens()?;
+    let outputs = (&mut tokens()?, &mut tokens()?, &mut tokens()?);
+    kernels::attention_backward(
+        device,
+        outputs,
+        (&x, &x, &x),
+        &x,
+        &x,
+        Attention::new().causal(true),
+    )
 }

@@ -28,6 +28,7 @@ pages! {
     serving "docs/serving.md"
     settings "docs/settings.md"
     tile_operations "docs/tiles.md"
+    training "docs/training.md"
     tutorial "docs/tutorial.md"
     walkthrough "docs/walkthrough.md"
 

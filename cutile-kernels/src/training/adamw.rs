@@ -117,25 +117,24 @@ fn padded_length(lengths: &[usize]) -> usize {
     lengths.iter().map(|length| length.next_multiple_of(TILE)).sum()
 }
 
-/// For each gradient, which of its tiles `block` has. It is past the last for all but one.
+/// The position of the tensor that `block` updates, and the number of its tile in that tensor.
 #[tile_fn]
-fn tile_numbers<G: Float>(
-    gradients: [Option<&Tensor<G, 1>>; GROUP],
-    block: usize,
-) -> [usize; GROUP] {
-    let mut numbers = [0; GROUP];
-    let mut before = 0;
+fn locate<G: Float>(gradients: [Option<&Tensor<G, 1>>; GROUP], block: usize) -> [usize; 2] {
+    let mut found = [0, block];
+    let mut start = 0;
     for (position, gradient) in gradients.into_iter().enumerate() {
         if let Some(gradient) = gradient {
-            numbers[position] = block.wrapping_sub(before);
-            before += gradient.len().div_ceil(TILE);
+            if start <= block {
+                found = [position, block - start];
+            }
+            start += gradient.len().div_ceil(TILE);
         }
     }
-    numbers
+    found
 }
 
 /// Only one block touches each weight. `Atomic` is how safe code writes a tensor that data chooses.
-#[tile_kernel]
+#[tile_kernel(worker_warps = 8)]
 fn adamw_kernel<T: Float, G: Float>(
     [mean, square]: [Out<f32, S![TILE]>; 2],
     exact: Option<Out<f32, S![TILE]>>,
@@ -143,17 +142,18 @@ fn adamw_kernel<T: Float, G: Float>(
     gradients: [Option<&Tensor<G, 1>>; GROUP],
     factors: Factors,
 ) {
-    let numbers = tile_numbers::<G>(gradients, mean.index()[0]);
-    let positions = |k: usize| [Tile::<usize, S![TILE]>::iota() + k * TILE];
+    let [own, k] = locate::<G>(gradients, mean.index()[0]);
+    let positions = [Tile::<usize, S![TILE]>::iota() + k * TILE];
     let mut stored = Tile::<T, S![TILE]>::zeros();
     let mut g = Tile::<f32, S![TILE]>::zeros();
-    for ((weight, gradient), k) in weights.into_iter().zip(gradients).zip(numbers) {
+    for (position, (weight, gradient)) in weights.into_iter().zip(gradients).enumerate() {
         if let Some(weight) = weight
             && let Some(gradient) = gradient
-            && k < gradient.len().div_ceil(TILE)
+            && position == own
         {
-            stored = weight.masked(true).load(positions(k));
-            g = gradient.tiles::<S![TILE]>().pad(Padding::Zero).load([k]).cast();
+            // Masked accesses need no checks, which would be repeated for each tensor.
+            stored = weight.masked(true).load(positions);
+            g = gradient.gather_or(positions, true, G::ZERO).cast();
         }
     }
 
@@ -174,11 +174,11 @@ fn adamw_kernel<T: Float, G: Float>(
         exact.store(w);
     }
 
-    for (weight, k) in weights.into_iter().zip(numbers) {
+    for (position, weight) in weights.into_iter().enumerate() {
         if let Some(weight) = weight
-            && k < weight.shape()[0].div_ceil(TILE)
+            && position == own
         {
-            weight.masked(true).store(positions(k), w.cast::<T>());
+            weight.masked(true).store(positions, w.cast::<T>());
         }
     }
 }

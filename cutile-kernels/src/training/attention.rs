@@ -15,6 +15,11 @@ use crate::{Attention, Real, arguments::require};
 use cutile_runtime::{AsTensor, AsTensorMut, prelude::*};
 use std::f32::consts::LN_2;
 
+/// A block's `M` rows of one head of a gradient.
+type Rows<T, const M: usize, const D: usize> = Out<T, S![1, 1, M, D]>;
+/// One number for each of a block's `M` queries.
+type PerQuery<const M: usize> = Out<f32, S![1, 1, M]>;
+
 /// Which keys of one sequence each query sees.
 #[tile_struct]
 #[derive(Clone, Copy)]
@@ -64,8 +69,8 @@ fn queries_kernel<
     const D: usize,
     const CAUSAL: bool,
 >(
-    dq: Out<T, S![1, 1, M, D]>,
-    rows: [Out<f32, S![1, 1, M]>; 3],
+    dq: Rows<T, M, D>,
+    rows: [PerQuery<M>; 3],
     [q, k, v, out, d_out]: [&Tensor<T, 4>; 5],
     lengths: Option<&Tensor<i32, 1>>,
     factor: f32,
@@ -123,7 +128,7 @@ fn keys_kernel<
     const D: usize,
     const CAUSAL: bool,
 >(
-    [dk, dv]: [Out<T, S![1, 1, N, D]>; 2],
+    [dk, dv]: [Rows<T, N, D>; 2],
     rows: [&Tensor<f32, 3>; 3],
     [q, k, v, d_out]: [&Tensor<T, 4>; 4],
     lengths: Option<&Tensor<i32, 1>>,

@@ -13,7 +13,7 @@ fn reference_step([w, m, v]: &mut [f64; 3], g: f64, step: i32) {
 
 tests::on_both_devices! {
     fn a_list_longer_than_one_launch_follows_the_algorithm(device) {
-        let lengths = Vec::from_iter((0..35).map(|i| [5, 0, 1024, 2500, 1][i % 5]));
+        let lengths = Vec::from_iter((0..35).map(|i| [5, 0, 2048, 4500, 1][i % 5]));
         let mut weights = Vec::new();
         let mut expected = Vec::new();
         for (seed, &length) in (0..).zip(&lengths) {
