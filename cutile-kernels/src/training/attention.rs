@@ -238,8 +238,8 @@ pub fn attention_backward<T: Real + Mma>(
     // Tensor cores do not multiply `f32`, and large tiles of it only take long to compile.
     let is_f32 = size_of::<T>() > 2;
     match (is_f32, size) {
-        (true, ..=64) => launch!(16, 16, 64, Hints::new()),
-        (true, _) => launch!(16, 16, 256, Hints::new()),
+        (true, ..=64) => launch!(16, 16, 64, Hints::new().worker_warps(8)),
+        (true, _) => launch!(16, 16, 256, Hints::new().worker_warps(8)),
         (false, ..=64) => launch!(64, 64, 64, Hints::new().occupancy(2)),
         (false, ..=128) => launch!(128, 64, 128, Hints::new().occupancy(1).worker_warps(8)),
         (false, _) => launch!(64, 32, 256, Hints::new().occupancy(1).worker_warps(8)),

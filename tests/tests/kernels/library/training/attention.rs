@@ -97,6 +97,7 @@ tests::on_both_devices! {
 
     fn a_causal_query_sees_the_keys_up_to_its_own(device) {
         CAUSAL.check::<f32>(device)?;
+        Case { queries: 9, keys: 14, size: 100, ..CAUSAL }.check::<f32>(device)?;
         Case { queries: 256, keys: 256, size: 64, ..CAUSAL }.check::<f16>(device)?;
         Case { queries: 200, keys: 200, size: 128, ..CAUSAL }.check::<f16>(device)?;
     }
