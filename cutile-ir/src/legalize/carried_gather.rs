@@ -31,7 +31,11 @@ pub(super) static WORKAROUND: Workaround = Workaround {
 };
 
 fn apply(function: &mut Function, _: &Target) -> Result<(), Refusal> {
-    if !function.body.any(|inst| inst.op == Opcode::MakeGatherScatter) {
+    let has_product = function.body.any(|inst| inst.op.is_mma());
+    let gathers = |inst: &Inst| {
+        inst.op == Opcode::MakeGatherScatter || (has_product && is_gather(function, inst))
+    };
+    if !function.body.any(gathers) {
         return Ok(());
     }
     let definitions = Definitions::of(function);
@@ -65,7 +69,11 @@ fn gathered_next_values(
     pairs
 }
 
+/// Whether `inst` loads a tile through pointers, or through a gather view.
 fn is_gather(function: &Function, inst: &Inst) -> bool {
+    if inst.op == Opcode::LoadPtr {
+        return !function.shape(inst.result()).is_empty();
+    }
     let Some(access) = inst.view_access().filter(|_| inst.op == Opcode::LoadView) else {
         return false;
     };

@@ -11,16 +11,24 @@ use smallvec::smallvec;
 ///
 /// `tileiras` sees through what follows from the range of one number, such as `block_id < 0`.
 pub(super) fn never(b: &mut Builder<'_>) -> Value {
-    let mut along_x = |op| b.emit(b.inst(op, &[]), [Elem::I32; 3].map(Type::scalar))[0];
-    let block_id = along_x(Opcode::BlockId);
-    let block_count = along_x(Opcode::BlockCount);
+    let [block_id, block_count] = id_and_count(b);
     b.compare(Predicate::Eq, block_id, block_count, Signed)
 }
 
+fn id_and_count(b: &mut Builder<'_>) -> [Value; 2] {
+    [Opcode::BlockId, Opcode::BlockCount]
+        .map(|op| b.emit(b.inst(op, &[]), [Elem::I32; 3].map(Type::scalar))[0])
+}
+
 /// A tile of integers that are all zero, though the compiler cannot tell.
+///
+/// They come from no comparison. Short of registers, `ptxas` may compute a comparison's 0 or 1 again
+/// later, from a predicate register that it has overwritten by then.
 pub(super) fn zeros(b: &mut Builder<'_>, elem: Elem, shape: &[u32]) -> Value {
-    let never = never(b);
-    let zero = b.convert(never, elem, Unsigned);
+    let [block_id, block_count] = id_and_count(b);
+    let same_id = b.min(block_id, block_count, Unsigned);
+    let zero = b.xor(block_id, same_id);
+    let zero = b.convert(zero, elem, Unsigned);
     b.spread(zero, shape)
 }
 
