@@ -37,7 +37,7 @@ fn decode_in_tiles<T: Real + Mma, const N: usize, const D: usize>(
     scale: f32,
 ) -> Result<(), Error> {
     let capacity = inputs[1].shape()[2];
-    in_pieces!(device, out, capacity, scale, <T, T, N, D> |means, weights| {
+    in_pieces!(device, out, capacity, scale, <T, N> |means, weights| {
         decode_kernel::<T, _, N, D>(means, weights, inputs, lengths, scale)
     })
 }

@@ -254,7 +254,7 @@ pub fn paged_decode_attention<T: Real + Mma, C: AnyFloat>(
         ($n:literal, $part:literal, $d:literal) => {{
             const N: usize = $n;
             const D: usize = $d;
-            in_pieces!(device, out, capacity, scale, <T, C, N, D> |means, weights| {
+            in_pieces!(device, out, capacity, scale, <C, N> |means, weights| {
                 let caches = [keys, values];
                 paged_kernel::<T, _, C, N, $part, D>(means, weights, &q, caches, table, options.lengths, scales)
             })

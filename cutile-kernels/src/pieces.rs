@@ -5,23 +5,25 @@
 use crate::{
     Real,
     attention::{Partial, counted},
-    gpu::{Generation, Gpu, LAUNCH_TIME},
+    gpu::{Gpu, LAUNCH_TIME},
     score_scale::Scale,
 };
 use cutile_runtime::{TensorMut, prelude::*};
 
 /// Query heads of one key head that a block takes together, as the rows of a matrix.
 pub(crate) const GROUP: usize = 16;
+/// The blocks that a multiprocessor runs at once. With more, each has too few registers.
+pub(crate) const OCCUPANCY: usize = 2;
 /// The pieces that one tile of [`merge_kernel`] holds.
 const MERGED: usize = 32;
 
-/// Runs `$launch`, a kernel over tiles of `$N` keys and `$D` elements of a head, and merges its pieces into `$out`.
-/// That is `[sequences, key heads, query heads of each, size]`, of type `$T`. The keys are of type `$C`.
+/// Runs `$launch`, a kernel over tiles of `$N` keys, and merges its pieces into `$out`.
+/// That is `[sequences, key heads, query heads of each, size]`, and the keys are of type `$C`.
 ///
 /// The kernel passes its outputs `$means` and `$weights` to [`store_piece`].
 macro_rules! in_pieces {
-    ($device:expr, $out:expr, $capacity:expr, $scale:expr, <$T:ty, $C:ty, $N:ident, $D:ident> |$means:ident, $weights:ident| $launch:expr) => {{
-        let hints = $crate::pieces::hints::<$T>($device, $D);
+    ($device:expr, $out:expr, $capacity:expr, $scale:expr, <$C:ty, $N:ident> |$means:ident, $weights:ident| $launch:expr) => {{
+        let hints = Hints::new().occupancy($crate::pieces::OCCUPANCY);
         let [batches, key_heads, group, size] = $out.shape();
         match $crate::pieces::Pieces::new::<$C>($device, $out.shape(), $capacity, $N)? {
             None => {
@@ -80,21 +82,11 @@ impl Pieces {
     }
 }
 
-/// For tiles of `size` elements of a head. Left alone, `tileiras` gives one block all the shared memory, and its
-/// loads then wait for its arithmetic.
-pub(crate) fn hints<T>(device: &Device, size: usize) -> Hints {
-    let is_light =
-        size_of::<T>() <= 2 && size <= 128 && Gpu::of(device).generation == Generation::Hopper;
-    Hints::new().occupancy(if is_light { 4 } else { 2 })
-}
-
 /// Into how many pieces to split the keys, where unsplit they take so many `blocks` of `tiles` tiles each.
 fn quickest_splits(gpu: Gpu, blocks: usize, tiles: usize, tile_bytes: usize) -> usize {
     // From a block's start to its first keys, and from its last to its end, in nanoseconds.
     const BLOCK_TIME: f64 = 1500.0;
-    // The tiles that the blocks of one multiprocessor should be loading at once.
-    const BYTES_IN_FLIGHT: usize = 64 << 10;
-    let resident = gpu.multiprocessors * (BYTES_IN_FLIGHT / tile_bytes.max(1)).clamp(2, 4);
+    let resident = gpu.multiprocessors * OCCUPANCY;
     let time = |splits: usize| {
         let piece_bytes = (tiles.div_ceil(splits) * tile_bytes) as f64;
         let wave = |blocks: usize| {
