@@ -357,6 +357,10 @@ on_both_devices! {
         int4::<f32>(device, [3, 70, 2, 32], true)?;
         int4::<bf16>(device, [1, 130, 3, 128], false)?;
         int4::<f16>(device, [19, 64, 2, 192], true)?;
+        int4::<bf16>(device, [5, 70, 19, 128], true)?;
+        int4::<f16>(device, [1, 11, 70, 32], true)?;
+        int4::<f32>(device, [1, 9, 3, 64], true)?;
+        int4::<bf16>(device, [1, 9, 2, 256], true)?;
     }
 
     fn tokens_are_drawn_as_often_as_their_probabilities_say(device) {
