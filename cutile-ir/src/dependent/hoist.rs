@@ -13,7 +13,7 @@
 //! it passes no write and no check.
 
 use super::{is_exit, is_mixed_loop, lanes, plain_loads, walk};
-use crate::{Function, Inst, Value};
+use crate::{Function, Inst, Value, analysis::Ranges};
 use rustc_hash::FxHashSet;
 use std::mem;
 
@@ -22,22 +22,22 @@ const MOST_BYTES: u64 = 64 * 1024;
 /// The most instructions to try, since each try reads all that come before it.
 const MOST_TRIES: usize = 16;
 
-pub(super) fn largest_loads(function: &mut Function) {
+pub(super) fn largest_loads(function: &mut Function, ranges: &Ranges) {
     let mut insts = mem::take(&mut function.body.insts);
-    hoist_in_block(function, &mut insts);
+    hoist_in_block(function, ranges, &mut insts);
     function.body.insts = insts;
 }
 
 /// Rearranges each run of plain instructions, up to the first that is neither plain nor an exit.
-fn hoist_in_block(function: &Function, insts: &mut [Inst]) {
+fn hoist_in_block(function: &Function, ranges: &Ranges, insts: &mut [Inst]) {
     let end = insts.iter().position(|inst| plain_loads(inst).is_none() && !is_exit(inst));
     let end = end.unwrap_or(insts.len());
     for run in insts[..end].split_mut(is_exit) {
-        hoist_in_run(function, run);
+        hoist_in_run(function, ranges, run);
     }
 }
 
-fn hoist_in_run(function: &Function, run: &mut [Inst]) {
+fn hoist_in_run(function: &Function, ranges: &Ranges, run: &mut [Inst]) {
     let sizes = Vec::from_iter(run.iter().map(|inst| largest_load(function, inst)));
     let Some(largest) = sizes.iter().flatten().map(|size| size.lanes).max() else { return };
     let has_smaller = sizes.iter().flatten().any(|size| size.lanes < largest);
@@ -50,8 +50,8 @@ fn hoist_in_run(function: &Function, run: &mut [Inst]) {
     });
     for (position, more_bytes) in wanted.take(MOST_TRIES) {
         let is_loop = run[position].as_loop().is_some();
-        if is_mixed_loop(function, &run[position]) {
-            hoist_in_block(function, &mut run[position].regions[0].insts);
+        if is_mixed_loop(function, ranges, &run[position]) {
+            hoist_in_block(function, ranges, &mut run[position].regions[0].insts);
             // After a load, the kernel would wait before it came to the loop.
             if front == 0 {
                 move_to_front(&mut run[..=position], 0);

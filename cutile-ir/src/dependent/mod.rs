@@ -24,7 +24,8 @@ mod hoist;
 mod waits;
 
 use crate::{
-    Arch, Effect, Function, Inst, Opcode,
+    Arch, Effect, ForLoop, Function, Inst, Opcode,
+    analysis::{Ranges, may_jump},
     legalize::Target,
     passes::{self, BrokenIr},
 };
@@ -78,8 +79,9 @@ pub fn add_control(function: &mut Function) -> Result<Option<EarlyLoads>, Broken
     {
         return Ok(None);
     }
-    hoist::largest_loads(function);
-    let early = waits::add(function);
+    let ranges = Ranges::of(function);
+    hoist::largest_loads(function, &ranges);
+    let early = waits::add(function, &ranges);
     passes::verify_in_debug_builds("dependent-launch", function)?;
     Ok(Some(early))
 }
@@ -99,8 +101,7 @@ fn walk<'a>(inst: &'a Inst, visit: &mut dyn FnMut(&'a Inst)) {
 /// instruction. Only such code may come before the wait.
 fn plain_loads(inst: &Inst) -> Option<Vec<&Inst>> {
     let mut loads = Vec::new();
-    let mut is_plain =
-        inst.op.info().effect != Effect::Terminator && !crate::analysis::may_jump(inst);
+    let mut is_plain = inst.op.info().effect != Effect::Terminator && !may_jump(inst);
     walk(inst, &mut |inner| match inner.op.info().effect {
         Effect::Read if inner.attrs.order.is_none() && inner.attrs.notes.space.is_some() => {
             loads.push(inner);
@@ -116,11 +117,16 @@ fn lanes(function: &Function, load: &Inst) -> u64 {
     function.ty(load.result()).as_tile().map_or(1, |tile| tile.elements())
 }
 
-/// Whether `inst` is a `for` that only loads and computes, with tiles of more than one size, as in the
-/// product of a matrix and a vector. Its first iteration is worth waiting in.
-fn is_mixed_loop(function: &Function, inst: &Inst) -> bool {
+/// Whether `inst` is a `for` that runs once at most, and only loads and computes, with tiles of more than
+/// one size. That is the product of a matrix and a vector, where one tile spans a row.
+///
+/// A longer loop gets no wait inside it: `tileiras` overlaps its iterations, and would do that less well.
+fn is_mixed_loop(function: &Function, ranges: &Ranges, inst: &Inst) -> bool {
+    let Some(ForLoop { bounds, .. }) = inst.as_for() else { return false };
+    let runs_once = (ranges.get(bounds.start).zip(ranges.get(bounds.end)))
+        .is_some_and(|(start, end)| start.min >= 0 && end.min >= 0 && end.max - start.min <= 1);
     let differ = |pair: &[&Inst]| lanes(function, pair[0]) != lanes(function, pair[1]);
-    inst.op == Opcode::For && plain_loads(inst).is_some_and(|loads| loads.windows(2).any(differ))
+    runs_once && plain_loads(inst).is_some_and(|loads| loads.windows(2).any(differ))
 }
 
 /// Whether `inst` is an `if` that either leaves the kernel or does nothing, as a check is.

@@ -5,14 +5,13 @@
 //! comes before it is the *head*. A later place would gain little, since a block must stop for its loads
 //! anyway. And `tileiras` would put it in the midst of the arithmetic, which costs registers.
 //!
-//! A head may end in a loop over a matrix and a vector. It then goes on in the first iteration:
+//! A head may end in a loop over a matrix and a vector that runs once at most. It then goes on in the body:
 //!
 //! ```text
-//! for k in a..b {            for k in a..b {
-//!                                now = if k == a { control } else { 0 }
-//!                                if now & 4 { wait }
+//! for k in 0..n {            for k in 0..n {
+//!                                if control & 4 { wait }
 //!     w = load matrix[k]         w = load matrix[k]
-//!                        =>      if now & 2 { wait }
+//!                        =>      if control & 2 { wait }
 //!     x = load vector[k]         x = load vector[k]
 //! }                          }
 //!                            if control & !1 { wait }       the loop may have had no iteration
@@ -27,6 +26,7 @@ use super::{
 };
 use crate::{
     Block, Builder, Elem, Function, Inst, Opcode, Predicate, Signedness::Unsigned, Type, Value,
+    analysis::Ranges,
 };
 use rustc_hash::FxHashSet;
 use smallvec::smallvec;
@@ -35,9 +35,9 @@ use std::mem;
 /// The most spaces to load early. Each has a bit of the control word.
 const MOST_SPACES: usize = 8;
 
-pub(super) fn add(function: &mut Function) -> EarlyLoads {
+pub(super) fn add(function: &mut Function, ranges: &Ranges) -> EarlyLoads {
     let insts = mem::take(&mut function.body.insts);
-    let mut head = Head::default();
+    let mut head = Head { ranges, spaces: Vec::new(), loads: Vec::new() };
     function.build(|b| {
         let control = b.parameter(Elem::I32);
         let start = b.join_tokens(&[]);
@@ -60,15 +60,15 @@ fn new_spaces(loads: &[&Inst], known: &[u32]) -> Vec<u32> {
 }
 
 /// The code before the last place to wait, as far as it has been built.
-#[derive(Default)]
-struct Head {
+struct Head<'a> {
+    ranges: &'a Ranges,
     /// The spaces that it loads.
     spaces: Vec<u32>,
     /// The tokens of its loads since the latest place to wait.
     loads: Vec<Value>,
 }
 
-impl Head {
+impl Head<'_> {
     /// Appends `insts`, with the waits that `control` chooses among. `token` follows all earlier waits,
     /// and the one that is returned follows these too.
     fn block(
@@ -84,7 +84,7 @@ impl Head {
             if is_exit(&inst) {
                 wait_before_leaving(b, &mut inst.regions[0], token);
                 b.push(inst);
-            } else if is_mixed_loop(b.function(), &inst) {
+            } else if is_mixed_loop(b.function(), self.ranges, &inst) {
                 token = self.mixed_loop(b, inst, control, token);
                 last_bits = !RELEASE;
             } else {
@@ -115,7 +115,7 @@ impl Head {
             if spaces.len() > MOST_SPACES {
                 break;
             }
-            if is_mixed_loop(function, inst) {
+            if is_mixed_loop(function, self.ranges, inst) {
                 return position + 1;
             }
             loaded.extend(inst.results.iter().copied().filter(|_| !loads.is_empty()));
@@ -152,8 +152,8 @@ impl Head {
         token
     }
 
-    /// Appends the `for` that `inst` is, and goes on with the head in its body. The loop carries the token
-    /// of its waits, so that later iterations follow the first one's. Returns that token after the loop.
+    /// Appends the `for` that `inst` is, and goes on with the head in its body. Returns the token
+    /// of its waits, which the loop carries out.
     fn mixed_loop(
         &mut self,
         b: &mut Builder<'_>,
@@ -161,20 +161,12 @@ impl Head {
         control: Value,
         token: Value,
     ) -> Value {
-        let counted = inst.as_for().expect("a mixed loop is a `for`");
-        let counter = counted.counter;
-        let start = counted.bounds.start;
         let mut waited = b.function_mut().new_value(Type::Token);
         inst.push_carried(token, waited);
 
         let body = &mut inst.regions[0];
         let insts = mem::take(&mut body.insts);
-        body.insts = b.collect(|b| {
-            let is_first = b.compare(Predicate::Eq, counter, start, Unsigned);
-            let nothing = b.number_like(0, control);
-            let control = b.select(is_first, control, nothing);
-            waited = self.block(b, insts, control, waited);
-        });
+        body.insts = b.collect(|b| waited = self.block(b, insts, control, waited));
         body.for_each_exit(Opcode::Continue, &mut |operands| operands.push(waited));
 
         let after_loop = b.function_mut().new_value(Type::Token);

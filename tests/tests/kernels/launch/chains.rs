@@ -56,7 +56,7 @@ fn product(z: Out<u32, S![2]>, matrix: &Tensor<u32, 2>, vector: &Tensor<u32, 1>,
     z.store(scramble(dot(rows, vector).bitcast::<u32>(), rounds));
 }
 
-/// It waits inside its loop, unless the matrix has no columns.
+/// It waits inside its loop, if one tile spans a row of the matrix.
 #[tile_kernel]
 fn product_in_a_loop(
     z: Out<u32, S![2]>,
@@ -130,7 +130,7 @@ fn step(
         4..6 => update(z, x, rounds).launch(device),
         6..9 => product(&mut z.slice_mut(..ROWS)?, &matrix, y, rounds).launch(device),
         9..12 => {
-            let matrix = matrix.narrow(1, ..[0, COLUMNS, COLUMNS][random.usize(..3)])?;
+            let matrix = matrix.narrow(1, ..[0, 256, COLUMNS][random.usize(..3)])?;
             product_in_a_loop(&mut z.slice_mut(..ROWS)?, &matrix, y, rounds).launch(device)
         }
         12 => look_up(z, x, y, rounds).launch(device),

@@ -242,10 +242,8 @@ fn only_a_kernel_that_can_gain_has_its_code_changed() {
     });
 }
 
-/// `tileiras` reorders whatever no token orders, so this looks at what it has made of the waits.
-#[test]
-fn the_ptx_has_each_load_after_its_own_wait_and_before_the_next() -> Result<(), Error> {
-    let cpu = Device::cpu();
+/// The PTX of `launch`, as `R` for the release, `|` for each wait, `L` for loads and `S` for stores.
+fn waits_and_accesses(launch: Launch<'_>, arch: &str) -> Result<String, Error> {
     let letter = |line: &str| match line {
         _ if line.contains("griddepcontrol.launch_dependents") => Some('R'),
         _ if line.contains("griddepcontrol.wait") => Some('|'),
@@ -255,14 +253,39 @@ fn the_ptx_has_each_load_after_its_own_wait_and_before_the_next() -> Result<(), 
         _ if line.contains("st.global") => Some('S'),
         _ => None,
     };
+    let compiled = launch.compile_for(arch)?;
+    let mut code =
+        Vec::from_iter(String::from_utf8_lossy(compiled.cubin()).split('\0').filter_map(letter));
+    code.dedup_by(|a, b| a == b && *a != '|');
+    Ok(String::from_iter(code))
+}
+
+#[tile_kernel]
+fn product_in_a_loop(y: Out<f32, S![4]>, x: &Tensor<f32, 1>, matrix: &Tensor<f32, 2>) {
+    let x = x.tiles::<S![256]>();
+    let mut sums = Tile::<f32, S![4, 256]>::zeros();
+    for k in 0..x.count(0) {
+        sums += x.load([k]) * matrix.tiles::<S![4, 256]>().load([y.index()[0], k]);
+    }
+    y.store(sums.sum::<1>().reshape());
+}
+
+/// `tileiras` reorders whatever no token orders, so this looks at what it has made of the waits.
+#[test]
+fn the_ptx_has_each_load_after_its_own_wait_and_before_the_next() -> Result<(), Error> {
+    let cpu = Device::cpu();
+    let y = &mut cpu.zeros([256])?;
     for arch in ["sm_90", "sm_100", "sm_120"] {
-        let compiled = product(&mut cpu.zeros([256])?, &cpu.zeros([256])?, &cpu.zeros([256, 256])?)
-            .compile_for(arch)?;
-        let mut code = Vec::from_iter(
-            String::from_utf8_lossy(compiled.cubin()).split('\0').filter_map(letter),
-        );
-        code.dedup_by(|a, b| a == b && *a != '|');
-        assert_eq!(String::from_iter(code), "R|L|L|LS", "{arch}");
+        for (columns, expected) in [(256, "R|L|L|S"), (1024, "R|LS")] {
+            let x = cpu.zeros([columns])?;
+            let matrix = cpu.zeros([256, columns])?;
+            assert_eq!(waits_and_accesses(product(y, &x, &matrix), arch)?, "R|L|L|LS", "{arch}");
+            assert_eq!(
+                waits_and_accesses(product_in_a_loop(y, &x, &matrix), arch)?,
+                expected,
+                "{arch}"
+            );
+        }
     }
     Ok(())
 }
