@@ -65,7 +65,10 @@ impl TileShape {
         while SHAPES.contains(&(rows / 2, columns)) && 2 * all_rows / rows < 3 * multiprocessors {
             rows /= 2;
         }
-        let warps = if rows * columns > 16384 { 8 } else { 4 };
+        Self::with_warps(rows, columns, element_bytes, if rows * columns > 16384 { 8 } else { 4 })
+    }
+
+    fn with_warps(rows: usize, columns: usize, element_bytes: usize, warps: usize) -> Self {
         // Left alone, the compiler converts a whole tile to `f32` at once, in twice the registers.
         let threads = 32 * warps;
         let registers = rows * columns * element_bytes / 4 / threads + 48;
@@ -88,11 +91,19 @@ impl Tiling {
     pub fn choose<T>(multiprocessors: usize, config: &Config) -> Self {
         let Config { vocabulary, hidden, intermediate, heads, kv_heads, head_size, .. } = *config;
         let tile = |shape| TileShape::for_matrix(multiprocessors, size_of::<T>(), shape);
+        // Its rows are few and long, and the whole next layer waits for their sums.
+        let TileShape { rows, columns, .. } = tile([hidden, intermediate]);
+        let down = TileShape::with_warps(
+            rows,
+            columns,
+            size_of::<T>(),
+            if columns > 1024 { 8 } else { 4 },
+        );
         Self {
             qkv: tile([(heads + 2 * kv_heads) * head_size, hidden]),
             output: tile([hidden, heads * head_size]),
             gate_up: tile([2 * intermediate, hidden]),
-            down: tile([hidden, intermediate]),
+            down,
             head: tile([vocabulary, hidden]),
         }
     }
