@@ -29,6 +29,10 @@ fn products(device: &Device) -> Result<(), Error> {
     for [m, n] in [[8, 1024], [2048, 1536], [4096, 2048]] {
         kernels::matmul(device, &mut matrix([m, n])?, &matrix([m, 256])?, &matrix([256, n])?)?;
     }
+    // These are a reduction, summed in pieces, gathered, and copied to aligned rows.
+    for [m, n, k] in [[1, 1024, 1024], [72, 72, 8192], [9, 301, 99], [1001, 1001, 1001]] {
+        kernels::matmul(device, &mut matrix([m, n])?, &matrix([m, k])?, &matrix([k, n])?)?;
+    }
     let ragged = matrix([504, 504])?;
     let bias = device.zeros::<f32, 1>([504])?;
     let fusion = Fusion::new().bias(&bias).epilogue(Gelu);
@@ -112,7 +116,6 @@ fn rows(device: &Device) -> Result<(), Error> {
     kernels::rms_norm(device, &mut y, &x, &weight, 1e-5)?;
     kernels::add_rms_norm(device, &mut y, &mut matrix()?, &x, &weight, 1e-5)?;
     kernels::layer_norm(device, &mut y, &x, &weight, &weight, 1e-5)?;
-    kernels::softmax(device, &mut y, &x)?;
     kernels::cumsum(device, &mut y, &x)?;
 
     let mut one_each = device.zeros([64])?;
@@ -123,9 +126,17 @@ fn rows(device: &Device) -> Result<(), Error> {
     kernels::argmax(device, &mut ids, &x)?;
     kernels::embedding(device, &mut y, &x, &ids)?;
 
-    let wide = || device.zeros::<bf16, 2>([64, 50_257]);
-    kernels::softmax(device, &mut wide()?, &wide()?)?;
-    kernels::cross_entropy(device, &mut device.zeros([64])?, &wide()?, &ids)
+    // A block loops over each of the second kind of row, and the third is split among blocks.
+    for shape in [[64, 576], [64, 12_001], [64, 50_257]] {
+        let x = device.zeros::<bf16, 2>(shape)?;
+        kernels::softmax(device, &mut x.contiguous()?, &x)?;
+        kernels::cross_entropy(device, &mut device.zeros([64])?, &x, &ids)?;
+    }
+    let long = || device.zeros::<bf16, 2>([1, 80_000]);
+    let weight = device.zeros([80_000])?;
+    kernels::add_rms_norm(device, &mut long()?, &mut long()?, &long()?, &weight, 1e-5)?;
+    kernels::layer_norm(device, &mut long()?, &long()?, &weight, &weight, 1e-5)?;
+    kernels::cumsum(device, &mut long()?, &long()?)
 }
 
 #[tile_fn]

@@ -18,6 +18,7 @@ mod process;
 mod recovery;
 pub mod rig;
 mod soundness;
+mod spills;
 mod tuning;
 mod unwritten;
 mod varying;

@@ -35,6 +35,11 @@ pub struct Rig {
 impl Rig {
     /// With `mock`, children find the two GPUs of `driver.c`.
     pub fn new(mock: bool) -> Self {
+        Self::with_driver(mock.then_some(&[]))
+    }
+
+    /// Children find the mock driver if there are `flags` to build it with.
+    pub fn with_driver(flags: Option<&[String]>) -> Self {
         if let Some(folder) = env::var_os(FOLDER) {
             return Self { folder: folder.into(), _owned: None };
         }
@@ -45,10 +50,11 @@ impl Rig {
                       exec \"$REAL_TILEIRAS\" \"$@\"\n";
         fs::write(rig.path("tileiras"), script).unwrap();
         fs::set_permissions(rig.path("tileiras"), fs::Permissions::from_mode(0o700)).unwrap();
-        if mock {
+        if let Some(flags) = flags {
             fs::write(rig.path("driver.c"), include_str!("driver.c")).unwrap();
             let mut cc = Command::new("cc");
             cc.args(["-shared", "-fPIC", "-o", "libcuda.so", "driver.c"]).current_dir(&rig.folder);
+            cc.args(flags);
             assert!(cc.status().expect("a C compiler").success());
         }
         rig
