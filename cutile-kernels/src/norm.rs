@@ -13,8 +13,8 @@ use crate::{
     ragged::{Ragged, first_column, gather_line, gather_tile, load_tile},
     reduction::{Elements, Reducer, Reduction, as_batch, load_state},
     rows::{
-        WIDEST, heavy_hints, lies_by_columns, light_hints, load_f32, looping_width,
-        one_tile_holds_a_row, row_ranges, with_row_tile, with_small_row_tile,
+        WIDEST, coarse_width, heavy_hints, lies_by_columns, light_hints, load_f32, looping_width,
+        one_tile_holds_a_row, row_ranges, with_coarse_row_tile, with_row_tile,
     },
 };
 use cutile_runtime::{AsTensor, AsTensorMut, TensorMut, prelude::*};
@@ -148,7 +148,7 @@ fn split_norm<T: Real, F: Reduction<K>, const K: usize>(
     epsilon: f32,
 ) -> Result<(), Error> {
     let states = Reducer::<T, F, K>::new(device, &*as_batch(x)?).states()?;
-    let launch = with_small_row_tile!(looping_width(x.shape(), x.strides()), |R, N| {
+    let launch = with_coarse_row_tile!(coarse_width(x.shape(), x.strides()), |R, N| {
         scale_kernel::<T, R, N>(y, x, &states, weight, bias, epsilon)
     });
     launch.launch(device)
@@ -262,11 +262,18 @@ pub fn add_rms_norm<T: Real>(
             });
             return launch.launch(device);
         }
-        let accumulate = with_small_row_tile!(looping_width(x.shape(), x.strides()), |R, N| {
+        let accumulate = with_coarse_row_tile!(coarse_width(x.shape(), x.strides()), |R, N| {
             accumulate_kernel::<T, R, N>(&mut residual, &x)
         });
         accumulate.launch(device)?;
-        rms_norm_of_rows(device, y.as_tensor_mut(), &residual, weight, epsilon)
+        split_norm::<T, SumOfSquares, 1>(
+            device,
+            y.as_tensor_mut(),
+            &residual,
+            weight,
+            None,
+            epsilon,
+        )
     })
 }
 

@@ -117,7 +117,7 @@ fn reduce_batches<T: Real, U: Element, F: Reduction<K>, const K: usize>(
     let axes = if rows * columns < TILE_AREA / 8 && batches > rows { [1, 0, 2] } else { [0, 1, 2] };
     let mut y = y.permute_mut(axes)?;
     let x = x.permute(axes)?;
-    Reducer::<T, F, K>::new(device, &x).results(y.as_tensor_mut())
+    Reducer::<T, F, K, true>::new(device, &x).results(y.as_tensor_mut())
 }
 
 /// Reduces `axis` of `x` into `y`, once their shapes are known to agree. Rows of nothing give `of_nothing`.

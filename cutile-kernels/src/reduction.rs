@@ -15,7 +15,7 @@
 use crate::{
     gpu::{Gpu, launch_ranges},
     ragged::{first_column, gather_line, gather_tile},
-    rows::{TILE_AREA, looping_width, with_small_row_tile},
+    rows::{TILE_AREA, coarse_width, looping_width, with_coarse_row_tile, with_small_row_tile},
 };
 use cutile_runtime::{AsTensorMut, TensorMut, View, prelude::*};
 use std::marker::PhantomData;
@@ -200,7 +200,9 @@ fn merge_kernel<U: Element, F: Reduction<K>, const K: usize, const R: usize, con
 }
 
 /// The reduction `F` of the last axis of `x`, which is `[batches, rows, columns]` and has a column.
-pub(crate) struct Reducer<'a, T, F, const K: usize> {
+///
+/// If the rows may be `SHORT`, it has a tile for each width. Otherwise it takes a [`coarse_width`].
+pub(crate) struct Reducer<'a, T, F, const K: usize, const SHORT: bool = false> {
     device: &'a Device,
     x: &'a Tensor<T, 3>,
     factors: Option<&'a Tensor<T, 2>>,
@@ -232,11 +234,14 @@ macro_rules! with_outputs {
     }};
 }
 
-impl<'a, T: Element, F: Reduction<K>, const K: usize> Reducer<'a, T, F, K> {
+impl<'a, T: Element, F: Reduction<K>, const K: usize, const SHORT: bool>
+    Reducer<'a, T, F, K, SHORT>
+{
     pub(crate) fn new(device: &'a Device, x: &'a Tensor<T, 3>) -> Self {
         let [_, rows, columns] = x.shape();
         let [_, down, across] = x.strides();
-        let width = looping_width([rows, columns], [down, across]);
+        let width_for = if SHORT { looping_width } else { coarse_width };
+        let width = width_for([rows, columns], [down, across]);
         Self { device, x, factors: None, width, reduction: PhantomData }
     }
 
@@ -255,7 +260,8 @@ impl<'a, T: Element, F: Reduction<K>, const K: usize> Reducer<'a, T, F, K> {
                 let x = self.x.slice((batches.clone(), rows.clone(), ..))?;
                 let factors = self.factors.map(|all| all.narrow(0, batches.clone())).transpose()?;
                 let mut y = y.slice_mut((batches, rows.clone(), ..))?;
-                let part = Reducer { x: &*x, factors: factors.as_deref(), ..self };
+                let part =
+                    Reducer::<T, F, K, SHORT> { x: &*x, factors: factors.as_deref(), ..self };
                 part.reduce(Target::Results(y.as_tensor_mut()))?;
             }
         }
@@ -270,11 +276,10 @@ impl<'a, T: Element, F: Reduction<K>, const K: usize> Reducer<'a, T, F, K> {
         states.into_shape([rows, K])
     }
 
-    /// The state of each tile of `width` columns, as `[batches, rows, tiles, K]`.
-    pub(crate) fn states_of_tiles(self, width: usize) -> Result<Tensor<f32, 4>, Error> {
-        let reducer = Self { width, ..self };
-        let mut states = reducer.scratch(reducer.x.shape()[2].div_ceil(width))?;
-        reducer.reduce_pieces::<T>(Target::States(&mut states), None, 1)?;
+    /// The state of each tile, as `[batches, rows, tiles, K]`.
+    pub(crate) fn states_of_tiles(self) -> Result<Tensor<f32, 4>, Error> {
+        let mut states = self.scratch(self.x.shape()[2].div_ceil(self.width))?;
+        self.reduce_pieces::<T>(Target::States(&mut states), None, 1)?;
         Ok(states)
     }
 
@@ -327,9 +332,21 @@ impl<'a, T: Element, F: Reduction<K>, const K: usize> Reducer<'a, T, F, K> {
         let Self { x, factors, .. } = *self;
         let tiles_per_piece = Some(tiles_per_piece).filter(|&tiles| tiles > 1);
         let launch = with_outputs!(target, |results, states| {
-            with_small_row_tile!(self.width, |R, N| {
-                piece_kernel::<T, U, F, K, R, N>(results, states, x, line, factors, tiles_per_piece)
-            })
+            macro_rules! among {
+                ($tiles:ident) => {
+                    $tiles!(self.width, |R, N| {
+                        piece_kernel::<T, U, F, K, R, N>(
+                            results,
+                            states,
+                            x,
+                            line,
+                            factors,
+                            tiles_per_piece,
+                        )
+                    })
+                };
+            }
+            if SHORT { among!(with_small_row_tile) } else { among!(with_coarse_row_tile) }
         });
         launch.launch(self.device)
     }

@@ -36,6 +36,20 @@ macro_rules! with_small_row_tile {
 }
 pub(crate) use with_small_row_tile;
 
+/// As [`with_small_row_tile`], for a [`coarse_width`]. Each tile that a function may choose adds to its
+/// callers' build time, so those for long rows choose among fewer.
+macro_rules! with_coarse_row_tile {
+    ($columns:expr, |$R:ident, $N:ident| $launch:expr) => {
+        $crate::rows::with_row_tile!(@ $columns, $R, $N, $launch; 32 128 512; 2048)
+    };
+}
+pub(crate) use with_coarse_row_tile;
+
+/// As [`looping_width`], but twice a power of four, and at least 32.
+pub(crate) fn coarse_width(shape: [usize; 2], strides: [usize; 2]) -> usize {
+    2 << ((looping_width(shape, strides) / 2).max(16).ilog2() & !1)
+}
+
 /// Whether the rows lie side by side in memory, as the columns of a matrix do. A tile must then hold
 /// many of them, or most of what it fetches goes unused.
 pub(crate) fn lies_by_columns([rows, _]: [usize; 2], [down, across]: [usize; 2]) -> bool {

@@ -16,7 +16,10 @@ use crate::{
     arguments::require,
     gpu::Gpu,
     reduction::{Reducer, Sum, as_batch},
-    rows::{load_f32, looping_width, row_ranges, with_small_row_tile},
+    rows::{
+        coarse_width, load_f32, looping_width, row_ranges, with_coarse_row_tile,
+        with_small_row_tile,
+    },
 };
 use cutile_runtime::{AsTensor, AsTensorMut, TensorMut, prelude::*};
 
@@ -59,10 +62,12 @@ fn scan_rows<T: Real>(
     if !Gpu::of(device).should_split(2 * x.len() * size_of::<T>(), tiles / 2) {
         return with_small_row_tile!(width, |R, N| cumsum_kernel::<T, R, N>(y, x)).launch(device);
     }
-    let sums = Reducer::<T, Sum, 1>::new(device, &*as_batch(x)?).states_of_tiles(width)?;
+    let width = coarse_width(shape, x.strides());
+    let tiles = columns.div_ceil(width);
+    let sums = Reducer::<T, Sum, 1>::new(device, &*as_batch(x)?).states_of_tiles()?;
     let mut ends = device.empty([rows, tiles])?;
     scan_rows::<f32>(device, ends.as_tensor_mut(), &sums.into_shape([rows, tiles])?)?;
-    let launch = with_small_row_tile!(width, |R, N| tile_cumsum_kernel::<T, R, N>(y, x, &ends));
+    let launch = with_coarse_row_tile!(width, |R, N| tile_cumsum_kernel::<T, R, N>(y, x, &ends));
     launch.launch(device)
 }
 

@@ -10,8 +10,8 @@ use crate::{
     ragged::{Ragged, gather_tile},
     reduction::{Elements, Reducer, Reduction, as_batch, load_state},
     rows::{
-        exp, lies_by_columns, light_hints, load_f32, looping_width, one_tile_holds_a_row,
-        row_ranges, with_row_tile, with_small_row_tile,
+        coarse_width, exp, lies_by_columns, light_hints, load_f32, one_tile_holds_a_row,
+        row_ranges, with_coarse_row_tile, with_row_tile,
     },
 };
 use cutile_runtime::{AsTensor, AsTensorMut, View, prelude::*};
@@ -226,7 +226,7 @@ pub fn softmax<T: Real>(
             }
             Method::Split => {
                 let states = peaks_and_totals(device, x)?;
-                let launch = with_small_row_tile!(looping_width(x.shape(), x.strides()), |R, N| {
+                let launch = with_coarse_row_tile!(coarse_width(x.shape(), x.strides()), |R, N| {
                     split_softmax_kernel::<T, R, N>(y, x, &states)
                 });
                 launch.launch(device)
