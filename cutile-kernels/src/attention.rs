@@ -5,7 +5,11 @@
 //! values. When a tile raises the greatest score, both sums are scaled down to match. At the end, one
 //! sum is divided by the other.
 
-use crate::{Attention, Real, gpu::launch_ranges, score_scale::Scale};
+use crate::{
+    Attention, Real,
+    gpu::{Generation, Gpu, launch_ranges},
+    score_scale::Scale,
+};
 use cutile_runtime::{AsTensor, AsTensorMut, TensorMut, prelude::*};
 use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
 
@@ -278,7 +282,14 @@ impl<T: Real + Mma> Call<'_, T> {
                 _ => self.in_tiles::<16, 16, 256, 128>(out, Hints::new(), false),
             };
         }
+        // Those GPUs take the tiles that do not spill there.
+        let is_compact = Gpu::of(self.device).generation == Generation::Compact;
         match size {
+            65..=128 if is_compact && self.causal => {
+                self.in_tiles::<128, 128, 128, 64>(out, hints(1, 8), false)
+            }
+            65..=128 if is_compact => self.in_tiles::<64, 64, 128, 64>(out, hints(1, 4), false),
+            129.. if is_compact => self.in_tiles::<32, 32, 256, 128>(out, hints(1, 4), false),
             ..=64 => self.in_tiles::<64, 128, 64, 32>(out, Hints::new().occupancy(2), false),
             65..=96 => self.in_tiles::<128, 128, 64, 32>(out, hints(1, 8), true),
             97..=128 => self.in_tiles::<128, 128, 128, 64>(out, hints(1, 8), false),

@@ -8,7 +8,7 @@ use crate::{
     Epilogue, Fusion, Identity,
     arguments::require,
     gathered::multiply_gathered,
-    gpu::Gpu,
+    gpu::{Generation, Gpu},
     realign::Operand,
     reduction::{Reducer, Sum, as_batch},
     tiling::{Kind, Plan, Product, Tiling, uneven_split, with_tiling},
@@ -227,7 +227,8 @@ fn multiply<T: Mma, U: AnyFloat, B: AnyFloat, E: Epilogue>(
     }
 
     let mut operands = [a, b].map(Operand::new);
-    let plan = choose_plan::<T, U>(device, [batches, m, n, k], &operands, may_be_uneven);
+    let product = Product::of::<T, U>(device, [batches, m, n, k]).with_epilogue(fusion.is_some());
+    let plan = choose_plan(Gpu::of(device), product, k, &operands, may_be_uneven);
     let is_gathered = plan.kind != Kind::of::<T>();
     if !is_gathered && plan.kind != Kind::F32 {
         operands.iter_mut().try_for_each(|operand| operand.align(device))?;
@@ -267,22 +268,23 @@ fn multiply<T: Mma, U: AnyFloat, B: AnyFloat, E: Epilogue>(
     sum_pieces(device, c, &pieces, fusion)
 }
 
-/// The quickest plan for `[batches, m, n, k]`. Unless its operands are gathered, they are first aligned.
-fn choose_plan<T: Mma, U>(
-    device: &Device,
-    shape: [usize; 4],
+/// The quickest plan for a product with an inner axis of `k`. Unless its operands are gathered, they are first aligned.
+fn choose_plan<T: Mma>(
+    gpu: Gpu,
+    product: Product,
+    k: usize,
     operands: &[Operand<'_, T>; 2],
     may_be_uneven: bool,
 ) -> Plan {
     // Fewer terms gain nothing from tensor cores, and a plain sum of so few is the more accurate.
     const LEAST_IN_THREE_PARTS: usize = 64;
-    let product = Product::of::<T, U>(device, shape);
     let direct = product.quickest_plan(may_be_uneven);
     let mut direct_time = direct.time;
     let may_gather = if direct.kind == Kind::F32 {
-        shape[3] >= LEAST_IN_THREE_PARTS
+        // On other GPUs, the parts spill.
+        k >= LEAST_IN_THREE_PARTS && gpu.generation == Generation::Hopper
     } else {
-        direct_time += operands.iter().map(|it| it.time_to_align(Gpu::of(device))).sum::<f64>();
+        direct_time += operands.iter().map(|it| it.time_to_align(gpu)).sum::<f64>();
         !operands.iter().all(Operand::is_aligned)
     };
     let gathered = may_gather.then(|| product.gathered().quickest_plan(false));

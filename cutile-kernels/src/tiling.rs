@@ -50,6 +50,10 @@ pub(crate) enum Tiling {
     Paired,
     /// 128 × 192, which has a kernel of its own.
     Uneven,
+    // These are shallower, for GPUs that hold the next tiles of the operands in registers.
+    ShallowFewRows,
+    ShallowSmall,
+    ShallowMedium,
 }
 
 /// The extents of a tile, how its kernel is built, and how fast that is.
@@ -62,17 +66,27 @@ pub(crate) struct TileShape {
     ctas: usize,
     /// How many thread blocks a multiprocessor runs at once.
     occupancy: usize,
+    has_eight_warps: bool,
     /// The operations that a multiprocessor does in a nanosecond, on Hopper.
     speed: usize,
 }
 
 impl TileShape {
     const fn new([rows, columns, depth]: [usize; 3], speed: usize) -> Self {
-        Self { rows, columns, depth, ctas: 1, occupancy: 1, speed }
+        Self { rows, columns, depth, ctas: 1, occupancy: 1, has_eight_warps: false, speed }
+    }
+
+    const fn occupancy(self, occupancy: usize) -> Self {
+        Self { occupancy, ..self }
+    }
+
+    const fn eight_warps(self) -> Self {
+        Self { has_eight_warps: true, ..self }
     }
 
     pub(crate) const fn hints(self) -> Hints {
-        Hints::new().ctas(self.ctas).occupancy(self.occupancy)
+        let hints = Hints::new().ctas(self.ctas).occupancy(self.occupancy);
+        if self.has_eight_warps { hints.worker_warps(8) } else { hints }
     }
 }
 
@@ -82,13 +96,14 @@ macro_rules! with_tiling {
     ($T:ty, $tiling:expr, |$M:ident, $N:ident, $K:ident| $launch:expr) => {{
         use $crate::tiling::Kind;
         if const { matches!(Kind::of::<$T>(), Kind::Byte) } {
-            with_tiling!(@ Byte, $tiling, $M, $N, $K, $launch; FewRows Small; Medium)
+            with_tiling!(@ Byte, $tiling, $M, $N, $K, $launch; ShallowFewRows FewRows Small; Medium)
         } else if const { matches!(Kind::of::<$T>(), Kind::Half) } {
-            with_tiling!(@ Half, $tiling, $M, $N, $K, $launch; FewRows FewColumns Small Medium Large; Paired)
+            with_tiling!(@ Half, $tiling, $M, $N, $K, $launch;
+                ShallowFewRows ShallowSmall ShallowMedium FewRows FewColumns Small Medium Large; Paired)
         } else if const { matches!(Kind::of::<$T>(), Kind::Tf32) } {
             with_tiling!(@ Tf32, $tiling, $M, $N, $K, $launch; Plain Medium; Large)
         } else {
-            with_tiling!(@ F32, $tiling, $M, $N, $K, $launch; ; Plain)
+            with_tiling!(@ F32, $tiling, $M, $N, $K, $launch; ShallowSmall; Plain)
         }
     }};
     (@ $kind:ident, $tiling:expr, $M:ident, $N:ident, $K:ident, $launch:expr; $($name:ident)*; $last:ident) => {
@@ -112,48 +127,52 @@ impl Tiling {
         use {Kind::*, Tiling::*};
         match (kind, self) {
             (Byte, FewRows) => TileShape::new([16, 64, 256], 2000),
+            (Byte, ShallowFewRows) => TileShape::new([16, 64, 128], 2000).occupancy(3),
             (Byte, Small) => TileShape::new([64, 64, 128], 4200),
             // These sums take twice the registers, so no larger tile fits.
             (Byte, _) => TileShape::new([128, 128, 128], 9300),
 
             (Half, FewRows) => TileShape::new([16, 64, 256], 1100),
-            (Half, FewColumns) => TileShape::new([64, 16, 256], 1100),
+            (Half, FewColumns) => TileShape::new([64, 16, 128], 1100).occupancy(3),
+            (Half, ShallowFewRows) => TileShape::new([16, 64, 128], 1100).occupancy(3),
+            (Half, ShallowSmall) => TileShape::new([64, 64, 32], 2700).occupancy(3),
+            (Half, ShallowMedium) => TileShape::new([128, 128, 32], 4500).eight_warps(),
             (Half, Small) => TileShape::new([64, 64, 128], 2700),
             (Half, Medium) => TileShape::new([128, 128, 64], 5700),
             (Half, Large) => TileShape::new([128, 256, 64], 5820),
             (Half, Uneven) => TileShape::new([128, 192, 64], 5400),
             (Half, _) => TileShape { ctas: 2, ..TileShape::new([256, 256, 64], 6000) },
 
-            (Tf32, Plain) | (F32, _) => {
-                TileShape { occupancy: 2, ..TileShape::new([32, 64, 16], 150) }
-            }
+            (Tf32, Plain) => TileShape::new([64, 64, 8], 500).occupancy(2).eight_warps(),
             (Tf32, Medium) => TileShape::new([64, 128, 32], 2000),
             (Tf32, _) => TileShape::new([128, 256, 32], 3000),
 
-            (ThreeParts, FewRows) => {
-                TileShape { occupancy: 3, ..TileShape::new([16, 64, 64], 200) }
-            }
-            (ThreeParts, FewColumns) => {
-                TileShape { occupancy: 3, ..TileShape::new([64, 16, 64], 200) }
-            }
-            (ThreeParts, _) => TileShape { occupancy: 2, ..TileShape::new([64, 64, 32], 400) },
+            (F32, ShallowSmall) => TileShape::new([32, 32, 16], 150).occupancy(2),
+            (F32, _) => TileShape::new([32, 64, 16], 150).occupancy(2),
 
-            (Unaligned, FewRows) => TileShape { occupancy: 3, ..TileShape::new([16, 64, 64], 250) },
-            (Unaligned, FewColumns) => {
-                TileShape { occupancy: 3, ..TileShape::new([64, 16, 64], 250) }
-            }
-            (Unaligned, _) => TileShape { occupancy: 3, ..TileShape::new([64, 64, 32], 600) },
+            (ThreeParts, FewRows) => TileShape::new([16, 64, 64], 200).occupancy(3),
+            (ThreeParts, FewColumns) => TileShape::new([64, 16, 64], 200).occupancy(3),
+            (ThreeParts, _) => TileShape::new([64, 64, 32], 400).occupancy(2),
+
+            (Unaligned, FewRows) => TileShape::new([16, 64, 64], 250).occupancy(3),
+            (Unaligned, FewColumns) => TileShape::new([64, 16, 64], 250).occupancy(3),
+            (Unaligned, _) => TileShape::new([64, 64, 32], 600).occupancy(3),
         }
     }
 
-    /// Those that a GPU has the registers and the shared memory for, largest first.
-    fn all(gpu: Gpu, kind: Kind) -> &'static [Self] {
+    /// Those that a GPU has the registers and the shared memory for, largest first. An epilogue takes
+    /// registers too.
+    fn all(gpu: Gpu, kind: Kind, has_epilogue: bool) -> &'static [Self] {
         use {Generation::*, Kind::*, Tiling::*};
         match (kind, gpu.generation) {
+            (Byte, Compact) => &[Medium, ShallowFewRows],
             (Byte, _) => &[Medium, Small, FewRows],
             (Half, Hopper) => &[Paired, Large, Medium, Small, FewRows, FewColumns, Uneven],
+            (Half, Blackwell) if has_epilogue => &[Medium, Small, FewRows, FewColumns],
             (Half, Blackwell) => &[Paired, Large, Medium, Small, FewRows, FewColumns],
-            (Half, Compact) => &[Medium, Small, FewRows, FewColumns],
+            (Half, Compact) if has_epilogue => &[ShallowSmall, ShallowFewRows, FewColumns],
+            (Half, Compact) => &[ShallowMedium, ShallowFewRows, FewColumns],
+            (F32, Compact) => &[ShallowSmall],
             (Tf32, Compact) | (F32, _) => &[Plain],
             (Tf32, _) => &[Large, Medium, Plain],
             (ThreeParts | Unaligned, _) => &[Small, FewRows, FewColumns],
@@ -194,6 +213,7 @@ pub(crate) struct Product {
     shape: [usize; 4],
     operand_bytes: usize,
     result_bytes: usize,
+    has_epilogue: bool,
 }
 
 impl Product {
@@ -206,7 +226,12 @@ impl Product {
             shape,
             operand_bytes: size_of::<T>(),
             result_bytes: size_of::<U>(),
+            has_epilogue: false,
         }
+    }
+
+    pub(crate) fn with_epilogue(self, has_epilogue: bool) -> Self {
+        Self { has_epilogue, ..self }
     }
 
     /// The same product, with its operands [gathered](crate::gathered).
@@ -230,7 +255,7 @@ impl Product {
     }
 
     fn tilings(self, with_uneven: bool) -> impl Iterator<Item = Tiling> {
-        let all = Tiling::all(self.gpu, self.kind).iter().copied();
+        let all = Tiling::all(self.gpu, self.kind, self.has_epilogue).iter().copied();
         all.filter(move |&tiling| with_uneven || tiling != Tiling::Uneven)
     }
 
