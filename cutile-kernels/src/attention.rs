@@ -130,7 +130,7 @@ const CAUSAL: u8 = 2;
 
 /// Attends from one tile of queries to the keys of their sequence. `MASK` is one of the above.
 ///
-/// A head of 96 or 192 elements is no power of two, and would leave a quarter of each product idle. So it
+/// A head of 96 elements is no power of two, and would leave a quarter of each product idle. So it
 /// comes in two parts: `D` elements, and the `E` of `out_rest` and of the `rest` of `q`, `k` and `v`.
 #[tile_kernel]
 #[allow(clippy::too_many_arguments, clippy::type_complexity)]
@@ -282,18 +282,19 @@ impl<T: Real + Mma> Call<'_, T> {
                 _ => self.in_tiles::<16, 16, 256, 128>(out, Hints::new(), false),
             };
         }
-        // Those GPUs take the tiles that do not spill there.
-        let is_compact = Gpu::of(self.device).generation == Generation::Compact;
-        match size {
-            65..=128 if is_compact && self.causal => {
-                self.in_tiles::<128, 128, 128, 64>(out, hints(1, 8), false)
+        // Hopper takes the tiles that are fastest, and the others some that do not spill there.
+        use Generation::{Compact, Hopper};
+        match (Gpu::of(self.device).generation, size, self.causal) {
+            (Hopper, ..=64, true) => self.in_tiles::<64, 64, 64, 32>(out, hints(4, 4), false),
+            (_, ..=64, _) => {
+                self.in_tiles::<64, 128, 64, 32>(out, Hints::new().occupancy(2), false)
             }
-            65..=128 if is_compact => self.in_tiles::<64, 64, 128, 64>(out, hints(1, 4), false),
-            129.. if is_compact => self.in_tiles::<32, 32, 256, 128>(out, hints(1, 4), false),
-            ..=64 => self.in_tiles::<64, 128, 64, 32>(out, Hints::new().occupancy(2), false),
-            65..=96 => self.in_tiles::<128, 128, 64, 32>(out, hints(1, 8), true),
-            97..=128 => self.in_tiles::<128, 128, 128, 64>(out, hints(1, 8), false),
-            _ => self.in_tiles::<64, 64, 256, 128>(out, Hints::new().occupancy(1), false),
+            (Hopper, ..=96, _) => self.in_tiles::<64, 64, 64, 32>(out, hints(3, 4), true),
+            (Compact, ..=128, false) => self.in_tiles::<64, 64, 128, 64>(out, hints(1, 4), false),
+            (Compact, ..=128, true) => self.in_tiles::<32, 64, 128, 64>(out, hints(1, 4), false),
+            (_, ..=128, _) => self.in_tiles::<128, 128, 128, 64>(out, hints(1, 8), false),
+            (Hopper, ..) => self.in_tiles::<128, 64, 256, 128>(out, hints(1, 8), false),
+            _ => self.in_tiles::<32, 32, 256, 128>(out, hints(1, 4), false),
         }
     }
 

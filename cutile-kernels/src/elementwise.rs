@@ -8,20 +8,10 @@ use crate::{
     rows::{light_hints, looping_width, row_ranges, with_small_row_tile},
 };
 use cutile_runtime::{AsTensor, AsTensorMut, TensorMut, prelude::*};
-use std::ops::Range;
 
 /// The shape of the tiles that [`map`] and [`zip_map`] give to their functions.
 pub type Line = S![1024];
 const LINE: usize = 1024;
-
-/// Cuts a line into ranges for one launch each. A length that ends within a vector makes every load and
-/// store of a launch narrow. So the end of a long line gets a launch of its own.
-fn line_ranges<T>(len: usize) -> impl Iterator<Item = Range<usize>> {
-    const LONG_BYTES: usize = 16 << 20;
-    let is_cut = len * size_of::<T>() >= LONG_BYTES && !(len * size_of::<T>()).is_multiple_of(16);
-    let body = if is_cut { len - len % LINE } else { len };
-    launch_ranges(body, LINE, 1).chain(is_cut.then_some(body..len))
-}
 
 #[tile_kernel]
 fn map_kernel<T: Element, U: Element, F: Fn(Tile<T, Line>) -> Tile<U, Line> + Copy>(
@@ -56,7 +46,7 @@ pub fn map<T: Element, U: Element>(
         [y, x],
         x.shape() == y.shape() => "`x` and `y` must have the same shape",
     );
-    line_ranges::<U>(y.len()).try_for_each(|part| {
+    launch_ranges(y.len(), LINE, 1).try_for_each(|part| {
         map_kernel(&mut y.slice_mut(part.clone())?, &x.slice(part)?, f).launch(device)
     })
 }
@@ -100,7 +90,7 @@ fn zip<A: Element, B: Element, U: Element>(
         [y, a, b],
         [a.shape(), b.shape()] == [y.shape(); 2] => "`a`, `b` and `y` must have the same shape",
     );
-    line_ranges::<U>(y.len()).try_for_each(|part| {
+    launch_ranges(y.len(), LINE, 1).try_for_each(|part| {
         let mut y = y.slice_mut(part.clone())?;
         zip_kernel(&mut y, &a.slice(part.clone())?, &b.slice(part)?, f).launch(device)
     })
@@ -160,13 +150,11 @@ pub fn silu_mul<T: Real>(
     // With two inputs, half the lanes keep as many bytes in flight.
     let width = if is_recut { LINE } else { looping_width(shape, gate.strides()).min(LINE) };
     for rows in row_ranges(shape) {
-        for columns in line_ranges::<T>(shape[1]) {
-            // Reshaping gives a single row the stride of its own length, which is aligned if that is.
-            let extents = [rows.len(), columns.len()];
+        for columns in launch_ranges(shape[1], width, 1) {
             let part = [rows.clone(), columns];
-            let mut y = y.view_mut().slice_mut(part.clone())?.reshape_mut(extents)?;
-            let gate = gate.slice(part.clone())?.reshape(extents)?;
-            let up = up.slice(part)?.reshape(extents)?;
+            let mut y = y.view_mut().slice_mut(part.clone())?;
+            let gate = gate.slice(part.clone())?;
+            let up = up.slice(part)?;
             let launch = with_small_row_tile!(width, |R, N| {
                 let ragged = Ragged::of(row_length, [R.div_ceil(2), N]);
                 silu_mul_kernel::<T, { R.div_ceil(2) }, N>(&mut y, &gate, &up, ragged)
@@ -218,6 +206,7 @@ pub fn transpose<T: Element>(
         };
     }
     match [rows, columns] {
+        [1, _] | [_, 1] => device.copy(y, &x.transpose()),
         [..=4, _] => tiled!(4, 512),
         [_, ..=4] => tiled!(512, 4),
         [..=16, _] => tiled!(16, 128),

@@ -217,7 +217,7 @@ fn multiply<T: Mma, U: AnyFloat, B: AnyFloat, E: Epilogue>(
     if c.is_empty() {
         return Ok(());
     }
-    if (m == 1 || n == 1) && k > 0 {
+    if k > 0 && (n == 1 && suits_a_reduction(a, 2) || m == 1 && suits_a_reduction(b, 1)) {
         if fusion.is_none() {
             return multiply_vector(device, c, [a, b]);
         }
@@ -227,10 +227,21 @@ fn multiply<T: Mma, U: AnyFloat, B: AnyFloat, E: Epilogue>(
     }
 
     let mut operands = [a, b].map(Operand::new);
-    let product = Product::of::<T, U>(device, [batches, m, n, k]).with_epilogue(fusion.is_some());
+    let product = Product::of::<T, U>(device, [batches, m, n, k])
+        .with_epilogue(fusion.is_some())
+        .straddling(operands.iter().any(Operand::straddles));
     let plan = choose_plan(Gpu::of(device), product, k, &operands, may_be_uneven);
     let is_gathered = plan.kind != Kind::of::<T>();
-    if !is_gathered && plan.kind != Kind::F32 {
+    if plan.kind == Kind::F32 {
+        // Without tensor cores, a product is several times slower unless the rows of `b` lie whole. A copy
+        // costs little beside a large result.
+        let by_rows = Operand::by_rows(b);
+        let is_worth_it = by_rows.time_to_align(Gpu::of(device)) < plan.time / 2.0;
+        if is_worth_it {
+            operands[1] = by_rows;
+            operands[1].align(device)?;
+        }
+    } else if !is_gathered {
         operands.iter_mut().try_for_each(|operand| operand.align(device))?;
     }
     let operands @ [a, b] = [&*operands[0].view()?, &*operands[1].view()?];
@@ -295,6 +306,17 @@ fn scale_and_bias<B: AnyFloat, E>(
     fusion: Option<Fusion<'_, B, E>>,
 ) -> (f32, Option<&Tensor<B, 1>>) {
     fusion.map_or((1.0, None), |fusion| (fusion.scale, fusion.bias))
+}
+
+/// Whether the product of `matrix` and a vector, along axis `inner`, is quicker without tensor cores.
+fn suits_a_reduction<T: Mma>(matrix: &Tensor<T, 3>, inner: usize) -> bool {
+    let strides = matrix.strides();
+    let is_one_line = matrix.shape()[3 - inner] == 1;
+    let lies_along_inner = strides[inner] <= strides[3 - inner];
+    is_one_line
+        || lies_along_inner
+        || Kind::of::<T>() == Kind::F32
+        || !Operand::new(matrix).is_aligned()
 }
 
 /// A product with one row or one column, whose inner axis is not empty.

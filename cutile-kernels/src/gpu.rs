@@ -11,10 +11,10 @@ const STAND_IN: Gpu = Gpu { multiprocessors: 132, generation: Generation::Hopper
 const BYTES_IN_FLIGHT: usize = 32 << 10;
 
 /// What one more launch costs, in [steps](Gpu::steps).
-const LAUNCH_STEPS: usize = 4;
+const LAUNCH_STEPS: usize = 8;
 
 /// The same in nanoseconds.
-pub(crate) const LAUNCH_TIME: f64 = 3000.0;
+pub(crate) const LAUNCH_TIME: f64 = 4500.0;
 /// A multiprocessor's share of the memory's rate, in bytes for each nanosecond.
 const MEMORY_RATE: f64 = 23.0;
 /// The most that one block can load in a nanosecond, while memory is not busy.

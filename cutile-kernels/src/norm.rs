@@ -13,7 +13,7 @@ use crate::{
     ragged::{Ragged, first_column, gather_line, gather_tile, load_tile},
     reduction::{Elements, Reducer, Reduction, as_batch, load_state},
     rows::{
-        WIDEST, coarse_width, heavy_hints, lies_by_columns, light_hints, load_f32, looping_width,
+        WIDEST, coarse_width, heavy_hints, lies_by_columns, load_f32, looping_width, masked_hints,
         one_tile_holds_a_row, row_ranges, with_coarse_row_tile, with_row_tile,
     },
 };
@@ -30,6 +30,11 @@ fn band_width<T>(device: &Device, x: &Tensor<T, 2>) -> Option<usize> {
     let width = if by_columns { looping_width(x.shape(), x.strides()) } else { WIDEST / 2 };
     let tiles = columns.div_ceil(width);
     (!Gpu::of(device).should_split(x.len() * size_of::<T>(), tiles)).then_some(width)
+}
+
+/// The hints for rows that are too long for the widest tile, if those of `x` are, in tiles of `width`.
+fn looping_hints<T>(x: &Tensor<T, 2>, width: usize) -> Option<Hints> {
+    (width == WIDEST / 2 && x.shape()[1] > WIDEST).then(|| heavy_hints(WIDEST))
 }
 
 /// Tile number `k` of a vector that has one element for each column.
@@ -188,8 +193,9 @@ fn rms_norm_of_rows<T: Real>(
         return split_norm::<T, SumOfSquares, 1>(device, y, x, weight, None, epsilon);
     };
     let launch = with_row_tile!(width, |R, N| {
-        rms_norm_kernel::<T, R, N>(y, x, weight, epsilon, Ragged::of(x.shape()[1], [R, N]))
-            .hints(light_hints(N))
+        let ragged = Ragged::of(x.shape()[1], [R, N]);
+        rms_norm_kernel::<T, R, N>(y, x, weight, epsilon, ragged)
+            .hints(looping_hints(x, N).unwrap_or(masked_hints(N, ragged)))
     });
     launch.launch(device)
 }
@@ -258,7 +264,7 @@ pub fn add_rms_norm<T: Real>(
                     epsilon,
                     Ragged::of(x.shape()[1], [R, N]),
                 )
-                .hints(heavy_hints(N))
+                .hints(looping_hints(&x, N).unwrap_or(heavy_hints(N)))
             });
             return launch.launch(device);
         }
@@ -363,7 +369,7 @@ impl Reduction<3> for Moments {
 
 /// The greatest rows that [`layer_norm_kernel`] takes, in bytes. It reads them three times, which costs
 /// little only while they stay in the cache.
-const CACHED_ROW_BYTES: usize = 32 << 10;
+const CACHED_ROW_BYTES: usize = 64 << 10;
 
 /// `y = (x - mean(x)) / sqrt(variance(x) + epsilon) * weight + bias`, over each row.
 pub fn layer_norm<T: Real>(
@@ -394,7 +400,10 @@ pub fn layer_norm<T: Real>(
         let Some(width) = width.filter(|_| columns * size_of::<T>() <= CACHED_ROW_BYTES) else {
             return split_norm::<T, Moments, 3>(device, y, &x, weight, Some(bias), epsilon);
         };
-        let launch = with_row_tile!(width, |R, N| {
+        // A wide tile that is nearly half empty costs this kernel more than a loop does.
+        let is_just_past =
+            width == columns && columns > 2048 && 5 * columns < 3 * columns.next_power_of_two();
+        let launch = with_row_tile!(if is_just_past { 1024 } else { width }, |R, N| {
             layer_norm_kernel::<T, R, N>(
                 y,
                 &x,
@@ -403,7 +412,7 @@ pub fn layer_norm<T: Real>(
                 epsilon,
                 Ragged::of(x.shape()[1], [R, N]),
             )
-            .hints(heavy_hints(N))
+            .hints(looping_hints(&x, N).unwrap_or(heavy_hints(N)))
         });
         launch.launch(device)
     })

@@ -11,6 +11,8 @@ use crate::{
 use cutile_runtime::{View, prelude::*};
 
 const VECTOR_BYTES: usize = 16;
+/// A GPU fetches no less than this, so rows that start at a multiple of it load faster still.
+const SECTOR_BYTES: usize = 32;
 /// A greater operand is multiplied as it lies.
 const MOST_BYTES: usize = 1 << 30;
 
@@ -37,6 +39,17 @@ impl<'a, T: Element> Operand<'a, T> {
         Self { given, axes: if down < across { [0, 2, 1] } else { [0, 1, 2] }, copy: None }
     }
 
+    /// As [`new`](Self::new), but a copy has its rows one after another, however `given` lies.
+    pub(crate) fn by_rows(given: &'a Tensor<T, 3>) -> Self {
+        Self { given, axes: [0, 1, 2], copy: None }
+    }
+
+    /// Whether it is used as it lies, with rows that start in the middle of a sector.
+    pub(crate) fn straddles(&self) -> bool {
+        let row_bytes = self.given.strides()[self.axes[1]] * size_of::<T>();
+        self.is_aligned() && row_bytes > 4 * SECTOR_BYTES && !row_bytes.is_multiple_of(SECTOR_BYTES)
+    }
+
     /// Whether each row lies in one piece that starts at a whole vector.
     pub(crate) fn is_aligned(&self) -> bool {
         let [batch, down, across] = self.axes.map(|axis| self.given.strides()[axis]);
@@ -49,7 +62,8 @@ impl<'a, T: Element> Operand<'a, T> {
 
     fn shape_of_copy(&self) -> [usize; 3] {
         let [batches, rows, columns] = self.axes.map(|axis| self.given.shape()[axis]);
-        [batches, rows, columns.next_multiple_of(VECTOR_BYTES / size_of::<T>())]
+        let padded_bytes = if columns < 128 { VECTOR_BYTES } else { SECTOR_BYTES };
+        [batches, rows, columns.next_multiple_of(padded_bytes / size_of::<T>())]
     }
 
     /// The nanoseconds that [`align`](Self::align) takes. They are infinite if the copy would be too great.

@@ -15,7 +15,10 @@
 use crate::{
     gpu::{Gpu, launch_ranges},
     ragged::{first_column, gather_line, gather_tile},
-    rows::{TILE_AREA, coarse_width, looping_width, with_coarse_row_tile, with_small_row_tile},
+    rows::{
+        TILE_AREA, coarse_width, lies_by_columns, looping_width, with_coarse_row_tile,
+        with_small_row_tile,
+    },
 };
 use cutile_runtime::{AsTensorMut, TensorMut, View, prelude::*};
 use std::marker::PhantomData;
@@ -241,7 +244,16 @@ impl<'a, T: Element, F: Reduction<K>, const K: usize, const SHORT: bool>
         let [_, rows, columns] = x.shape();
         let [_, down, across] = x.strides();
         let width_for = if SHORT { looping_width } else { coarse_width };
-        let width = width_for([rows, columns], [down, across]);
+        let mut width = width_for([rows, columns], [down, across]);
+        // Many short rows that lie side by side are best kept each within a thread, by the tallest tile.
+        let is_tall = lies_by_columns([rows, columns], [down, across]) && rows >= 64 * TILE_AREA;
+        if SHORT
+            && is_tall
+            && !Gpu::of(device).should_split(x.len() * size_of::<T>(), columns.div_ceil(2))
+            && columns <= 32
+        {
+            width = 2;
+        }
         Self { device, x, factors: None, width, reduction: PhantomData }
     }
 
@@ -310,7 +322,9 @@ impl<'a, T: Element, F: Reduction<K>, const K: usize, const SHORT: bool>
             return self.reduce_pieces(target, line, tiles);
         }
         // With several waves of blocks, it matters little how full the last is.
-        let tiles_per_piece = (gpu.steps(bytes) / 4).max(tiles.div_ceil(MAX_PIECES));
+        // But a block of many rows has many states to store.
+        let waves = if self.width < TILE_AREA / 16 { 2 } else { 4 };
+        let tiles_per_piece = (gpu.steps(bytes) / waves).max(tiles.div_ceil(MAX_PIECES));
         let mut pieces = self.scratch(tiles.div_ceil(tiles_per_piece))?;
         self.reduce_pieces::<U>(Target::States(&mut pieces), line, tiles_per_piece)?;
 

@@ -1,6 +1,6 @@
 //! What the kernels that work row by row share.
 
-use crate::gpu::launch_ranges;
+use crate::{gpu::launch_ranges, ragged::Ragged};
 use cutile_runtime::{prelude::*, shape::Dim};
 use std::ops::Range;
 
@@ -110,6 +110,12 @@ pub(crate) fn exp<S: Shape>(x: Tile<f32, S>) -> Tile<f32, S> {
 /// thread would have more than one wide load.
 pub(crate) fn light_hints(width: usize) -> Hints {
     Hints::new().worker_warps(if width >= 2048 { 8 } else { 4 })
+}
+
+/// As [`light_hints`], for a tile that may be `ragged`. Part of it then loads nothing, so more blocks must
+/// run at once.
+pub(crate) fn masked_hints(width: usize, ragged: Option<Ragged>) -> Hints {
+    if ragged.is_some() { heavy_hints(width) } else { light_hints(width) }
 }
 
 /// Hints for a kernel that holds several such tiles. Left alone, the compiler spends so many

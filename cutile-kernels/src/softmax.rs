@@ -10,7 +10,7 @@ use crate::{
     ragged::{Ragged, gather_tile},
     reduction::{Elements, Reducer, Reduction, as_batch, load_state},
     rows::{
-        coarse_width, exp, lies_by_columns, light_hints, load_f32, one_tile_holds_a_row,
+        coarse_width, exp, lies_by_columns, load_f32, masked_hints, one_tile_holds_a_row,
         row_ranges, with_coarse_row_tile, with_row_tile,
     },
 };
@@ -217,8 +217,9 @@ pub fn softmax<T: Real>(
         let x = &*x.narrow(0, rows)?;
         match Method::of(device, x) {
             Method::Narrow => with_row_tile!(x.shape()[1], |R, N| {
-                softmax_kernel::<T, R, N>(y, x, Ragged::of(x.shape()[1], [R, N]))
-                    .hints(light_hints(N))
+                let ragged = Ragged::of(x.shape()[1], [R, N]);
+                softmax_kernel::<T, R, N>(y, x, ragged)
+                    .hints(masked_hints(N, ragged))
                     .launch(device)
             }),
             Method::Wide => {
@@ -317,14 +318,10 @@ pub fn cross_entropy<T: Real>(
         let classes = logits.shape()[1];
         match Method::of(device, logits) {
             Method::Narrow => with_row_tile!(classes, |R, N| {
-                narrow_cross_entropy_kernel::<T, R, N>(
-                    loss,
-                    logits,
-                    targets,
-                    Ragged::of(logits.shape()[1], [R, N]),
-                )
-                .hints(light_hints(N))
-                .launch(device)
+                let ragged = Ragged::of(logits.shape()[1], [R, N]);
+                narrow_cross_entropy_kernel::<T, R, N>(loss, logits, targets, ragged)
+                    .hints(masked_hints(N, ragged))
+                    .launch(device)
             }),
             Method::Wide => {
                 wide_cross_entropy_kernel(loss, logits, flat(logits).as_deref(), targets)

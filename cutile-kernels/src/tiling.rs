@@ -133,11 +133,11 @@ impl Tiling {
             (Byte, _) => TileShape::new([128, 128, 128], 9300),
 
             (Half, FewRows) => TileShape::new([16, 64, 256], 1100),
-            (Half, FewColumns) => TileShape::new([64, 16, 128], 1100).occupancy(3),
+            (Half, FewColumns) => TileShape::new([64, 16, 128], 1000).occupancy(3),
             (Half, ShallowFewRows) => TileShape::new([16, 64, 128], 1100).occupancy(3),
             (Half, ShallowSmall) => TileShape::new([64, 64, 32], 2700).occupancy(3),
             (Half, ShallowMedium) => TileShape::new([128, 128, 32], 4500).eight_warps(),
-            (Half, Small) => TileShape::new([64, 64, 128], 2700),
+            (Half, Small) => TileShape::new([64, 64, 128], 3050),
             (Half, Medium) => TileShape::new([128, 128, 64], 5700),
             (Half, Large) => TileShape::new([128, 256, 64], 5820),
             (Half, Uneven) => TileShape::new([128, 192, 64], 5400),
@@ -147,16 +147,16 @@ impl Tiling {
             (Tf32, Medium) => TileShape::new([64, 128, 32], 2000),
             (Tf32, _) => TileShape::new([128, 256, 32], 3000),
 
-            (F32, ShallowSmall) => TileShape::new([32, 32, 16], 150).occupancy(2),
+            (F32, ShallowSmall) => TileShape::new([32, 64, 16], 150).eight_warps(),
             (F32, _) => TileShape::new([32, 64, 16], 150).occupancy(2),
 
-            (ThreeParts, FewRows) => TileShape::new([16, 64, 64], 200).occupancy(3),
-            (ThreeParts, FewColumns) => TileShape::new([64, 16, 64], 200).occupancy(3),
-            (ThreeParts, _) => TileShape::new([64, 64, 32], 400).occupancy(2),
+            (ThreeParts, FewRows) => TileShape::new([16, 64, 64], 100).occupancy(3),
+            (ThreeParts, FewColumns) => TileShape::new([64, 16, 64], 130).occupancy(3),
+            (ThreeParts, _) => TileShape::new([64, 64, 32], 260).occupancy(2),
 
-            (Unaligned, FewRows) => TileShape::new([16, 64, 64], 250).occupancy(3),
-            (Unaligned, FewColumns) => TileShape::new([64, 16, 64], 250).occupancy(3),
-            (Unaligned, _) => TileShape::new([64, 64, 32], 600).occupancy(3),
+            (Unaligned, FewRows) => TileShape::new([16, 64, 64], 110).occupancy(3),
+            (Unaligned, FewColumns) => TileShape::new([64, 16, 64], 110).occupancy(3),
+            (Unaligned, _) => TileShape::new([64, 64, 32], 520).occupancy(3),
         }
     }
 
@@ -214,6 +214,8 @@ pub(crate) struct Product {
     operand_bytes: usize,
     result_bytes: usize,
     has_epilogue: bool,
+    /// Whether the rows of an operand start in the middle of the 32 bytes that a GPU fetches at once.
+    straddles: bool,
 }
 
 impl Product {
@@ -227,11 +229,16 @@ impl Product {
             operand_bytes: size_of::<T>(),
             result_bytes: size_of::<U>(),
             has_epilogue: false,
+            straddles: false,
         }
     }
 
     pub(crate) fn with_epilogue(self, has_epilogue: bool) -> Self {
         Self { has_epilogue, ..self }
+    }
+
+    pub(crate) fn straddling(self, straddles: bool) -> Self {
+        Self { straddles, ..self }
     }
 
     /// The same product, with its operands [gathered](crate::gathered).
@@ -286,7 +293,15 @@ impl Product {
 
         let operations =
             steps as f64 * (2 * tile.rows * tile.columns * tile.depth / tile.ctas) as f64;
-        let arithmetic = (blocks / multiprocessors).ceil() * operations / tile.speed as f64;
+        let mut block_time = operations / tile.speed as f64;
+        if self.straddles {
+            // Such loads take twice the cache's time, which then limits all but the largest tiles.
+            const RATE: f64 = 48.0;
+            let lines = m.min(tile.rows as f64) + n.min(tile.columns as f64);
+            let loaded = lines * (steps * tile.depth * self.operand_bytes / tile.ctas) as f64;
+            block_time = block_time.max(loaded / RATE * (blocks / multiprocessors).min(1.0));
+        }
+        let arithmetic = (blocks / multiprocessors).ceil() * block_time;
 
         let bytes =
             batches * ((m + n) * k * self.operand_bytes as f64 + m * n * self.result_bytes as f64);

@@ -124,7 +124,7 @@ on_both_drivers! {
             let tensor = empty().and(empty())?;
             assert!(tensor > 0);
 
-            // Decoding makes only the two tensors of its partial results.
+            // Decoding makes only the three tensors of its partial results.
             let q = device.zeros::<bf16, 3>([1, 2, 64])?;
             let mut out = device.zeros([1, 2, 64])?;
             let cache = device.zeros([1, 1, 4096, 64])?;
@@ -137,7 +137,7 @@ on_both_drivers! {
             let whole = Attention::new();
             let ragged = Attention::new().lengths(&lengths);
             decode(whole).and(decode(ragged))?;
-            assert_eq!([decode(whole)?, decode(ragged)?], [2 * tensor; 2]);
+            assert_eq!([decode(whole)?, decode(ragged)?], [3 * tensor; 2]);
             Ok(())
         });
     }

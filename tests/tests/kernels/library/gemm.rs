@@ -105,6 +105,7 @@ on_both_devices! {
     fn products_match(device) {
         matmul::<f32>(device, [1, 1, 1], [false, false])?;
         matmul::<f32>(device, [129, 257, 65], [true, false])?;
+        matmul::<f32>(device, [1500, 1501, 5], [false, true])?;
         matmul::<f16>(device, [129, 257, 65], [false, true])?;
         matmul::<bf16>(device, [3, 200, 520], [false, true])?;
         matmul::<bf16>(device, [104, 136, 72], [true, true])?;
@@ -132,7 +133,7 @@ on_both_devices! {
 
     fn products_with_a_vector_match(device) {
         for turned in [[false, true], [true, false]] {
-            matmul::<bf16>(device, [1, 300, 576], turned)?;
+            matmul::<bf16>(device, [1, 304, 576], turned)?;
             matmul::<f32>(device, [70, 1, 33], turned)?;
             matmul::<f16>(device, [1, 3, 30_001], turned)?;
         }

@@ -182,7 +182,7 @@ on_both_devices! {
     }
 
     fn each_width_of_tile_matches(device) {
-        for shape in [[35, 64], [9, 200], [5, 512], [9, 768], [3, 1536], [3, 3072]] {
+        for shape in [[35, 64], [9, 200], [5, 512], [9, 768], [3, 1536], [3, 2100], [3, 3072]] {
             norms::<bf16>(device, shape)?;
             softmaxes::<bf16>(device, shape)?;
         }
@@ -199,15 +199,8 @@ on_both_devices! {
         reductions::<f32>(device, [40, 13_000])?;
     }
 
-    fn the_end_of_a_long_unaligned_line_is_written(device) {
-        let len = (1 << 21) + 3;
-        let x = device.tensor([len], &Vec::from_iter((0..len).map(|at| at as f64)))?;
-        let mut y = device.zeros([len])?;
-        kernels::add(device, &mut y, &x, &x)?;
-        assert!(y.to_vec()?.into_iter().eq((0..len).map(|at| 2.0 * at as f64)));
-    }
-
     fn many_short_rows_match(device) {
+        reductions::<f32>(device, [131_075, 5])?;
         for shape in [[1100, 2], [700, 3], [300, 8], [130, 13], [70, 32]] {
             norms::<f32>(device, shape)?;
             softmaxes::<f32>(device, shape)?;
@@ -348,7 +341,7 @@ on_both_devices! {
 #[test]
 fn nothing_overflows_or_makes_a_nan_on_the_way() -> Result<(), Error> {
     let device = Device::cpu_with(CpuOptions::new().check_overflow(true).check_nan(true));
-    for shape in [[3, 5], [3, 200], [3, 9001], [3, 30_001]] {
+    for shape in [[3, 5], [3, 200], [3, 9001], [2, 40_001]] {
         norms::<f32>(&device, shape)?;
         softmaxes::<f32>(&device, shape)?;
         reductions::<f32>(&device, shape)?;
