@@ -232,17 +232,16 @@ fn multiply<T: Mma, U: AnyFloat, B: AnyFloat, E: Epilogue>(
         .straddling(operands.iter().any(Operand::straddles));
     let plan = choose_plan(Gpu::of(device), product, k, &operands, may_be_uneven);
     let is_gathered = plan.kind != Kind::of::<T>();
-    if plan.kind == Kind::F32 {
-        // Without tensor cores, a product is several times slower unless the rows of `b` lie whole. A copy
-        // costs little beside a large result.
-        let by_rows = Operand::by_rows(b);
-        let is_worth_it = by_rows.time_to_align(Gpu::of(device)) < plan.time / 2.0;
-        if is_worth_it {
-            operands[1] = by_rows;
-            operands[1].align(device)?;
+    match plan.kind {
+        // Without tensor cores, a product is several times slower unless the rows of `b` lie whole.
+        Kind::F32 => operands[1].lay_along(device, 2, plan.time / 2.0)?,
+        // With them, it takes over a third less time if both operands lie along the inner axis.
+        Kind::ThreeParts => {
+            operands[0].lay_along(device, 2, plan.time / 8.0)?;
+            operands[1].lay_along(device, 1, plan.time / 8.0)?;
         }
-    } else if !is_gathered {
-        operands.iter_mut().try_for_each(|operand| operand.align(device))?;
+        Kind::Unaligned => {}
+        _ => operands.iter_mut().try_for_each(|operand| operand.align(device))?,
     }
     let operands @ [a, b] = [&*operands[0].view()?, &*operands[1].view()?];
     let Plan { tiling, steps, .. } = plan;

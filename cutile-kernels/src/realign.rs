@@ -39,9 +39,20 @@ impl<'a, T: Element> Operand<'a, T> {
         Self { given, axes: if down < across { [0, 2, 1] } else { [0, 1, 2] }, copy: None }
     }
 
-    /// As [`new`](Self::new), but a copy has its rows one after another, however `given` lies.
-    pub(crate) fn by_rows(given: &'a Tensor<T, 3>) -> Self {
-        Self { given, axes: [0, 1, 2], copy: None }
+    /// Makes an aligned copy in which the elements along `axis` lie side by side, unless they do already or
+    /// that would take more than `most_time` nanoseconds.
+    pub(crate) fn lay_along(
+        &mut self,
+        device: &Device,
+        axis: usize,
+        most_time: f64,
+    ) -> Result<(), Error> {
+        let mut laid = Self { given: self.given, axes: [0, 3 - axis, axis], copy: None };
+        if laid.time_to_align(Gpu::of(device)) < most_time {
+            laid.align(device)?;
+            *self = laid;
+        }
+        Ok(())
     }
 
     /// Whether it is used as it lies, with rows that start in the middle of a sector.

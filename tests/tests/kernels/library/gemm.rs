@@ -105,7 +105,7 @@ on_both_devices! {
     fn products_match(device) {
         matmul::<f32>(device, [1, 1, 1], [false, false])?;
         matmul::<f32>(device, [129, 257, 65], [true, false])?;
-        matmul::<f32>(device, [1500, 1501, 5], [false, true])?;
+        matmul::<f32>(device, [2500, 3001, 2], [false, true])?;
         matmul::<f16>(device, [129, 257, 65], [false, true])?;
         matmul::<bf16>(device, [3, 200, 520], [false, true])?;
         matmul::<bf16>(device, [104, 136, 72], [true, true])?;
@@ -151,6 +151,18 @@ on_both_devices! {
         matmul::<bf16>(device, [259, 603, 101], [true, true])?;
         storage_only(device, [67, 75, 45], f8e4m3::from_f32, f8e4m3::to_f32)?;
         storage_only(device, [67, 75, 45], tf32::from_f32, tf32::to_f32)?;
+    }
+
+    // Large enough for both operands to be copied, and checked by the sums of its rows.
+    fn a_large_f32_product_matches(device) {
+        let [m, n, k] = [1800, 1801, 257];
+        let ((a, left), (b, right)) = (input::<f32, 2>(device, [k, m], 1)?, input::<f32, 2>(device, [k, n], 2)?);
+        let mut c = device.full([m, n], f32::NAN)?;
+        kernels::matmul(device, &mut c, &a.transpose(), &b)?;
+        let totals = Vec::from_iter(right.chunks(n).map(|row| row.iter().sum::<f64>()));
+        let expected = Vec::from_iter((0..m).map(|i| dot(left.iter().skip(i).step_by(m), &totals)));
+        let found = Vec::from_iter(c.to_vec()?.chunks(n).map(|row| row.iter().copied().map(f64::from).sum::<f64>()));
+        assert_close(&found, &expected, 1e-3);
     }
 
     fn a_fusion_is_applied_once_whatever_form_the_product_takes(device) {
