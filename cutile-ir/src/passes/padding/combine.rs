@@ -238,12 +238,7 @@ impl TileMasks<'_> {
     /// One mask of a join: that of the sources if they agree on one that is known before the branch
     /// or the loop, and otherwise one that goes along with the tile.
     fn join_masks(&mut self, phi: Phi, edge: Bits, kind: MaskKind, sides: &[Side]) -> Mask {
-        // The constant that an accumulator starts from takes the edge of what is added to it, so
-        // that a mask which is the same in every iteration need not go round the loop.
-        let counts = |side: &&Side| {
-            let is_start = phi.is_carried && side.constant.is_some();
-            side.edge.is_some() || !(is_start || kind == MaskKind::Inside)
-        };
+        let counts = |side: &&Side| side.edge.is_some() || kind != MaskKind::Inside;
         let masks = || sides.iter().filter(counts).map(|side| side.or_none().mask(kind));
         let first = masks().next().unwrap_or(Mask::ALWAYS);
         if masks().all(|mask| mask == first) && self.masks.is_known_after(first, phi.defined_before)

@@ -55,8 +55,6 @@ pub(super) struct Phi {
     pub(super) target: Value,
     /// How many values are defined before the branch or the loop.
     pub(super) defined_before: u32,
-    /// Whether its sources are the values that iterations begin with.
-    pub(super) is_carried: bool,
 }
 
 /// The phis and the accumulations of one function.
@@ -102,9 +100,9 @@ impl Flows {
         }
     }
 
-    fn add_phis(&mut self, targets: &[Value], is_carried: bool) {
+    fn add_phis(&mut self, targets: &[Value]) {
         for &target in targets {
-            let phi = Phi { target, defined_before: self.defined, is_carried };
+            let phi = Phi { target, defined_before: self.defined };
             self.phis.insert(target, (phi, Vec::new()));
         }
     }
@@ -114,10 +112,10 @@ impl Flows {
         self.define(&block.args);
         for inst in &block.insts {
             if inst.op == Opcode::If {
-                self.add_phis(&inst.results, false);
+                self.add_phis(&inst.results);
             } else if let Some(parts) = inst.as_loop() {
-                self.add_phis(parts.carried, true);
-                self.add_phis(&inst.results, inst.op == Opcode::For);
+                self.add_phis(parts.carried);
+                self.add_phis(&inst.results);
             }
             inst.regions.iter().for_each(|region| self.number_values(region));
             self.define(&inst.results);

@@ -126,7 +126,30 @@ fn only_a_ragged_axis_that_is_folded_gets_a_mask() -> Result<(), Error> {
     Ok(())
 }
 
+/// The sum of the powers of `x` below `times`, and then that of the next power alone.
+#[tile_kernel]
+fn powers(y: Band<f32, S![1], 0>, x: &Tensor<f32, 1>, times: usize) {
+    let t = x.tiles::<S![4]>().load([0]);
+    let mut power = Tile::<f32, S![4]>::splat(1.0);
+    let mut sum = Tile::<f32, S![1]>::zeros();
+    for _ in 0..times {
+        sum += power.sum::<0>();
+        power *= t + 1.0;
+    }
+    y.tile(0).store(sum);
+    y.tile(1).store(power.sum::<0>());
+}
+
 tests::on_both_devices! {
+    fn a_constant_has_no_padding_until_it_meets_some(device) {
+        let x = device.tensor([3], &[1.0, 2.0, 3.0])?;
+        let mut y = device.zeros([2])?;
+        for (times, expected) in [(0, [0.0, 4.0]), (1, [4.0, 9.0]), (2, [13.0, 29.0])] {
+            powers(&mut y, &x, times).launch(device)?;
+            assert_eq!(y.to_vec()?, expected);
+        }
+    }
+
     fn statistics_are_those_of_the_elements(device) {
         let mut y = device.zeros([8])?;
         statistics(&mut y, &device.tensor([3], &[-3.0, -1.0, -2.0])?).launch(device)?;
