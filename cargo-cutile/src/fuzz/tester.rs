@@ -178,9 +178,7 @@ impl Tester {
             fuse: launch.fuse,
         };
         passes::specialize(&mut function, &specialization).map_err(|error| changed(&error))?;
-        for pass in [passes::RECOVER, passes::LONGEST_FIRST] {
-            pass.run(&mut function, None).map_err(|error| changed(&error))?;
-        }
+        passes::RECOVER.run(&mut function, None).map_err(|error| changed(&error))?;
         legalize(&mut function, &self.target).map_err(|error| match error {
             LegalizeError::Refused(refusal) => Symptom::Refused.with(refusal),
             LegalizeError::Broken(error) => changed(&error),

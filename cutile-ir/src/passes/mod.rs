@@ -12,7 +12,6 @@ mod dead_code;
 mod defaults;
 mod fuse;
 mod interior;
-mod longest_first;
 mod narrow;
 mod padding;
 pub mod record;
@@ -73,11 +72,6 @@ pub const SPECIALIZE: &[Pass] = &[
 /// the address of a [`record`], and a number to add to each check's position among its sites, which
 /// counts from 1. The CPU executor reports a failed `assert` by itself.
 pub const RECOVER: Pass = Pass::for_any_launch("recover", recover::checks);
-
-/// For a GPU, after [`RECOVER`], so that a failed check names the block as the kernel sees it. A build that
-/// shows variables leaves it out, so that a debugger's blocks are the kernel's.
-pub const LONGEST_FIRST: Pass =
-    Pass::for_any_launch("longest-first", longest_first::reverse_blocks);
 
 impl Pass {
     const fn for_any_launch(name: &'static str, rewrite: fn(&mut Function)) -> Self {

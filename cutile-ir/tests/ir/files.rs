@@ -20,7 +20,7 @@
 use cutile_ir::{
     analysis::LaunchChecks,
     legalize::{LegalizeError, Target, WORKAROUNDS, legalize},
-    passes::{Fact, LONGEST_FIRST, PREPARE, Pass, RECOVER, SPECIALIZE, Specialization},
+    passes::{Fact, PREPARE, Pass, RECOVER, SPECIALIZE, Specialization},
     *,
 };
 use std::{collections::BTreeSet, env, fmt::Debug, fs, path::PathBuf, str::FromStr};
@@ -107,8 +107,7 @@ fn fact(text: &str) -> Fact {
 
 /// Each pass, once.
 fn passes() -> Vec<&'static Pass> {
-    let mut passes =
-        Vec::from_iter(PREPARE.iter().chain(SPECIALIZE).chain([&RECOVER, &LONGEST_FIRST]));
+    let mut passes = Vec::from_iter(PREPARE.iter().chain(SPECIALIZE).chain([&RECOVER]));
     passes.sort_by_key(|pass| pass.name);
     passes.dedup_by_key(|pass| pass.name);
     passes

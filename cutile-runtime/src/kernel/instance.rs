@@ -270,9 +270,9 @@ impl Instance {
         mut specialized: Specialized,
         target: &Target,
     ) -> Result<Specialized, CompileError> {
-        for pass in [passes::RECOVER, passes::LONGEST_FIRST] {
-            pass.run(&mut specialized.function, None).map_err(|error| self.invalid(error))?;
-        }
+        passes::RECOVER
+            .run(&mut specialized.function, None)
+            .map_err(|error| self.invalid(error))?;
         match legalize(&mut specialized.function, target) {
             Ok(()) => Ok(specialized),
             Err(LegalizeError::Broken(error)) => Err(self.invalid(error)),
