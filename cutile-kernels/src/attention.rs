@@ -283,7 +283,7 @@ impl<T: Real + Mma> Call<'_, T> {
             };
         }
         // Hopper takes the tiles that are fastest, and the others some that do not spill there.
-        use Generation::{Compact, Hopper};
+        use Generation::{Blackwell, Compact, Hopper};
         match (Gpu::of(self.device).generation, size, self.causal) {
             (Hopper, ..=64, true) => self.in_tiles::<64, 64, 64, 32>(out, hints(4, 4), false),
             (_, ..=64, _) => {
@@ -294,7 +294,10 @@ impl<T: Real + Mma> Call<'_, T> {
             (Compact, ..=128, true) => self.in_tiles::<32, 64, 128, 64>(out, hints(1, 4), false),
             (_, ..=128, _) => self.in_tiles::<128, 128, 128, 64>(out, hints(1, 8), false),
             (Hopper, ..) => self.in_tiles::<128, 64, 256, 128>(out, hints(1, 8), false),
-            _ => self.in_tiles::<32, 32, 256, 128>(out, hints(1, 4), false),
+            (Blackwell, ..) => {
+                self.in_tiles::<64, 64, 256, 128>(out, Hints::new().occupancy(1), false)
+            }
+            (Compact, ..) => self.in_tiles::<32, 32, 256, 128>(out, hints(1, 4), false),
         }
     }
 
