@@ -10,6 +10,7 @@ use cutile_runtime::{AsTensor, AsTensorMut, TensorMut, prelude::*};
 
 /// Attends to one piece of a sequence's keys.
 #[tile_kernel]
+#[allow(clippy::type_complexity)]
 fn decode_kernel<T: Float + Mma, U: Float, const N: usize, const D: usize>(
     means: Out<U, S![1, 1, 1, GROUP, D]>,
     weights: Option<[Out<f32, S![1, 1, 1, GROUP, 1]>; 2]>,

@@ -175,6 +175,7 @@ impl<const N: usize, const PART: usize, const D: usize> Sequence<N, PART, D> {
 
 /// `scales` are the factor from a score to an exponent, and that of the values.
 #[tile_kernel]
+#[allow(clippy::too_many_arguments, clippy::type_complexity)]
 fn paged_kernel<
     T: Float + Mma,
     U: Float,

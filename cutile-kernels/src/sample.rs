@@ -87,6 +87,7 @@ fn cleaned<T: Float, S: Shape>(logits: Tile<T, S>) -> Tile<f32, S> {
 
 /// The peak of each chunk, and the total weight of its tokens under that peak.
 #[tile_kernel]
+#[allow(clippy::type_complexity)]
 fn chunks_kernel<T: Float, const N: usize>(
     peaks: Out<f32, S![1, N / CHUNK]>,
     totals: Option<Out<f32, S![1, N / CHUNK]>>,

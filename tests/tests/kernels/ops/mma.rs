@@ -198,10 +198,10 @@ fn block_scaled<T: ScaledMma<F>, F: Element, const G: usize>(device: &Device) ->
 checks! {
     fn small_results(device) {
         let shapes = [[24, 256], [256, 80], [24, 80]];
-        multiplies(device, |c, a, b| small::<bf16, f32, 16, 16>(c, a, b), shapes)?;
-        multiplies(device, |c, a, b| small::<f16, f32, 1, 64>(c, a, b), shapes)?;
-        multiplies(device, |c, a, b| small::<tf32, f32, 4, 32>(c, a, b), shapes)?;
-        multiplies(device, |c, a, b| small::<i8, i32, 32, 2>(c, a, b), shapes)?;
+        multiplies(device, small::<bf16, f32, 16, 16>, shapes)?;
+        multiplies(device, small::<f16, f32, 1, 64>, shapes)?;
+        multiplies(device, small::<tf32, f32, 4, 32>, shapes)?;
+        multiplies(device, small::<i8, i32, 32, 2>, shapes)?;
     }
 
     fn a_bad_row_stops_its_tile_of_a_product(device) {
