@@ -20,7 +20,7 @@
 use super::{
     EVERY_ARCH, Refusal, Release, Target, Workaround,
     lanewise::combine_lanes,
-    layouts::{FEWEST_THREADS, lanes, long_axes, may_transpose, repeats_inner_axis},
+    layouts::{FEWEST_THREADS, lanes, long_axes, may_transpose, most_threads, repeats_inner_axis},
 };
 use crate::{
     Builder, Elem, Function, Inst, Opcode, Type, Value, Values,
@@ -70,6 +70,7 @@ fn exposed_reductions(function: &Function) -> FxHashSet<Value> {
     let joined = webs.with_op(function, |inst| inst.op == Opcode::Cat);
     let reshaped = webs.with_op(function, |inst| function.splits_or_merges_axes(inst));
     let largest_part = largest_parts(function, &webs);
+    let threads = most_threads(function);
 
     let mut exposed = FxHashSet::default();
     function.body.walk(&mut |inst| {
@@ -77,7 +78,8 @@ fn exposed_reductions(function: &Function) -> FxHashSet<Value> {
         let operand = function.shape(inst.operands[0]);
         let result = function.shape(inst.results[0]);
 
-        let may_have_copies = lanes(operand) <= largest_part[&web];
+        // A tile with no more lanes than threads may lie whole in each of them.
+        let may_have_copies = lanes(operand) <= largest_part[&web].max(threads);
         let fewest_threads = if may_have_copies { 1 } else { FEWEST_THREADS };
         let has_many_results = lanes(result) >= FEWEST_REGISTERS * fewest_threads;
         let has_two_axes = long_axes(result) > 1 || reshaped.contains(&web);
