@@ -257,18 +257,15 @@ pub fn grouped_matmul<T: Mma, U: AnyFloat>(
     );
     // The host does not know the groups' sizes, so the tiles suit even ones.
     let busy = groups.min(rows).max(1);
+    let height = rows.div_ceil(busy);
     let gpu = Gpu::of(device);
-    let tiling = match Tiling::of::<T>(device, [busy, rows.div_ceil(busy), n]) {
-        // A group's last tile is half empty on average, which costs most with the tallest tiles.
+    let large_tiles = busy * height.div_ceil(128) * (n / 256);
+    let fills_gpu = gpu.generation == Generation::Hopper && large_tiles >= 2 * gpu.multiprocessors;
+    let tiling = match Tiling::of::<T>(device, [busy, height, n]) {
+        // Thread blocks cannot share the tiles of segments.
         Tiling::Paired => Tiling::Large,
-        // No load runs ahead from one tile into the next, and a wider tile spreads that cost.
-        Tiling::Medium
-            if gpu.generation == Generation::Hopper
-                && n >= 256
-                && rows * n >= 2 * gpu.multiprocessors * 128 * 256 =>
-        {
-            Tiling::Large
-        }
+        // No load runs ahead from one tile into the next, and a large tile spreads that cost.
+        _ if height > 16 && fills_gpu => Tiling::Large,
         other => other,
     };
     let launch =
