@@ -11,9 +11,10 @@ fn fallback(launch: Launch<'_>, arch: &str) -> Result<Option<CautiousForm>, Erro
     Ok(launch.compile_for(arch)?.cautious_form())
 }
 
-fn skip(workaround: &str) -> Result<(), Error> {
+/// Switches off the workarounds that `names` lists, between commas.
+fn skip(names: &str) -> Result<(), Error> {
     let mut settings = Settings::from_env()?;
-    settings.skip_workarounds = vec![workaround.into()];
+    settings.skip_workarounds = names.split(',').map(Into::into).collect();
     settings.make_current();
     Ok(())
 }
@@ -89,7 +90,8 @@ fn a_store_may_wait_for_gathered_rows_that_feed_a_product() {
         assert_eq!(fallback(summing_rows::<16>(&mut x, &order), "sm_90")?, None);
         assert_eq!(fallback(summing_rows::<64>(&mut x, &order), "sm_90")?, None);
 
-        skip("ordered-tma")?;
+        // Either of these keeps TMA from the rows.
+        skip("ordered-tma,slow-gather")?;
         let form = fallback(summing_rows::<64>(&mut x, &order), "sm_90")?;
         assert_eq!(form, Some(CautiousForm::NoTma));
         Ok(())
