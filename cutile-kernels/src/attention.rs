@@ -7,11 +7,12 @@
 
 use crate::{
     Attention, Real,
+    attention_options::check_log_sums,
     gpu::{Generation, Gpu, launch_ranges},
     score_scale::Scale,
 };
 use cutile_runtime::{AsTensor, AsTensorMut, TensorMut, prelude::*};
-use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
+use std::f32::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 
 /// The attention of `M` queries over the keys so far, for heads of up to `D` elements.
 #[tile_struct]
@@ -53,6 +54,12 @@ impl<const M: usize, const D: usize> Partial<M, D> {
     pub(crate) fn mean(self) -> Tile<f32, S![M, D]> {
         // A `select` here would cost `BARE` its overlap.
         self.sum * self.total.maximum(f32::MIN_POSITIVE).recip()
+    }
+
+    /// Each query's log-sum-exp, in the two parts that [`attention_with_log_sums`] describes.
+    pub(crate) fn log_sums(self, scale: Scale) -> Tile<f32, S![M, 2]> {
+        let log_total = (self.total.log2() - scale.excess(self.peak)) * LN_2;
+        (Tile::<i32, S![1, 2]>::iota() == 0).select(self.peak, log_total)
     }
 }
 
@@ -150,6 +157,7 @@ fn attention_kernel<
     lengths: Option<&Tensor<i32, 1>>,
     out_rest: Option<Out<T, S![1, 1, M, E]>>,
     rest: Option<[&Tensor<T, 4>; 3]>,
+    log_sums: Option<Out<f32, S![1, 1, M, 2]>>,
 ) {
     let len = length_of(lengths, k.shape()[2], out.index()[0]);
     let [_, heads, queries, _] = out.shape();
@@ -220,6 +228,9 @@ fn attention_kernel<
         let partial = Partial { peak: partial.peak, total: partial.total, sum: sum_rest };
         out_rest.store(partial.mean().reshape().cast());
     }
+    if let Some(log_sums) = log_sums {
+        log_sums.store(partial.log_sums(scale).reshape());
+    }
 }
 
 /// What [`Attention::check`] gives with no scale set, for a `size` that is a power of two or three times one.
@@ -243,11 +254,41 @@ pub fn attention<T: Real + Mma>(
     v: &impl AsTensor<T, 4>,
     options: Attention<'_>,
 ) -> Result<(), Error> {
-    let out = out.as_tensor_mut();
-    let q = q.as_tensor();
-    let k = k.as_tensor();
-    let v = v.as_tensor();
-    let scale = options.check("attention", out, q, k, v)?;
+    let inputs = [q.as_tensor(), k.as_tensor(), v.as_tensor()];
+    attend("attention", device, (out.as_tensor_mut(), None), inputs, options)
+}
+
+/// [`attention`], which also gives each query's log-sum-exp: the logarithm of its softmax's divisor.
+/// [`attention_backward`](crate::attention_backward) is faster with it.
+///
+/// `log_sums` has the shape `[sequences, heads, tokens, 2]`. A query's two numbers are its greatest dot
+/// product `peak`, and `rest = ln Σ exp((product - peak) · scale)`. So its log-sum-exp is
+/// `peak · scale + rest`. One `f32` would not do, since beside a very large score it has no digits left
+/// for `rest`. For a query that sees no key, `peak` is finite and `rest` is `-inf`.
+pub fn attention_with_log_sums<T: Real + Mma>(
+    device: &Device,
+    (out, log_sums): (&mut impl AsTensorMut<T, 4>, &mut impl AsTensorMut<f32, 4>),
+    q: &impl AsTensor<T, 4>,
+    k: &impl AsTensor<T, 4>,
+    v: &impl AsTensor<T, 4>,
+    options: Attention<'_>,
+) -> Result<(), Error> {
+    let outputs = (out.as_tensor_mut(), Some(log_sums.as_tensor_mut()));
+    let inputs = [q.as_tensor(), k.as_tensor(), v.as_tensor()];
+    attend("attention_with_log_sums", device, outputs, inputs, options)
+}
+
+fn attend<T: Real + Mma>(
+    function: &'static str,
+    device: &Device,
+    (out, mut log_sums): Outputs<'_, T>,
+    [q, k, v]: [&Tensor<T, 4>; 3],
+    options: Attention<'_>,
+) -> Result<(), Error> {
+    let scale = options.check(function, out, q, k, v)?;
+    if let Some(log_sums) = &log_sums {
+        check_log_sums(function, log_sums, q)?;
+    }
     let [sequences, heads, queries, _] = q.shape();
     // No tile has fewer queries than this.
     const LEAST_QUERIES: usize = 16;
@@ -257,9 +298,15 @@ pub fn attention<T: Real + Mma>(
         let inputs = [&*q?, &*k?, &*v?];
         let call =
             Call { device, inputs, scale, lengths: lengths.as_deref(), causal: options.causal };
-        call.launch(out.narrow_mut(0, range)?.as_tensor_mut())
+        let mut log_sums =
+            log_sums.as_mut().map(|all| all.narrow_mut(0, range.clone())).transpose()?;
+        let log_sums = log_sums.as_mut().map(AsTensorMut::as_tensor_mut);
+        call.launch((out.narrow_mut(0, range)?.as_tensor_mut(), log_sums))
     })
 }
+
+/// The result of attention, and the log-sums if they are wanted.
+type Outputs<'a, T> = (&'a mut TensorMut<T, 4>, Option<&'a mut TensorMut<f32, 4>>);
 
 /// The arguments of one launch.
 struct Call<'a, T> {
@@ -272,8 +319,8 @@ struct Call<'a, T> {
 }
 
 impl<T: Real + Mma> Call<'_, T> {
-    fn launch(&self, out: &mut TensorMut<T, 4>) -> Result<(), Error> {
-        let size = out.shape()[3];
+    fn launch(&self, out: Outputs<'_, T>) -> Result<(), Error> {
+        let size = self.inputs[0].shape()[3];
         let hints = |occupancy, warps| Hints::new().occupancy(occupancy).worker_warps(warps);
         // Tensor cores do not multiply `f32`, and large tiles of it only take long to compile.
         if const { size_of::<T>() > 2 } {
@@ -304,7 +351,7 @@ impl<T: Real + Mma> Call<'_, T> {
     /// Launches tiles of `M` queries, `N` keys and `D` elements of a head, and `E` more if it is `in_two_parts`.
     fn in_tiles<const M: usize, const N: usize, const D: usize, const E: usize>(
         &self,
-        out: &mut TensorMut<T, 4>,
+        (out, log_sums): Outputs<'_, T>,
         hints: Hints,
         in_two_parts: bool,
     ) -> Result<(), Error> {
@@ -315,13 +362,14 @@ impl<T: Real + Mma> Call<'_, T> {
         let [(q, q_rest), (k, k_rest), (v, v_rest)] = [q?, k?, v?];
         let out_rest = in_two_parts.then_some(&mut out_rest as _);
         let rest = in_two_parts.then_some([&*q_rest, &*k_rest, &*v_rest]);
+        let log_sums = log_sums.map(|log_sums| log_sums as _);
 
         let usual = usual_scale(if in_two_parts { D + E } else { D });
         let is_usual = (scale / usual - 1.0).abs() <= 2.0 * f32::EPSILON;
         macro_rules! masked {
             ($mask:ident) => {
                 attention_kernel::<T, M, N, D, E, $mask>(
-                    &mut out, &q, &k, &v, scale, lengths, out_rest, rest,
+                    &mut out, &q, &k, &v, scale, lengths, out_rest, rest, log_sums,
                 )
             };
         }

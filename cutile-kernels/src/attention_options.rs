@@ -89,3 +89,25 @@ impl<'a> Attention<'a> {
         Err(Error::invalid_argument(function, problem))
     }
 }
+
+/// Checks that `log_sums` suits the queries `q`.
+pub(crate) fn check_log_sums<T, const R: usize>(
+    function: &'static str,
+    log_sums: &Tensor<f32, R>,
+    q: &Tensor<T, R>,
+) -> Result<(), Error> {
+    require!(
+        function,
+        [log_sums, q],
+        log_sums.shape() == log_sums_shape(q) => "`log_sums` must have the shape of `q`, but for a last axis of 2",
+        q.shape()[R - 1] > 0 => "a head must have at least one element",
+    );
+    Ok(())
+}
+
+/// Each query has two numbers.
+pub(crate) fn log_sums_shape<T, const R: usize>(q: &Tensor<T, R>) -> [usize; R] {
+    let mut shape = q.shape();
+    shape[R - 1] = 2;
+    shape
+}

@@ -44,13 +44,14 @@ mod rows;
 mod sample;
 mod scan;
 mod score_scale;
+mod seen;
 mod softmax;
 mod three_parts;
 mod tiling;
 mod training;
 
 pub use arguments::Real;
-pub use attention::attention;
+pub use attention::{attention, attention_with_log_sums};
 pub use attention_options::Attention;
 pub use decode::decode_attention;
 pub use elementwise::{Line, add, map, silu_mul, transpose, zip_map};
@@ -61,14 +62,15 @@ pub use gemm::{batched_matmul, matmul, matmul_fused};
 pub use int4::{Int4Weights, int4_matmul};
 pub use lookup::{embedding, rotary};
 pub use norm::{add_rms_norm, layer_norm, rms_norm};
-pub use packed::{Packed, packed_attention};
+pub use packed::{Packed, packed_attention, packed_attention_with_log_sums};
 pub use paged::{PagedCache, append_to_pages, paged_decode_attention};
 pub use reduce::{argmax, argmax_along, max, max_along, min, min_along, sum, sum_along};
 pub use sample::{Sampling, sample};
 pub use scan::cumsum;
 pub use softmax::{cross_entropy, softmax};
 pub use training::{
-    AdamState, AdamW, LinearLoss, adamw, attention_backward, cross_entropy_with_gradient, dropout,
-    embedding_backward, layer_norm_backward, linear_cross_entropy, map_backward, rms_norm_backward,
+    AdamState, AdamW, AttentionBackward, LinearLoss, adamw, attention_backward,
+    cross_entropy_with_gradient, dropout, embedding_backward, layer_norm_backward,
+    linear_cross_entropy, map_backward, packed_attention_backward, rms_norm_backward,
     rotary_backward, silu_mul_backward, softmax_backward, zip_map_backward,
 };

@@ -3,8 +3,15 @@
 //! The loop is that of [`attention`](crate::attention). Each sequence's keys and values are narrowed to
 //! a tensor of their own, so nothing of a neighbour is ever loaded, be it a NaN or an infinity.
 
-use crate::{Attention, Real, arguments::require, attention::Partial, score_scale::Scale};
-use cutile_runtime::{AsTensor, AsTensorMut, prelude::*};
+use crate::{
+    Attention, Real,
+    arguments::require,
+    attention::Partial,
+    attention_options::check_log_sums,
+    score_scale::Scale,
+    seen::{MAX_TOKENS, Seen},
+};
+use cutile_runtime::{AsTensor, AsTensorMut, TensorMut, prelude::*};
 
 /// Where the sequences of a packed batch lie, and how far back each query sees.
 #[derive(Clone, Copy, Debug)]
@@ -31,51 +38,44 @@ impl<'a> Packed<'a> {
     pub fn window(self, keys: usize) -> Self {
         Self { window: Some(keys), ..self }
     }
-}
 
-/// No sequence has this many tokens, so positions and their differences fit an `i32`.
-const MAX_TOKENS: usize = 1 << 30;
-
-/// The keys that each of `M` queries sees, by their positions in the sequence.
-#[tile_struct]
-#[derive(Clone, Copy)]
-struct Seen<const M: usize> {
-    first: Tile<i32, S![M, 1]>,
-    last: Tile<i32, S![M, 1]>,
-    /// The keys that some query sees, as the first and the one after the last.
-    by_any: [i32; 2],
-    /// Likewise, those that all of them see.
-    by_all: [i32; 2],
-}
-
-#[tile_fn]
-impl<const M: usize> Seen<M> {
-    fn all(keys: i32) -> Self {
-        Self {
-            first: Tile::zeros(),
-            last: Tile::zeros() + (keys - 1),
-            by_any: [0, keys],
-            by_all: [0, keys],
-        }
+    /// The offsets of the queries, and those of the keys.
+    pub(crate) fn offsets(self) -> [&'a Tensor<i32, 1>; 2] {
+        [self.queries, self.keys]
     }
 
-    /// Where the first of the queries belongs to the key `own`, and the others to those after it.
-    fn causal(keys: i32, own: i32, window: Option<i32>) -> Self {
-        let each_own = Tile::<i32, S![M, 1]>::iota() + own;
-        let last_own = own + (M - 1) as i32;
-        let mut seen = Self::all(keys);
-        seen.last = each_own.minimum(keys - 1);
-        seen.by_any[1] = keys.min(last_own + 1);
-        seen.by_all[1] = keys.min(own + 1);
-        if let Some(window) = window {
-            seen.first = each_own - (window - 1);
-            seen.by_any[0] = (own - (window - 1)).max(0);
-            seen.by_all[0] = last_own - (window - 1);
-        }
-        seen
+    pub(crate) fn keys_in_window(self) -> Option<i32> {
+        self.window.map(|keys| keys.min(MAX_TOKENS) as i32)
+    }
+
+    /// Checks a call's arguments, and gives the factor from a dot product to a base-2 exponent.
+    pub(crate) fn check<T>(
+        self,
+        function: &'static str,
+        out: &Tensor<T, 3>,
+        [q, k, v]: [&Tensor<T, 3>; 3],
+        options: Attention<'_>,
+    ) -> Result<f32, Error> {
+        let Self { queries: query_offsets, keys: key_offsets, window } = self;
+        let [tokens, heads, size] = q.shape();
+        let [keys, key_heads, key_size] = k.shape();
+        require!(
+            function,
+            [out, q, k, v, query_offsets, key_offsets],
+            out.shape() == q.shape() => "`q` and `out` must have the same shape",
+            k.shape() == v.shape() => "`k` and `v` must have the same shape",
+            key_size == size && size <= 256 => "the heads of `q` and `k` must have one size, of at most 256",
+            heads.is_multiple_of(key_heads) => "the heads of `q` must be a multiple of those of `k`",
+            tokens.max(keys) < MAX_TOKENS => "a batch must have fewer than 2^30 tokens",
+            query_offsets.len() == key_offsets.len() => "queries and keys must have as many offsets",
+            options.lengths.is_none() => "the offsets give the lengths, so leave `lengths` out",
+            window.is_none_or(|keys| keys > 0 && options.causal) => "a window needs `causal`, and at least one key",
+        );
+        options.exponent_scale(function, size)
     }
 }
 
+/// Only one block stores to each element of `log_sums`. It is an `Atomic` because `segments` cuts one output.
 #[tile_kernel]
 #[allow(clippy::too_many_arguments)]
 fn packed_kernel<
@@ -93,6 +93,7 @@ fn packed_kernel<
     key_offsets: &Tensor<i32, 1>,
     scale: f32,
     window: Option<i32>,
+    log_sums: Option<Atomic<f32, 3>>,
 ) {
     let heads_per_key_head = (q.shape()[1] / k.shape()[1].max(1)).max(1);
     let scale = Scale::new(scale);
@@ -120,16 +121,20 @@ fn packed_kernel<
         let mut partial = Partial::<M, D>::new(scale);
         let [start, end] = seen.by_any.map(|key| key as usize);
         for j in start / N..(end + N - 1) / N {
-            let mut scores = query.matmul(keys.load([key_head, 0, j]).reshape::<S![D, N]>());
-            let first_key = (j * N) as i32;
-            if first_key < seen.by_all[0] || first_key + N as i32 > seen.by_all[1] {
-                let positions = Tile::<i32, S![1, N]>::iota() + first_key;
-                scores = ((seen.first <= positions) & (positions <= seen.last))
-                    .select(scores, f32::NEG_INFINITY);
-            }
+            let scores = query.matmul(keys.load([key_head, 0, j]).reshape::<S![D, N]>());
+            let scores = seen.mask(scores, j);
             partial.add(scores, scale, || values.load([j, key_head, 0]).reshape::<S![N, D]>());
         }
         out.store(partial.mean().reshape().cast());
+        if let Some(log_sums) = log_sums {
+            let positions = Tile::<usize, S![M, 1]>::iota() + i * M;
+            let index = (
+                positions + query_offsets.at([sequence]) as usize,
+                head,
+                Tile::<usize, S![1, 2]>::iota(),
+            );
+            log_sums.masked(positions < queries).store(index, partial.log_sums(scale));
+        }
     }
 }
 
@@ -147,27 +152,43 @@ pub fn packed_attention<T: Real + Mma>(
     packed: Packed<'_>,
     options: Attention<'_>,
 ) -> Result<(), Error> {
-    let out = out.as_tensor_mut();
-    let q = q.as_tensor();
-    let k = k.as_tensor();
-    let v = v.as_tensor();
-    let Packed { queries: query_offsets, keys: key_offsets, window } = packed;
-    let [tokens, heads, size] = q.shape();
-    let [keys, key_heads, key_size] = k.shape();
-    require!(
-        "packed_attention",
-        [out, q, k, v, query_offsets, key_offsets],
-        out.shape() == q.shape() => "`q` and `out` must have the same shape",
-        k.shape() == v.shape() => "`k` and `v` must have the same shape",
-        key_size == size && size <= 256 => "the heads of `q` and `k` must have one size, of at most 256",
-        heads.is_multiple_of(key_heads) => "the heads of `q` must be a multiple of those of `k`",
-        tokens.max(keys) < MAX_TOKENS => "a batch must have fewer than 2^30 tokens",
-        query_offsets.len() == key_offsets.len() => "queries and keys must have as many offsets",
-        options.lengths.is_none() => "the offsets give the lengths, so leave `lengths` out",
-        window.is_none_or(|keys| keys > 0 && options.causal) => "a window needs `causal`, and at least one key",
-    );
-    let scale = options.exponent_scale("packed_attention", size)?;
-    let window = window.map(|keys| keys.min(MAX_TOKENS) as i32);
+    let inputs = [q.as_tensor(), k.as_tensor(), v.as_tensor()];
+    attend("packed_attention", device, (out.as_tensor_mut(), None), inputs, packed, options)
+}
+
+/// [`packed_attention`], which also gives each query's log-sum-exp, as
+/// [`attention_with_log_sums`](crate::attention_with_log_sums) does. `log_sums` has the shape
+/// `[tokens, heads, 2]`.
+pub fn packed_attention_with_log_sums<T: Real + Mma>(
+    device: &Device,
+    (out, log_sums): (&mut impl AsTensorMut<T, 3>, &mut impl AsTensorMut<f32, 3>),
+    q: &impl AsTensor<T, 3>,
+    k: &impl AsTensor<T, 3>,
+    v: &impl AsTensor<T, 3>,
+    packed: Packed<'_>,
+    options: Attention<'_>,
+) -> Result<(), Error> {
+    let outputs = (out.as_tensor_mut(), Some(log_sums.as_tensor_mut()));
+    let inputs = [q.as_tensor(), k.as_tensor(), v.as_tensor()];
+    attend("packed_attention_with_log_sums", device, outputs, inputs, packed, options)
+}
+
+fn attend<T: Real + Mma>(
+    function: &'static str,
+    device: &Device,
+    (out, log_sums): (&mut TensorMut<T, 3>, Option<&mut TensorMut<f32, 3>>),
+    [q, k, v]: [&Tensor<T, 3>; 3],
+    packed: Packed<'_>,
+    options: Attention<'_>,
+) -> Result<(), Error> {
+    let scale = packed.check(function, out, [q, k, v], options)?;
+    if let Some(log_sums) = &log_sums {
+        check_log_sums(function, log_sums, q)?;
+    }
+    let log_sums = log_sums.map(|log_sums| log_sums as _);
+    let [query_offsets, key_offsets] = packed.offsets();
+    let window = packed.keys_in_window();
+    let size = q.shape()[2];
     // The launch for tiles of `$m` queries, `$n` keys and `$d` elements of a head.
     macro_rules! tiled {
         ($m:literal, $n:literal, $d:literal, $hints:expr) => {
@@ -181,6 +202,7 @@ pub fn packed_attention<T: Real + Mma>(
                     key_offsets,
                     scale,
                     window,
+                    log_sums,
                 )
             } else {
                 packed_kernel::<T, $m, $n, $d, false>(
@@ -192,6 +214,7 @@ pub fn packed_attention<T: Real + Mma>(
                     key_offsets,
                     scale,
                     None,
+                    log_sums,
                 )
             }
             .hints($hints)

@@ -66,6 +66,12 @@ impl Scale {
         (rounded_product(old, factor) - rounded_product(new, factor)).exp2_with(Mode::FLUSH)
     }
 
+    /// The base-2 logarithm of the peak's own weight. It would be zero, if nothing were rounded.
+    pub(crate) fn excess<const M: usize>(self, peak: Tile<f32, S![M, 1]>) -> Tile<f32, S![M, 1]> {
+        let factor = self.factor(peak);
+        peak.mul_add(factor, -rounded_product(peak, factor))
+    }
+
     fn factor<const M: usize>(self, peak: Tile<f32, S![M, 1]>) -> Tile<f32, S![M, 1]> {
         (peak.abs() < self.limit).select(self.usual, self.exact)
     }

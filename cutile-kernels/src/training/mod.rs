@@ -1,7 +1,7 @@
 //! Backward passes, losses and an optimizer.
 //!
 //! A function that has several outputs takes them as a tuple. Each overwrites its gradients, and none
-//! adds with atomics, so the same call on the same device always gives the same bits.
+//! adds with atomics unless you allow it, so the same call on the same device always gives the same bits.
 
 mod adamw;
 mod attention;
@@ -13,7 +13,7 @@ mod norm;
 mod softmax;
 
 pub use adamw::{AdamState, AdamW, adamw};
-pub use attention::attention_backward;
+pub use attention::{AttentionBackward, attention_backward, packed_attention_backward};
 pub use dropout::dropout;
 pub use elementwise::{map_backward, rotary_backward, silu_mul_backward, zip_map_backward};
 pub use embedding::embedding_backward;

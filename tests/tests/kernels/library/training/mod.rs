@@ -3,6 +3,7 @@
 mod attention;
 mod loss;
 mod optimizer;
+mod packed;
 mod refusals;
 mod rows;
 

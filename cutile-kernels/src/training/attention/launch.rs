@@ -1,0 +1,107 @@
+//! Chooses the tiles of attention's backward pass, and launches its kernels.
+
+use super::{
+    keys::keys_kernel,
+    queries::{queries_kernel, scale_kernel},
+    rows::rows_kernel,
+};
+use crate::{Real, ragged::Ragged};
+use cutile_runtime::{TensorMut, prelude::*};
+
+/// The queries in a tile of the kernels that multiply no matrices.
+const LIGHT_ROWS: usize = 32;
+
+/// `dq`, `dk` and `dv`.
+type Gradients<'a, T> = [&'a mut TensorMut<T, 4>; 3];
+
+/// Arguments that have been checked. The tensors have the shape `[sequences, heads, tokens, _]`.
+pub(super) struct Call<'a, T> {
+    pub(super) device: &'a Device,
+    /// `q`, `k`, `v`, `out` and `d_out`.
+    pub(super) inputs: [&'a Tensor<T, 4>; 5],
+    pub(super) log_sums: &'a Tensor<f32, 4>,
+    pub(super) lengths: Option<&'a Tensor<i32, 1>>,
+    /// For a packed batch, where the queries and the keys of each sequence begin.
+    pub(super) offsets: Option<[&'a Tensor<i32, 1>; 2]>,
+    /// With a causal mask, the most keys that a query sees.
+    pub(super) window: Option<i32>,
+    /// What turns a score into a base-2 exponent.
+    pub(super) factor: f32,
+    pub(super) reproducible: bool,
+}
+
+impl<T: Real + Mma> Call<'_, T> {
+    pub(super) fn launch(&self, gradients: Gradients<'_, T>) -> Result<(), Error> {
+        let size = self.inputs[0].shape()[3];
+        let hints = |occupancy, warps| Hints::new().occupancy(occupancy).worker_warps(warps);
+        // Tensor cores do not multiply `f32`, and large tiles of it only take long to compile.
+        if const { size_of::<T>() > 2 } {
+            return match size {
+                ..=64 => self.in_tiles::<16, 16, 64>(gradients, Hints::new().worker_warps(8)),
+                _ => self.in_tiles::<16, 16, 256>(gradients, Hints::new().worker_warps(8)),
+            };
+        }
+        match size {
+            ..=64 => self.in_tiles::<64, 64, 64>(gradients, Hints::new().occupancy(2)),
+            ..=128 => self.in_tiles::<128, 64, 128>(gradients, hints(1, 8)),
+            _ => self.in_tiles::<64, 32, 256>(gradients, hints(1, 8)),
+        }
+    }
+
+    /// Launches blocks that own `OWN` rows of `D` elements, and take `OTHER` rows at a time.
+    fn in_tiles<const OWN: usize, const OTHER: usize, const D: usize>(
+        &self,
+        [dq, dk, dv]: Gradients<'_, T>,
+        hints: Hints,
+    ) -> Result<(), Error> {
+        let Self { device, lengths, offsets, window, factor, .. } = *self;
+        let [q, k, v, _, d_out] = self.inputs;
+        let inputs = [q, k, v, d_out];
+        let numbers = self.numbers_of_queries::<D>()?;
+        let numbers = numbers.each_ref();
+        // Whether a sequence's keys may end within a tile of so many.
+        let ragged = |tile: usize| {
+            let is_cut = lengths.is_some() || offsets.is_some();
+            (is_cut || !k.shape()[2].is_multiple_of(tile)).then_some(Ragged {})
+        };
+
+        let mut dq_sums = (!self.reproducible).then(|| device.zeros(q.shape())).transpose()?;
+        let kernel = keys_kernel::<T, OTHER, OWN, D>(
+            [dk as _, dv as _],
+            dq_sums.as_mut().map(|sums| sums as _),
+            numbers,
+            inputs,
+            lengths,
+            offsets,
+            window,
+            ragged(OWN),
+            factor,
+        );
+        kernel.hints(hints).launch(device)?;
+        if let Some(sums) = dq_sums {
+            return scale_kernel::<T, LIGHT_ROWS, D>(dq, &sums, factor).launch(device);
+        }
+        let kernel = queries_kernel::<T, OWN, OTHER, D>(
+            dq,
+            numbers,
+            inputs,
+            lengths,
+            offsets,
+            window,
+            ragged(OTHER),
+            factor,
+        );
+        kernel.hints(hints).launch(device)
+    }
+
+    fn numbers_of_queries<const D: usize>(&self) -> Result<[Tensor<f32, 3>; 3], Error> {
+        let [.., out, d_out] = self.inputs;
+        let [sequences, heads, queries, _] = out.shape();
+        let number = || self.device.empty([sequences, heads, queries]);
+        let mut numbers = [number()?, number()?, number()?];
+        let outputs = numbers.each_mut().map(|number| number as _);
+        let log_sums = [&*self.log_sums.select(3, 0)?, &*self.log_sums.select(3, 1)?];
+        rows_kernel::<T, LIGHT_ROWS, D>(outputs, log_sums, [out, d_out]).launch(self.device)?;
+        Ok(numbers)
+    }
+}
