@@ -89,6 +89,8 @@ pub mod prelude {
 /// What only our own crates and macros use.
 #[doc(hidden)]
 pub mod __private {
+    pub use crate::device::{ForeignAllocator, ForeignBlock, KeptContext, with_allocator};
+    pub use crate::interop::{Lent, poll_faults};
     pub use crate::kernel::{
         Arguments, AsInput, AsOutput, Definition, Host, Instances, TensorOf, Tuner, launch, pass,
         tensor_facts,

@@ -21,6 +21,7 @@ impl Status {
     pub const NOT_FOUND: Self = Self(500);
     pub const NOT_READY: Self = Self(600);
     pub const ILLEGAL_ADDRESS: Self = Self(700);
+    pub const PEER_ACCESS_ALREADY_ENABLED: Self = Self(704);
     pub const MISALIGNED_ADDRESS: Self = Self(716);
     pub const INVALID_ADDRESS_SPACE: Self = Self(717);
     pub const STREAM_CAPTURE_IMPLICIT: Self = Self(906);

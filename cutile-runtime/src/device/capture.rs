@@ -163,6 +163,10 @@ impl Device {
         if recorder.dry_run.is_some() {
             return Ok(true);
         }
+        if tensors.iter().any(|(storage, _)| storage.is_lent()) {
+            // The graph would outlive the loan.
+            return Err(recorder.refusal("work on a framework's tensor"));
+        }
         recording.steps.extend(steps());
         recording.tensors.extend(tensors.iter().map(|&(storage, write)| (storage.clone(), write)));
         Ok(true)

@@ -76,27 +76,26 @@ pub(crate) struct Context {
     pub cuda: Arc<CudaContext>,
 }
 
-/// Another library's context, which is made current again when this is dropped.
-pub(crate) struct Displaced(sys::CUcontext);
+/// Another library's context, which is made current again when this is dropped. PyTorch and the CUDA
+/// runtime take their current GPU from the thread's context, which any call of ours may change.
+pub struct KeptContext(sys::CUcontext);
 
-impl Drop for Displaced {
+impl KeptContext {
+    /// The calling thread's, if it has one.
+    pub fn of_this_thread() -> Option<Self> {
+        let mut current = ptr::null_mut();
+        // SAFETY: it writes one handle, and leaves the null if it fails.
+        unsafe { status!(cuCtxGetCurrent(&mut current)) };
+        (!current.is_null()).then(|| Self(current))
+    }
+}
+
+impl Drop for KeptContext {
     fn drop(&mut self) {
         // SAFETY: it was current on this thread when its owner called us, and that call goes on.
         unsafe { status!(cuCtxSetCurrent(self.0)) };
     }
 }
-
-/// `CUmemPoolProps`, whose fields have other names in each version of the bindings.
-#[repr(C)]
-struct PoolProperties {
-    allocation_type: u32,
-    handle_types: u32,
-    location_type: u32,
-    location_id: i32,
-    reserved: [u64; 9],
-}
-
-const _: () = assert!(size_of::<PoolProperties>() >= size_of::<sys::CUmemPoolProps>());
 
 impl Context {
     /// Our state for a context, made on first use.
@@ -156,27 +155,6 @@ impl Context {
         Ok(context)
     }
 
-    fn create_pool(&self) -> Result<Handle<sys::CUmemoryPool>, Error> {
-        let properties = PoolProperties {
-            allocation_type: sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED as u32,
-            handle_types: 0,
-            location_type: sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE as u32,
-            location_id: self.cuda.ordinal() as i32,
-            reserved: [0; 9],
-        };
-        let mut pool = ptr::null_mut();
-        self.bind()?;
-        // SAFETY: `properties` has the layout of the driver's struct.
-        unsafe { call!(self, cuMemPoolCreate(&mut pool, (&raw const properties).cast())) }?;
-        // By default a pool returns its free memory at every synchronization, and the next
-        // allocation pays for mapping it again.
-        let threshold = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
-        let mut keep = u64::MAX;
-        // SAFETY: this attribute is a `u64`. Without it the pool is only slower.
-        unsafe { status!(cuMemPoolSetAttribute(pool, threshold, (&raw mut keep).cast())) };
-        Ok(Handle(pool))
-    }
-
     /// Makes this the calling thread's context.
     #[inline]
     pub fn bind(&self) -> Result<(), Error> {
@@ -189,14 +167,6 @@ impl Context {
             }
         }
         Ok(())
-    }
-
-    /// The calling thread's context, if [`bind`](Self::bind) would replace one.
-    pub fn displaced(&self) -> Option<Displaced> {
-        let mut current = ptr::null_mut();
-        // SAFETY: it writes one handle, and leaves the null if it fails.
-        unsafe { status!(cuCtxGetCurrent(&mut current)) };
-        (!current.is_null() && current != self.cuda.cu_ctx()).then(|| Displaced(current))
     }
 
     /// Waits for every stream.

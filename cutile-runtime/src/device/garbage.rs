@@ -37,7 +37,7 @@ pub(super) fn belongs_to_capture(stream: &Stream, owner: &Owner) -> bool {
         Owner::Driver => stream.context.pool.is_some() && is_captured(),
         // Only `cudarc` knows when it allocated the buffer, so it is left to free that as it would.
         Owner::OnStream(_) => stream.context.bind().is_ok() && is_captured(),
-        Owner::Heap(..) | Owner::Immediate(_) | Owner::User => false,
+        Owner::Heap(..) | Owner::Immediate(_) | Owner::User | Owner::Lender { .. } => false,
     }
 }
 

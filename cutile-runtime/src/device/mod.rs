@@ -11,6 +11,7 @@ mod driver;
 mod event;
 mod fault;
 mod fault_records;
+mod foreign_allocator;
 mod foreign_capture;
 mod fork;
 mod frame_pool;
@@ -19,6 +20,7 @@ mod graph;
 mod inspect;
 mod loaded;
 mod order;
+mod pool;
 mod queue;
 mod storage;
 mod stream;
@@ -33,9 +35,11 @@ mod unwritten;
 mod waiter;
 mod watch;
 
+pub use context::KeptContext;
 pub use cpu_options::CpuOptions;
 pub use event::Event;
 pub use fault::{Fault, FaultKind};
+pub use foreign_allocator::{ForeignAllocator, ForeignBlock, with_allocator};
 pub use graph::Graph;
 pub(crate) use {
     chain::Dependent,

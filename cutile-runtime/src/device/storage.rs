@@ -6,7 +6,7 @@ use super::{
     batch::Writer,
     calls::{Status, status},
     context::{Context, Handle},
-    driver::call,
+    foreign_allocator,
     foreign_capture::Relaxed,
     fork::PerProcess,
     garbage::{Garbage, belongs_to_capture},
@@ -61,13 +61,19 @@ pub(crate) enum Owner {
     Immediate(#[expect(dead_code, reason = "it is only dropped")] Box<dyn Any + Send + Sync>),
     /// The user, who keeps it alive.
     User,
+    /// Another library, which [lends it](crate::interop::Lent) for one call. `spoiled` is the byte that an
+    /// output holds where a failed check kept a kernel from writing.
+    Lender { spoiled: u8 },
 }
 
 impl Storage {
     /// Allocates on `device`: zeros on the CPU, and arbitrary bytes on a GPU.
     pub(crate) fn new(device: &Device, bytes: usize) -> Result<Self, Error> {
         let allocated = match device.stream() {
-            Some(stream) => allocate_gpu(stream, bytes)?.map(|address| (address, Owner::Driver)),
+            Some(stream) => match foreign_allocator::allocate(stream, bytes) {
+                Some(outcome) => outcome,
+                None => allocate_gpu(stream, bytes)?.map(|address| (address, Owner::Driver)),
+            },
             None => allocate_heap(bytes),
         };
         let (address, owner) = allocated.ok_or_else(|| device.out_of_memory(bytes))?;
@@ -155,6 +161,16 @@ impl Storage {
     #[inline]
     pub(crate) fn contents(&self) -> &Contents {
         &self.0.contents
+    }
+
+    /// Whether it is another library's, which we have for one call only.
+    pub(super) fn is_lent(&self) -> bool {
+        matches!(self.0.owner, Owner::Lender { .. })
+    }
+
+    /// The byte to put in it before a kernel that overwrites it, unless a check fails.
+    pub(super) fn spoiled_byte(&self) -> u8 {
+        if let Owner::Lender { spoiled } = self.0.owner { spoiled } else { 0 }
     }
 
     /// Orders the work that another library is about to queue on `stream` with our own.
@@ -248,15 +264,9 @@ fn allocate_gpu(stream: &Stream, bytes: usize) -> Result<Option<u64>, Error> {
             _ => context.check("cuMemAlloc", status).map(|()| Some(address)),
         }
     };
-    match (attempt()?, context.pool) {
-        (None, Some(pool)) => {
-            // Memory that was dropped may still be waiting for its last use.
-            context.synchronize()?;
-            // SAFETY: the pool is alive, and trimming leaves live allocations alone.
-            unsafe { call!(context, cuMemPoolTrimTo(pool.0, 0)) }?;
-            attempt()
-        }
-        (address, _) => Ok(address),
+    match attempt()? {
+        None if context.pool.is_some() => context.trim_pool().and_then(|()| attempt()),
+        address => Ok(address),
     }
 }
 
@@ -265,7 +275,7 @@ impl Drop for Allocation {
         match (mem::replace(&mut self.owner, Owner::User), self.device.stream()) {
             // SAFETY: `allocate_heap` made it with this layout, and work on the CPU runs at once.
             (Owner::Heap(base, layout), _) => unsafe { alloc::dealloc(base as *mut u8, layout) },
-            (Owner::User, _) => {}
+            (Owner::User | Owner::Lender { .. }, _) => {}
             (owner, Some(home)) => {
                 let garbage = Garbage {
                     address: self.address,

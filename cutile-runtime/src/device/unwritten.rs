@@ -137,7 +137,7 @@ impl Device {
     ) -> Result<(), Error> {
         for (storage, access) in accesses.clone() {
             if storage.contents().is_unfilled()
-                && !(access == Access::WritesAll && self.queues_for_real()?)
+                && !(access == Access::WritesAll && self.runs_before_reads_of(storage)?)
             {
                 self.fill_if_unfilled(storage)?;
             }

@@ -168,15 +168,22 @@ impl Stream {
         let mut batches = lock(&watch.0);
         // Its owner may wait for this stream by other means than ours, and never hear of a fault.
         if self.own_watch.is_none() {
-            let all = batches.closed.iter().map(|(batch, _)| batch).chain(&batches.open);
-            let fault = all.filter(|batch| batch.has_own_fault()).find_map(Batch::take_fault);
-            if let Some(fault) = fault.or_else(|| self.fault_of_captures()) {
-                return Err(fault.into());
-            }
+            self.report_so_far(&batches)?;
         }
         let batch = batches.current(self)?;
         written(tensors).for_each(|storage| storage.writer().set(batch));
         launch(batch.record()?.address)
+    }
+
+    /// Reports a check that has already failed, without waiting.
+    pub(crate) fn poll(&self) -> Result<(), Error> {
+        self.report_so_far(&lock(&self.watch().0))
+    }
+
+    fn report_so_far(&self, batches: &Batches) -> Result<(), Error> {
+        let all = batches.closed.iter().map(|(batch, _)| batch).chain(&batches.open);
+        let fault = all.filter(|batch| batch.has_own_fault()).find_map(Batch::take_fault);
+        fault.or_else(|| self.fault_of_captures()).map_or(Ok(()), |fault| Err(fault.into()))
     }
 
     fn record_for_captures(&self) -> Result<u64, Error> {

@@ -12,6 +12,19 @@ pub enum InteropError {
     #[error("the CPU device has no CUDA stream or CUDA memory")]
     NotCuda,
 
+    /// One GPU has no direct path to another's memory.
+    #[error(
+        "cuda:{peer} cannot reach the memory of cuda:{owner}\n\
+         help: `nvidia-smi topo -p2p r` shows which GPUs can; `to_device` copies between any two"
+    )]
+    #[non_exhaustive]
+    NoPeerAccess {
+        /// The number of the GPU that has the memory.
+        owner: usize,
+        /// The number of the other.
+        peer: usize,
+    },
+
     /// Foreign memory has an address that no tensor can have.
     #[error("the address {address:#x} is null, or not aligned to its elements of {size} bytes")]
     #[non_exhaustive]

@@ -3,6 +3,7 @@
 mod cuda;
 pub mod dlpack;
 mod error;
+mod lent;
 #[cfg(feature = "ndarray")]
 mod ndarray;
 #[cfg(test)]
@@ -11,6 +12,7 @@ mod views;
 
 pub use cuda::{CudaMut, CudaRef};
 pub use error::{InteropError, RefusedSlice};
+pub use lent::{Lent, poll_faults};
 
 use crate::{
     Device, Element, Error, Tensor,

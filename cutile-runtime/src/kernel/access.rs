@@ -33,18 +33,18 @@ impl Launch<'_> {
             (0..tensors.len()).map(of).collect()
         });
         let to_storage = |tensor: &RawTensor<'_>, access| match access {
-            // A block that fails a check would leave its tile as it was.
-            Access::WritesAll
-                if tensor.storage.contents().is_unfilled() && !plan.kernel.runs_to_its_end() =>
-            {
-                Access::WritesPart
-            }
             Access::WritesAll => tensor.overwriting(),
             other => other,
         };
         let accesses = tensors.iter().zip(&accesses);
         let accesses =
             accesses.map(|(tensor, &access)| (tensor.storage, to_storage(tensor, access)));
+        if !plan.kernel.runs_to_its_end() {
+            // A block that fails a check would leave its tile as it was.
+            let mut overwritten =
+                accesses.clone().filter(|(_, access)| *access == Access::WritesAll);
+            overwritten.try_for_each(|(storage, _)| device.spoil_if_unfilled(storage))?;
+        }
         device.admit(accesses, |position| {
             format!("`{}`'s argument `{}`", instance.name(), instance.tensors[position].name)
         })?;

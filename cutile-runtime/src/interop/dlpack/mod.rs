@@ -22,7 +22,7 @@ pub use abi::{
 
 use crate::{
     Device, Element, Error, InteropError, Tensor, View,
-    device::{Owner, Storage},
+    device::{KeptContext, Owner, Storage},
     tensor::Layout,
 };
 use std::{ffi::c_void, ptr::NonNull};
@@ -263,8 +263,8 @@ unsafe extern "C" fn delete<M: Managed, const R: usize>(managed: *mut M) {
     // SAFETY: `to_dlpack` made both boxes, and a deleter is called once.
     let export = unsafe { Box::from_raw(Box::from_raw(managed).owner().0.cast::<Export<R>>()) };
     let Some(stream) = export.consumer.stream() else { return };
-    // The consumer calls this at any time, and takes its current GPU from the thread's context.
-    let theirs = stream.context.displaced();
+    // The consumer calls this at any time.
+    let theirs = KeptContext::of_this_thread();
     // Its last work may still be queued. A failure means a lost context.
     let _ = export.storage.lend(stream, true);
     drop((export, theirs));
