@@ -70,7 +70,7 @@ pub use scan::cumsum;
 pub use softmax::{cross_entropy, softmax};
 pub use training::{
     AdamState, AdamW, AttentionBackward, LinearLoss, adamw, attention_backward,
-    cross_entropy_with_gradient, dropout, embedding_backward, layer_norm_backward,
-    linear_cross_entropy, map_backward, packed_attention_backward, rms_norm_backward,
-    rotary_backward, silu_mul_backward, softmax_backward, zip_map_backward,
+    cross_entropy_backward, cross_entropy_with_gradient, dropout, embedding_backward,
+    layer_norm_backward, linear_cross_entropy, map_backward, packed_attention_backward,
+    rms_norm_backward, rotary_backward, silu_mul_backward, softmax_backward, zip_map_backward,
 };

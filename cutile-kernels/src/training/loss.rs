@@ -15,6 +15,60 @@
 use crate::{Fusion, Real, arguments::require, matmul, matmul_fused, rows::exp};
 use cutile_runtime::{AsTensor, AsTensorMut, prelude::*};
 
+/// The most classes that go by in small tiles.
+const SHORT_ROW: usize = 1024;
+/// With more warps, few rows run at a time, and stay in the cache between their two passes.
+const LONG_ROW_HINTS: Hints = Hints::new().worker_warps(8);
+
+/// The greatest of a row's logits, and the sum of `exp(logit - greatest)`. `read` gives each of its `tiles`.
+#[tile_fn]
+fn peak_and_total<const N: usize>(
+    tiles: usize,
+    read: impl Fn(usize) -> Tile<f32, S![1, N]>,
+) -> [Tile<f32, S![1, 1]>; 2] {
+    // The peak starts finite, so that `-inf` adds nothing.
+    let mut peak = Tile::<f32, S![1, 1]>::splat(f32::MIN);
+    let mut totals = Tile::<f32, S![1, N]>::zeros();
+    for k in 0..tiles {
+        let x = read(k);
+        let raised = peak.maximum(x.max::<1>());
+        totals = totals * exp(peak - raised) + exp(x - raised);
+        peak = raised;
+    }
+    [peak, totals.sum::<1>()]
+}
+
+/// Stores `scale` times the gradient of a row's loss, and gives that loss. `read` gives each tile of its logits, and
+/// may read them from `gradient`.
+#[tile_fn]
+fn differentiate<T: Float, const N: usize>(
+    gradient: &Band<T, S![1, N], 1>,
+    target: i32,
+    scale: f32,
+    read: impl Fn(usize) -> Tile<f32, S![1, N]> + Copy,
+) -> Tile<f32, S![1, 1]> {
+    if target < 0 {
+        for k in 0..gradient.count() {
+            gradient.tile(k).store(Tile::zeros());
+        }
+        return Tile::zeros();
+    }
+    let target = target as usize;
+    assert!(target < gradient.shape()[1], "a target must be negative, or name a class");
+    let [peak, total] = peak_and_total::<N>(gradient.count(), read);
+    let loss = peak - read(target / N).at([0, target % N]) + total.ln();
+
+    let share = total.recip();
+    // Backwards, since the tiles that were read last are the likeliest to be in the cache.
+    for k in (0..gradient.count()).rev() {
+        let probability = exp(read(k) - peak) * share;
+        let lane = if k == target / N { (target % N) as i32 } else { -1 };
+        let is_target = Tile::<i32, S![1, N]>::iota() == lane;
+        gradient.tile(k).store((is_target.select(probability - 1.0, probability) * scale).cast());
+    }
+    loss
+}
+
 #[tile_kernel]
 fn loss_kernel<T: Float, const N: usize>(
     loss: Out<f32, S![1]>,
@@ -22,37 +76,47 @@ fn loss_kernel<T: Float, const N: usize>(
     targets: &Tensor<i32, 1>,
     scale: f32,
 ) {
-    let target = targets.at(loss.index());
-    if target < 0 {
-        for k in 0..logits.count() {
-            logits.tile(k).store(Tile::zeros());
-        }
-        return loss.store(Tile::zeros());
-    }
-    let target = target as usize;
-    assert!(target < logits.shape()[1], "a target must be negative, or name a class");
     let read = |k| logits.tile(k).pad(Padding::NegInf).load().cast::<f32>();
+    loss.store(differentiate::<T, N>(&logits, targets.at(loss.index()), scale, read).reshape());
+}
 
-    // The peak starts finite, so that `-inf` adds nothing.
-    let mut peak = Tile::<f32, S![1, 1]>::splat(f32::MIN);
-    let mut totals = Tile::<f32, S![1, N]>::zeros();
-    for k in 0..logits.count() {
-        let x = read(k);
-        let raised = peak.maximum(x.max::<1>());
-        totals = totals * exp(peak - raised) + exp(x - raised);
-        peak = raised;
-    }
-    let total = totals.sum::<1>();
-    loss.store((peak - read(target / N).at([0, target % N]) + total.ln()).reshape());
+#[tile_kernel]
+fn backward_kernel<T: Float, const N: usize>(
+    d_logits: Band<T, S![1, N], 1>,
+    logits: &Tensor<T, 2>,
+    targets: &Tensor<i32, 1>,
+    d_loss: &Tensor<f32, 1>,
+) {
+    let [i, _] = d_logits.index();
+    let read = |k| logits.tiles::<S![1, N]>().pad(Padding::NegInf).load([i, k]).cast::<f32>();
+    differentiate::<T, N>(&d_logits, targets.at([i]), d_loss.at([i]), read);
+}
 
-    let share = total.recip();
-    // Backwards, since the tiles that were read last are the likeliest to be in the cache.
-    for k in (0..logits.count()).rev() {
-        let probability = exp(read(k) - peak) * share;
-        let lane = if k == target / N { (target % N) as i32 } else { -1 };
-        let is_target = Tile::<i32, S![1, N]>::iota() == lane;
-        logits.tile(k).store((is_target.select(probability - 1.0, probability) * scale).cast());
+/// The backward pass of [`cross_entropy`](crate::cross_entropy). Unlike [`cross_entropy_with_gradient`], it keeps the
+/// logits, and each row's loss has a gradient of its own.
+pub fn cross_entropy_backward<T: Real>(
+    device: &Device,
+    d_logits: &mut impl AsTensorMut<T, 2>,
+    logits: &impl AsTensor<T, 2>,
+    targets: &impl AsTensor<i32, 1>,
+    d_loss: &impl AsTensor<f32, 1>,
+) -> Result<(), Error> {
+    let d_logits = d_logits.as_tensor_mut();
+    let logits = logits.as_tensor();
+    let targets = targets.as_tensor();
+    let d_loss = d_loss.as_tensor();
+    let [rows, classes] = logits.shape();
+    require!(
+        "cross_entropy_backward",
+        [d_logits, logits, targets, d_loss],
+        d_logits.shape() == logits.shape() => "`d_logits` and `logits` must have the same shape",
+        [d_loss.len(), targets.len()] == [rows; 2] => "`d_loss` and `targets` must have one element for each row of `logits`",
+    );
+    match classes {
+        ..=SHORT_ROW => backward_kernel::<T, 512>(d_logits, logits, targets, d_loss),
+        _ => backward_kernel::<T, 8192>(d_logits, logits, targets, d_loss).hints(LONG_ROW_HINTS),
     }
+    .launch(device)
 }
 
 /// The loss of [`cross_entropy`](crate::cross_entropy), and its gradient, which **replaces `logits`**.
@@ -77,11 +141,8 @@ pub fn cross_entropy_with_gradient<T: Real>(
         classes > 0 => "there must be at least one class",
     );
     match classes {
-        ..=1024 => loss_kernel::<T, 512>(loss, logits, targets, scale),
-        // Few rows at a time stay in the cache between their two passes.
-        _ => {
-            loss_kernel::<T, 8192>(loss, logits, targets, scale).hints(Hints::new().worker_warps(8))
-        }
+        ..=SHORT_ROW => loss_kernel::<T, 512>(loss, logits, targets, scale),
+        _ => loss_kernel::<T, 8192>(loss, logits, targets, scale).hints(LONG_ROW_HINTS),
     }
     .launch(device)
 }

@@ -17,6 +17,8 @@ pub use attention::{AttentionBackward, attention_backward, packed_attention_back
 pub use dropout::dropout;
 pub use elementwise::{map_backward, rotary_backward, silu_mul_backward, zip_map_backward};
 pub use embedding::embedding_backward;
-pub use loss::{LinearLoss, cross_entropy_with_gradient, linear_cross_entropy};
+pub use loss::{
+    LinearLoss, cross_entropy_backward, cross_entropy_with_gradient, linear_cross_entropy,
+};
 pub use norm::{layer_norm_backward, rms_norm_backward};
 pub use softmax::softmax_backward;
