@@ -58,6 +58,7 @@ mod wrapping_mma;
 mod yielded_f8;
 mod yielded_loop;
 mod yielded_mask;
+mod yielded_past_carried;
 
 pub use target::{ParseReleaseError, Release, Target};
 
@@ -113,7 +114,8 @@ pub static WORKAROUNDS: &[&Workaround] = &[
     &permuted_bounds::WORKAROUND,
     // After all that take such promises, or TMA, from a load.
     &transposed_operand::WORKAROUND,
-    // These three come after all that build branches and loops.
+    // These four come after all that build branches and loops.
+    &yielded_past_carried::WORKAROUND,
     &yielded_loop::WORKAROUND,
     &yielded_f8::WORKAROUND,
     &yielded_mask::WORKAROUND,

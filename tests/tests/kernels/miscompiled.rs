@@ -228,3 +228,33 @@ on_both_devices! {
         check(device, [4, 4], &[2.0; 16], |y, run| run(branch_of_masks(y, false)))?;
     }
 }
+
+/// Each tile of `y` is that of `x`, limited by a gathered tile. The second is that of `other` instead.
+#[tile_kernel]
+fn limit_all_but_one(
+    y: Band<f32, S![32, 8], 0>,
+    x: &Tensor<f32, 2>,
+    other: &Tensor<f32, 2>,
+    limits: &Tensor<f32, 1>,
+    shuffle: i32,
+) {
+    let limits = limits.gather_or([Tile::<i32, S![32, 8]>::iota() ^ shuffle], true, 0.0);
+    for k in 0..y.count() {
+        let limited = limits.minimum(x.tiles::<S![32, 8]>().load([k, 0]));
+        y.tile(k).store(if k == 1 { other.tiles().load([0, 0]) } else { limited });
+    }
+}
+
+on_both_devices! {
+    fn a_branch_can_give_a_tile_of_a_loop_that_carries_nothing(device) {
+        let [values, others, limits] = [(768, 1), (256, 2), (256, 3)].map(|(len, seed)| numbers(len, seed));
+        let expected = table([96, 8], |i, j| {
+            let lane = i % 32 * 8 + j;
+            if i / 32 == 1 { others[lane] } else { values[i * 8 + j].min(limits[lane ^ 5]) }
+        });
+        let x = device.tensor([96, 8], &values)?;
+        let other = device.tensor([32, 8], &others)?;
+        let limits = device.tensor([256], &limits)?;
+        check(device, [96, 8], &expected, |y, run| run(limit_all_but_one(y, &x, &other, &limits, 5)))?;
+    }
+}
