@@ -124,6 +124,7 @@ fn threshold<const N: usize>(
     goal: f32,
     measure: impl Fn(Tile<f32, S![N]>, f32) -> Tile<f32, S![N]>,
 ) -> f32 {
+    // No logit is NaN, and `tried` lies in `low..=high` but above `low`. So each turn narrows the bounds.
     while low < high {
         let middle = 0.5 * low + 0.5 * high;
         let tried = if low < middle { middle } else { high };
@@ -167,12 +168,14 @@ fn race<const N: usize>(
     (best == best.max::<0>()).select(winners, 0).max::<0>().item()
 }
 
-/// A block draws one row's token. Its row of `list` gets the numbers of the chunks that may hold it.
-/// There are `totals` unless there is a `top_k`.
+/// A block draws one row's token. Its row of `list` gets the numbers of the chunks that may hold it, and
+/// its row of `ranks` each chunk's place in that list, counted from 1. There are `totals` unless there is
+/// a `top_k`.
 #[tile_kernel(worker_warps = 8)]
 #[allow(clippy::too_many_arguments)]
 fn sample_kernel<T: Float, const N: usize>(
     ids: Out<i32, S![1]>,
+    ranks: Band<i32, S![1, N], 1>,
     list: Atomic<i32, 2>,
     logits: &Tensor<T, 2>,
     peaks: &Tensor<f32, 2>,
@@ -205,9 +208,9 @@ fn sample_kernel<T: Float, const N: usize>(
     };
     let count = |tile: Tile<f32, S![N]>, threshold: f32| (tile >= threshold).cast::<f32>();
 
-    // Which chunks matter: those whose peak is at least `least`, or only the `winner`.
+    // The chunks that matter are those whose peak is at least `least`, or else only a `winner`.
     let mut least = KEEP_ALL;
-    let mut winner = -1;
+    let mut winner = None;
     let mut goal: f32 = 0.0;
     if let Some(k) = top_k {
         least = threshold(chunk_tiles, peaks, [least, peak], k, count);
@@ -222,30 +225,36 @@ fn sample_kernel<T: Float, const N: usize>(
             // The tokens have the random numbers below these.
             let bits =
                 |chunks: Tile<i32, S![N]>| random.bits((chunks + MAX_TOKENS as i32).cast::<u32>());
-            winner = race(chunk_tiles, |k: usize| (chunk_weights(k), lanes(k)), bits);
+            winner = Some(race(chunk_tiles, |k: usize| (chunk_weights(k), lanes(k)), bits));
         }
     }
     let mut listed = 0;
-    for k in 0..chunk_tiles {
-        let matters = if winner < 0 { peaks(k) >= least } else { lanes(k) == winner };
-        let ones = matters.cast::<i32>();
-        list.masked(matters).store((row, ones.cumsum::<0>() + (listed - 1)), lanes(k));
-        listed += ones.sum::<0>().item();
+    if let Some(winner) = winner {
+        list.store((row, listed), winner);
+        listed = 1;
+    } else {
+        // The ranks pass through memory, since a `cumsum` that leads straight to addresses needs a
+        // workaround, which is slow to compile and to run.
+        for k in 0..chunk_tiles {
+            let matters = (peaks(k) >= least).cast::<i32>();
+            ranks.tile(k).store(((matters.cumsum::<0>() + listed) * matters).reshape());
+            listed += matters.sum::<0>().item();
+        }
+        for k in 0..chunk_tiles {
+            let ranks = ranks.tile(k).pad(Padding::Zero).load().reshape::<S![N]>();
+            list.masked(ranks > 0).store((row, ranks - 1), lanes(k));
+        }
     }
 
     // The tokens of those chunks. Most often they are one tile, which then stays in registers.
-    let all = logits.select(0, row).tiles::<S![N]>().pad(Padding::NegInf);
-    let takes_all = winner < 0 && least == KEEP_ALL;
-    let tiles = if takes_all { all.count(0) } else { (listed as usize * CHUNK).div_ceil(N) };
+    let tiles = (listed as usize * CHUNK).div_ceil(N);
     let gather = |k: usize| {
-        if takes_all {
-            return (cleaned(all.load([k])), lanes(k));
-        }
-        let places = lanes(k) / CHUNK as i32;
+        let places = Tile::<i32, S![N / CHUNK, 1]>::iota() + (k * (N / CHUNK)) as i32;
         let is_listed = places < listed;
-        let tokens =
-            list.masked(is_listed).load((row, places)) * CHUNK as i32 + lanes(0) % CHUNK as i32;
-        (cleaned(logits.gather_or((row, tokens), is_listed, T::NEG_INFINITY)), tokens)
+        let chunks = list.masked(is_listed).load((row, places));
+        let tokens = chunks * CHUNK as i32 + Tile::<i32, S![1, CHUNK]>::iota();
+        let found = logits.gather_or((row, tokens), is_listed, T::NEG_INFINITY);
+        (cleaned(found).reshape::<S![N]>(), tokens.reshape::<S![N]>())
     };
     let (first, first_tokens) = gather(0);
     let candidates = |k: usize| if k == 0 { (first, first_tokens) } else { gather(k) };
@@ -301,10 +310,11 @@ pub fn sample<T: Real>(
     let mut peaks = device.empty(chunks)?;
     let mut totals = top_k.is_none().then(|| device.empty(chunks)).transpose()?;
     let mut list = device.zeros(chunks)?;
-    // Both launches, for tiles of `$n` lanes.
+    let mut ranks = device.zeros(chunks)?;
+    // Both launches, for tiles of `$wide` and of `$n` lanes.
     macro_rules! tiled {
-        ($n:literal) => {{
-            chunks_kernel::<T, $n>(
+        ($wide:literal, $n:literal) => {{
+            chunks_kernel::<T, $wide>(
                 &mut peaks,
                 totals.as_mut().map(|totals| totals as _),
                 logits,
@@ -314,6 +324,7 @@ pub fn sample<T: Real>(
             let totals = totals.as_ref();
             sample_kernel::<T, $n>(
                 ids,
+                &mut ranks,
                 &mut list,
                 logits,
                 &peaks,
@@ -327,5 +338,5 @@ pub fn sample<T: Real>(
             .launch(device)
         }};
     }
-    if tokens <= 4096 { tiled!(256) } else { tiled!(4096) }
+    if tokens <= 4096 { tiled!(256, 256) } else { tiled!(4096, 2048) }
 }

@@ -384,6 +384,29 @@ on_both_devices! {
         assert!(statistic < 16.27, "{statistic}");
     }
 
+    // The chunks fill two tiles, and all of them tie in the first two rows.
+    fn sampling_ends_on_long_rows_of_equal_or_extreme_logits(device) {
+        const TOKENS: usize = 70_001;
+        let last = |other: f32, last: f32| [vec![other; TOKENS - 1], vec![last]].concat();
+        let rows = [
+            vec![0.0; TOKENS],
+            vec![f32::INFINITY; TOKENS],
+            last(f32::NAN, f32::MIN),
+            last(f32::NEG_INFINITY, 1e-45),
+            last(f32::MAX, f32::INFINITY),
+            last(f32::MIN, f32::MAX),
+        ];
+        let logits = device.tensor([rows.len(), TOKENS], &rows.concat())?;
+        let mut ids = device.zeros([rows.len()])?;
+        let plain = Sampling::new(5);
+        for options in [plain, plain.top_k(1), plain.top_p(0.9), plain.top_k(50).top_p(0.9)] {
+            kernels::sample(device, &mut ids, &logits, options)?;
+            let ids = ids.to_vec()?;
+            assert!(ids[..2].iter().all(|&id| (0..TOKENS as i32).contains(&id)), "{ids:?}");
+            assert_eq!(ids[2..], [TOKENS as i32 - 1; 4], "{options:?}");
+        }
+    }
+
     fn sampling_follows_its_seed_and_its_extremes(device) {
         let row = tests::random(100, 1);
         let drawn = |options| draw(device, &row, 20, options);
