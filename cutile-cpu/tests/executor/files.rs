@@ -53,8 +53,9 @@ fn filled(elem: Elem, seed: u64) -> Vec<u64> {
     bytes.chunks(8).map(|word| u64::from_le_bytes(word.try_into().unwrap())).collect()
 }
 
-/// Parameters past the first `compared` are the two that `passes::RECOVER` adds, or a control word.
-fn run(function: &Function, integers: &[i64], compared: usize) -> Outcome {
+/// Parameters that the `original` lacks are the two that `passes::RECOVER` adds, or a control word.
+fn run(function: &Function, integers: &[i64], original: &Function) -> Outcome {
+    let compared = original.body.args.len();
     let mut integers = integers.iter();
     let mut memory = Vec::new();
     let mut regions = Vec::new();
@@ -95,7 +96,7 @@ fn run(function: &Function, integers: &[i64], compared: usize) -> Outcome {
     let failed = match unsafe { program.run([1; 3], &arguments, &regions, &options) } {
         Ok(()) => record::block_of(fault_record[record::BLOCK]).map(|block| {
             assert_eq!(block, [0; 3]);
-            messages(function).remove(fault_record[record::CHECK] as usize - 1)
+            messages(original).remove(fault_record[record::CHECK] as usize - 1)
         }),
         Err(Fault { kind: FaultKind::Assert { message, .. }, .. }) => Some(message),
         Err(fault) => panic!("{fault}\n{function}"),
@@ -138,7 +139,7 @@ fn compare_halves(path: &Path) -> usize {
         let original = originals.iter().find(|original| original.name == changed.name).unwrap();
         for line in before.lines().filter_map(|line| line.strip_prefix("// run:")) {
             let integers = integers_of(path, line);
-            let outcome = |function| run(function, &integers, original.body.args.len());
+            let outcome = |function| run(function, &integers, original);
             let [after, before] = [&changed, original].map(outcome);
             // A check that has moved in front of a loop fails before the loop's stores.
             let may_fail_early = path.ends_with("hoist-checks.tir") && before.failed.is_some();

@@ -50,11 +50,27 @@ fn check(function: &Function, definitions: &Definitions<'_>, inst: &Inst) -> Opt
     let row_start = u64::from(step) * known_factor(access.index[row_axis]);
     Some(
         strides.len() <= MOST_AXES
-            && known_factor(tensor.base) >= ALIGNMENT_BYTES
+            && is_aligned_address(definitions, tensor.base, &is_aligned)
             && other_strides_are_aligned
             && is_aligned(row_length.into())
             && is_aligned(row_start),
     )
+}
+
+/// Whether `address` is aligned, or lies an aligned number of elements past one that is. That is how
+/// a part of a tensor begins.
+fn is_aligned_address(
+    definitions: &Definitions<'_>,
+    mut address: Value,
+    is_aligned: &dyn Fn(u64) -> bool,
+) -> bool {
+    let known_factor = |value| known_factor(definitions, value, SEARCH_DEPTH);
+    while let Some(offset) = definitions.get(address).filter(|inst| inst.op == Opcode::Offset)
+        && is_aligned(known_factor(offset.operands[1]))
+    {
+        address = offset.operands[0];
+    }
+    known_factor(address) >= ALIGNMENT_BYTES
 }
 
 /// No alignment here needs a greater factor, whatever the element type.

@@ -44,10 +44,12 @@ pub(super) fn checks(function: &mut Function) {
     if !function.body.any(is_check) {
         return;
     }
+    let has_products = function.body.any(|inst| inst.op.is_mma());
     let mut recovery = function.build(|b| Recovery {
         record_pointer: b.parameter(Lane::Ptr(Elem::I64)),
         first_number: b.parameter(Elem::I32),
         checks: 0,
+        has_products,
         only_reported: FxHashSet::default(),
     });
     recovery.cut_iterations_short(function);
@@ -80,6 +82,8 @@ struct Recovery {
     first_number: Value,
     /// How many checks have been met.
     checks: i64,
+    /// Whether the kernel has an `mma`.
+    has_products: bool,
     /// The conditions of the checks that have failed where they stand, and stop nothing.
     only_reported: FxHashSet<Value>,
 }
@@ -241,10 +245,21 @@ impl Recovery {
             let word = word_pointer(b, record, record::BLOCK);
             let block = block_word(b);
             let store = atomic(b, Opcode::StorePtr, &[word, block], MemoryOrder::Release);
-            b.emit(Inst { token: Some(claimed), ..store }, [Type::Token]);
+            let stored = b.emit(Inst { token: Some(claimed), ..store.clone() }, [Type::Token])[0];
 
             let goes_on = fault_if_watched(b, record);
-            b.push(Inst { operands: [goes_on][..].into(), ..check });
+            if self.has_products {
+                // An `assert` calls `vprintf`. In a kernel with such a call, `ptxas` waits for each of
+                // Hopper's matrix instructions before it starts the next. So a store that is never
+                // made uses the result.
+                let never = b.not(goes_on);
+                when(b, never, |b| {
+                    b.emit(Inst { token: Some(stored), ..store }, [Type::Token]);
+                    b.end(Opcode::Yield, &[]);
+                });
+            } else {
+                b.push(Inst { operands: [goes_on][..].into(), ..check });
+            }
             b.end(Opcode::Yield, &[]);
         });
     }

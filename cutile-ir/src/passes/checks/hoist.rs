@@ -112,7 +112,7 @@ impl<'a> Hoister<'a> {
         let &[result] = &inst.results[..] else { return false };
         match (inst.op, inst.binary()) {
             (Opcode::Constant, _) => true,
-            (Opcode::DivI, Some([_, divisor])) => {
+            (Opcode::DivI | Opcode::RemI, Some([_, divisor])) => {
                 !inst.attrs.signed && self.nonzero.contains(&divisor)
             }
             // A copy of float arithmetic may be fused where the original is not, and round otherwise.
