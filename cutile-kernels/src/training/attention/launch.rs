@@ -2,10 +2,15 @@
 
 use super::{
     keys::keys_kernel,
+    packed::{clear_kernel, packed_keys_kernel, packed_queries_kernel, slot_count, slots_kernel},
     queries::{queries_kernel, scale_kernel},
     rows::rows_kernel,
 };
-use crate::{Real, ragged::Ragged};
+use crate::{
+    Real,
+    gpu::{Generation::Compact, Gpu},
+    ragged::Ragged,
+};
 use cutile_runtime::{TensorMut, prelude::*};
 
 /// The queries in a tile of the kernels that multiply no matrices.
@@ -41,9 +46,12 @@ impl<T: Real + Mma> Call<'_, T> {
                 _ => self.in_tiles::<16, 16, 256>(gradients, Hints::new().worker_warps(8)),
             };
         }
-        match size {
-            ..=64 => self.in_tiles::<64, 64, 64>(gradients, Hints::new().occupancy(2)),
-            ..=128 => self.in_tiles::<128, 64, 128>(gradients, hints(1, 8)),
+        // With more rows at a time than these, the keys' kernel spills.
+        match (Gpu::of(self.device).generation, size) {
+            (Compact, ..=64) => self.in_tiles::<64, 32, 64>(gradients, hints(2, 4)),
+            (_, ..=64) => self.in_tiles::<64, 64, 64>(gradients, Hints::new().occupancy(2)),
+            (Compact, ..=128) => self.in_tiles::<64, 16, 128>(gradients, hints(1, 4)),
+            (_, ..=128) => self.in_tiles::<128, 64, 128>(gradients, hints(1, 8)),
             _ => self.in_tiles::<64, 32, 256>(gradients, hints(1, 8)),
         }
     }
@@ -51,18 +59,29 @@ impl<T: Real + Mma> Call<'_, T> {
     /// Launches blocks that own `OWN` rows of `D` elements, and take `OTHER` rows at a time.
     fn in_tiles<const OWN: usize, const OTHER: usize, const D: usize>(
         &self,
-        [dq, dk, dv]: Gradients<'_, T>,
+        gradients: Gradients<'_, T>,
         hints: Hints,
     ) -> Result<(), Error> {
-        let Self { device, lengths, offsets, window, factor, .. } = *self;
-        let [q, k, v, _, d_out] = self.inputs;
-        let inputs = [q, k, v, d_out];
         let numbers = self.numbers_of_queries::<D>()?;
         let numbers = numbers.each_ref();
+        match self.offsets {
+            None => self.dense::<OWN, OTHER, D>(gradients, numbers, hints),
+            Some(offsets) => self.packed::<OWN, OTHER, D>(gradients, numbers, offsets, hints),
+        }
+    }
+
+    fn dense<const OWN: usize, const OTHER: usize, const D: usize>(
+        &self,
+        [dq, dk, dv]: Gradients<'_, T>,
+        numbers: [&Tensor<f32, 3>; 3],
+        hints: Hints,
+    ) -> Result<(), Error> {
+        let Self { device, lengths, window, factor, .. } = *self;
+        let [q, k, v, _, d_out] = self.inputs;
+        let inputs = [q, k, v, d_out];
         // Whether a sequence's keys may end within a tile of so many.
         let ragged = |tile: usize| {
-            let is_cut = lengths.is_some() || offsets.is_some();
-            (is_cut || !k.shape()[2].is_multiple_of(tile)).then_some(Ragged {})
+            (lengths.is_some() || !k.shape()[2].is_multiple_of(tile)).then_some(Ragged {})
         };
 
         let mut dq_sums = (!self.reproducible).then(|| device.zeros(q.shape())).transpose()?;
@@ -72,26 +91,59 @@ impl<T: Real + Mma> Call<'_, T> {
             numbers,
             inputs,
             lengths,
-            offsets,
             window,
-            ragged(OWN),
+            ragged(OWN).filter(|_| !self.reproducible),
             factor,
         );
         kernel.hints(hints).launch(device)?;
         if let Some(sums) = dq_sums {
             return scale_kernel::<T, LIGHT_ROWS, D>(dq, &sums, factor).launch(device);
         }
-        let kernel = queries_kernel::<T, OWN, OTHER, D>(
-            dq,
-            numbers,
-            inputs,
-            lengths,
-            offsets,
-            window,
-            ragged(OTHER),
-            factor,
-        );
-        kernel.hints(hints).launch(device)
+        let ragged = ragged(OTHER);
+        queries_kernel::<T, OWN, OTHER, D>(dq, numbers, inputs, lengths, window, ragged, factor)
+            .hints(hints)
+            .launch(device)
+    }
+
+    fn packed<const OWN: usize, const OTHER: usize, const D: usize>(
+        &self,
+        [dq, dk, dv]: Gradients<'_, T>,
+        numbers: [&Tensor<f32, 3>; 3],
+        offsets @ [query_offsets, key_offsets]: [&Tensor<i32, 1>; 2],
+        hints: Hints,
+    ) -> Result<(), Error> {
+        let Self { device, window, factor, .. } = *self;
+        let [q, k, v, _, d_out] = self.inputs;
+        let inputs = [q, k, v, d_out];
+        // The labels of a tensor's slots, and the grid for them.
+        let slots = |x: &Tensor<T, 4>, offsets| {
+            let [_, heads, tokens, _] = x.shape();
+            let mut labels = device.empty([slot_count(offsets, tokens, OWN)])?;
+            slots_kernel::<OWN>(&mut labels, offsets, tokens).launch(device)?;
+            let grid = [labels.len(), heads, 1];
+            Ok::<_, Error>((labels, grid))
+        };
+
+        let (labels, grid) = slots(q, query_offsets)?;
+        clear_kernel::<T, LIGHT_ROWS, D>(&mut *dq, query_offsets).launch(device)?;
+        packed_queries_kernel::<T, OWN, OTHER, D>(
+            dq, numbers, inputs, &labels, offsets, window, factor,
+        )
+        .grid(grid)
+        .hints(hints)
+        .launch(device)?;
+
+        let (labels, grid) = slots(k, key_offsets)?;
+        for gradient in [&mut *dk, &mut *dv] {
+            clear_kernel::<T, LIGHT_ROWS, D>(gradient, key_offsets).launch(device)?;
+        }
+        let outputs = [dk as _, dv as _];
+        packed_keys_kernel::<T, OTHER, OWN, D>(
+            outputs, numbers, inputs, &labels, offsets, window, factor,
+        )
+        .grid(grid)
+        .hints(hints)
+        .launch(device)
     }
 
     fn numbers_of_queries<const D: usize>(&self) -> Result<[Tensor<f32, 3>; 3], Error> {

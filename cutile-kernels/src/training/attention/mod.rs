@@ -16,13 +16,13 @@
 //! So each sum has one order, at the price of seven products for each tile of scores. Where the order may
 //! vary, the last kernel also adds its terms of `dq` atomically, and five products do.
 //!
-//! A packed batch is one long sequence to the same kernels, with offsets that cut it: see `sequences.rs`.
+//! `packed.rs` runs the same loops on each sequence of a packed batch.
 
 mod keys;
 mod launch;
+mod packed;
 mod queries;
 mod rows;
-mod sequences;
 
 use crate::{
     Attention, Packed, Real,
@@ -187,7 +187,7 @@ pub fn packed_attention_backward<'a, T: Real + Mma>(
         offsets: Some(packed.offsets()),
         window: forward.causal.then_some(window),
         factor,
-        // A tile of keys may hold those of several sequences, which a term of `dq` would mix.
+        // `add_tile` cannot add to a tile that begins with a sequence.
         reproducible: true,
     };
     let [dq, dk, dv] = gradients.map(by_head_mut);
