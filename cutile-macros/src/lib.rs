@@ -9,6 +9,8 @@ mod helper;
 mod hidden_methods;
 mod hygiene;
 mod kernel;
+#[cfg(feature = "operations")]
+mod operation;
 mod options;
 mod parameter;
 mod parse;
@@ -74,6 +76,20 @@ pub fn kernel_arg(item: TokenStream) -> TokenStream {
 #[allow(non_snake_case)]
 pub fn S(extents: TokenStream) -> TokenStream {
     shape::expand(extents.into()).unwrap_or_else(Error::into_compile_error).into()
+}
+
+/// This attribute keeps the function, and defines a type of the same name that describes it.
+#[cfg(feature = "operations")]
+#[proc_macro_attribute]
+pub fn operation(options: TokenStream, item: TokenStream) -> TokenStream {
+    operation::expand(options.into(), item.into(), operation::Face::Tensors).into()
+}
+
+/// The function is replaced by one of the same name, over candle's tensors.
+#[cfg(feature = "operations")]
+#[proc_macro_attribute]
+pub fn candle_operation(options: TokenStream, item: TokenStream) -> TokenStream {
+    operation::expand(options.into(), item.into(), operation::Face::Candle).into()
 }
 
 /// The expansion of an attribute that could not parse `item`. One of the wrong kind stays, so that

@@ -7,19 +7,22 @@ use quote::{quote, quote_spanned};
 use syn::ext::IdentExt;
 
 pub(crate) struct Runtime {
-    /// The name that the user's `Cargo.toml` gives the runtime.
-    name: String,
+    /// The path by which the user's crate reaches the runtime.
+    path: Vec<String>,
     /// The expression for `Source::lines`.
     lines: TokenStream,
 }
 
 impl Runtime {
     pub(crate) fn find() -> Self {
-        let name = match crate_name("cutile-runtime") {
-            Ok(FoundCrate::Name(name)) => name,
-            _ => "cutile_runtime".to_owned(),
-        };
-        Self { name, lines: quote!(::core::option::Option::None) }
+        // The crates for frameworks bring the runtime with them.
+        let through = |framework| Some(vec![dependency(framework)?, "runtime".to_owned()]);
+        let path = dependency("cutile-runtime")
+            .map(|name| vec![name])
+            .or_else(|| through("cutile-candle"))
+            .or_else(|| through("cutile-torch"))
+            .unwrap_or_else(|| vec!["cutile_runtime".to_owned()]);
+        Self { path, lines: quote!(::core::option::Option::None) }
     }
 
     /// As [`find`](Self::find), to rewrite `code`.
@@ -29,8 +32,8 @@ impl Runtime {
 
     /// The crate's root. A call through it is located at `span`, in errors and in `#[track_caller]`.
     pub(crate) fn root(&self, span: Span) -> TokenStream {
-        let name = Ident::new(&self.name, span);
-        quote_spanned!(span=> ::#name)
+        let names = self.path.iter().map(|name| Ident::new(name, span));
+        quote_spanned!(span=> #(::#names)*)
     }
 
     /// Its module of macro plumbing.
@@ -61,6 +64,14 @@ impl Runtime {
     /// As [`source`](Self::source), at a function's `fn`.
     pub(crate) fn source_of(&self, signature: &syn::Signature) -> TokenStream {
         self.source(&signature.ident.unraw().to_string(), signature.fn_token.span)
+    }
+}
+
+/// The name that the user's crate has for `package`, if it depends on that or is a part of it.
+pub(crate) fn dependency(package: &str) -> Option<String> {
+    match crate_name(package).ok()? {
+        FoundCrate::Name(name) => Some(name),
+        FoundCrate::Itself => Some(package.replace('-', "_")),
     }
 }
 
