@@ -103,9 +103,13 @@ static int allocate(char **address, size_t bytes, int in_capture) {
 }
 int cuMemAlloc_v2(char **address, size_t bytes) { MAY_FAIL; return allocate(address, bytes, 0); }
 int cuMemFree_v2(char *address) { free(address - HEADER); allocations--; return 0; }
-int cuMemPoolCreate(void) { MAY_FAIL; return 0; }
+int cuMemPoolCreate(Gpu **pool) { MAY_FAIL; *pool = current; return 0; }
+/* A pool holds a page for each allocation that it has ever made, until it is trimmed. */
+static _Atomic int pooled;
+int cuMemPoolGetAttribute(Gpu *pool, int attribute, uint64_t *bytes) { *bytes = 4096ul * pooled; return attribute != 5; }
+int cuMemPoolTrimTo(Gpu *pool, size_t keep) { pooled = allocations; return 0; }
 int cuMemAllocAsync(char **address, size_t bytes, void *stream) { return allocate(address, bytes, is_captured(stream)); }
-int cuMemAllocFromPoolAsync(char **address, size_t bytes, void *pool, void *stream) { return cuMemAllocAsync(address, bytes, stream); }
+int cuMemAllocFromPoolAsync(char **address, size_t bytes, void *pool, void *stream) { pooled++; return cuMemAllocAsync(address, bytes, stream); }
 /* A graph can free only what a graph has allocated. */
 int cuMemFreeAsync(char *address, void *stream) {
     return is_captured(stream) && !address[-HEADER] ? INVALID_VALUE : cuMemFree_v2(address);
@@ -119,6 +123,22 @@ static _Atomic int fills;
 int mockFills(void) { return fills; }
 #define FILL(name, T) int name(T *to, T value, size_t len) { fills++; while (len) to[--len] = value; return 0; }
 FILL(cuMemsetD8Async, uint8_t) FILL(cuMemsetD16Async, uint16_t) FILL(cuMemsetD32Async, uint32_t)
+
+/* Bit 0 says that the plain memory of `owner` is open to `peer`, and bit 1 that its pool is. */
+static int opened[2][2], has_path = 1;
+int mockOpened(int owner, int peer) { return opened[owner][peer]; }
+void mockCutPath(void) { has_path = 0; }
+int cuDeviceCanAccessPeer(int *can, int device, int peer) { *can = has_path; return 0; }
+int cuCtxEnablePeerAccess(Gpu *owner, unsigned flags) {
+    int *bits = &opened[owner - gpus][current - gpus];
+    return *bits & 1 ? 704 : (*bits |= 1, 0);
+}
+typedef struct { int type, id, flags; } PoolAccess;
+int cuMemPoolSetAccess(Gpu *pool, PoolAccess *access, size_t count) {
+    if (access->type != 1 || access->flags != 3 || count != 1) return INVALID_VALUE;
+    opened[pool - gpus][access->id] |= 2;
+    return 0;
+}
 
 typedef struct { double time; void *stream; int is_captured; } Event;
 int cuEventCreate(Event **event, unsigned flags) { *event = malloc(sizeof(Event)); return 0; }
@@ -164,10 +184,13 @@ void mockWatch(int position) { watched = position; }
 static _Bool was_early;
 static unsigned noted;
 _Bool mockWasEarly(unsigned *parameter) { *parameter = noted; return was_early; }
+static void *last_stream;
+void *mockLastStream(void) { return last_stream; }
 int cuLaunchKernel(Function *function, unsigned x, unsigned y, unsigned z, unsigned threads_x, unsigned threads_y,
                    unsigned threads_z, unsigned shared_bytes, void *stream, unsigned **parameters) {
     MAY_FAIL;
     was_early = 0;
+    last_stream = stream;
     if (watched >= 0) noted = *parameters[watched];
     if (cluster > (function->large_clusters ? 16 : 8)) return INVALID_CLUSTER_SIZE;
     if (function->gpu != current) return INVALID_HANDLE;

@@ -29,20 +29,20 @@ fn mock_cluster(blocks: i32) {
 }
 
 /// The stream that the mock driver last waited for, since this was last called.
-fn mock_awaited() -> Option<usize> {
+pub(super) fn mock_awaited() -> Option<usize> {
     // SAFETY: `driver.c` defines it with this type.
     let last = unsafe { sys::culib().get::<extern "C" fn() -> isize>(b"mockAwaited").unwrap()() };
     last.try_into().ok()
 }
 
 /// Has the mock driver offer memory pools to the contexts that are made from now on.
-fn mock_offer_pools() {
+pub(super) fn mock_offer_pools() {
     // SAFETY: `driver.c` defines it with this type.
     unsafe { sys::culib().get::<extern "C" fn()>(b"mockOfferPools").unwrap()() }
 }
 
 /// How many allocations the mock driver has made and not freed.
-fn mock_allocations() -> i32 {
+pub(super) fn mock_allocations() -> i32 {
     // SAFETY: `driver.c` defines it with this type.
     unsafe { sys::culib().get::<extern "C" fn() -> i32>(b"mockAllocations").unwrap()() }
 }

@@ -3,7 +3,7 @@
 use super::{increment, refused, rig};
 use cutile_runtime::{
     cudarc::driver::{CudaContext, result::ctx},
-    dlpack::DLManagedTensorVersioned,
+    dlpack::{DLManagedTensor, DLManagedTensorVersioned},
     prelude::*,
 };
 
@@ -36,4 +36,25 @@ fn a_tensor_of_another_context_of_one_gpu_is_refused_as_such() {
         }
         Ok(())
     });
+}
+
+#[tile_kernel]
+fn doubled(y: Out<f32, S![4]>, x: &Tensor<f32, 1>) {
+    y.store(2.0 * x.load_like(&y));
+}
+
+#[test]
+fn borrowed_dlpack_tensors_are_written_in_place_and_may_not_alias() -> Result<(), Error> {
+    let device = Device::cpu();
+    let mut owners = [device.zeros([5])?, device.full([5], 3.0f32)?];
+    let [y, x] =
+        owners.each_mut().map(|owner| owner.to_dlpack::<DLManagedTensor>(&device).unwrap());
+    // SAFETY: the structs are never deleted, and the CPU device has finished when a launch returns.
+    let [mut y, alias, x] = [y, y, x].map(|managed| unsafe {
+        Tensor::<f32, 1>::from_dltensor(&device, &managed.as_ref().dl_tensor).unwrap()
+    });
+    doubled(&mut y, &x).launch(&device)?;
+    refused(doubled(&mut y, &alias).launch(&device), &["shares memory with `x`"]);
+    assert_eq!(owners[0].to_vec()?, [6.0; 5]);
+    Ok(())
 }
