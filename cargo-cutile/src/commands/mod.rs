@@ -8,6 +8,7 @@ pub mod doctor;
 pub mod explain;
 pub mod fuzz;
 pub mod gdb;
+pub mod new;
 pub mod reduce;
 pub mod replay;
 pub mod setup;

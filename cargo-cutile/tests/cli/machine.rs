@@ -10,7 +10,7 @@ fn every_command_has_help_with_examples() {
     let commands = help.split_once("Commands:\n").unwrap().1.lines();
     let names = commands.map_while(|line| line.split_whitespace().next());
     let names: Vec<_> = names.filter(|&name| name != "help").collect();
-    assert_eq!(names.len(), 13);
+    assert_eq!(names.len(), 14);
     for name in names {
         home.run(&[name, "--help"]).expect(0, &["Examples:", &format!("  cargo cutile {name}")]);
     }

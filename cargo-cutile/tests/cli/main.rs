@@ -6,6 +6,7 @@ mod front_end;
 mod fuzz;
 mod home;
 mod machine;
+mod new;
 #[path = "../../../cutile-toolchain/src/tests/sample.rs"]
 mod sample;
 mod trace;
