@@ -39,8 +39,18 @@ fn check_loss<T: Real>(device: &Device, [rows, classes]: [usize; 2]) -> Result<(
     // So large that every element of the gradient is of the order of 1, or more.
     let scale = classes as f32;
     let on_device = device.tensor([rows], &targets)?;
-    kernels::cross_entropy_with_gradient(device, (&mut loss, &mut logits), &on_device, scale)?;
     let [losses, gradient] = reference(&values, &targets, scale.into());
+
+    // Each row's loss has a gradient of its own here, and the logits stay for the next call.
+    let factor = |row: usize| [1.0, 0.25, -0.5, 0.0][row % 4];
+    let d_loss =
+        device.tensor([rows], &Vec::from_iter((0..rows).map(|row| scale * factor(row))))?;
+    let mut d_logits = device.full([rows, classes], T::NAN)?;
+    kernels::cross_entropy_backward(device, &mut d_logits, &logits, &on_device, &d_loss)?;
+    let weighted = |(at, slope): (usize, &f64)| slope * f64::from(factor(at / classes));
+    expect(&d_logits, Vec::from_iter(gradient.iter().enumerate().map(weighted)))?;
+
+    kernels::cross_entropy_with_gradient(device, (&mut loss, &mut logits), &on_device, scale)?;
     expect(&loss, losses)?;
     expect(&logits, gradient)
 }
