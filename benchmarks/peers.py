@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Time the peers on the project's benchmark workloads, on the GPU at hand.
 
-Peers: PyTorch (cuBLAS, cuDNN, ATen, torch.compile), Triton and cuTile Python, each tile peer at
+Peers: PyTorch (cuBLAS, cuDNN, ATen, torch.compile), Liger, Triton and cuTile Python, each tile peer at
 the best of a few configurations. Every result is checked against PyTorch first.
 
     python3 peers.py [--only gemm,attention] [--json FILE]
@@ -20,6 +20,7 @@ import cuda.tile as ct
 import serving
 import torch
 import torch.nn.functional as F
+import training
 import triton
 import triton.language as tl
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -430,6 +431,7 @@ WORKLOADS = {
     # Every sequence has its full length, so cuDNN does the same work with no lengths.
     "attention causal with lengths bf16 4x32x4096x128": lambda: (*attention(True)[:4], {}),
     **serving.WORKLOADS,
+    **training.WORKLOADS,
 }
 
 
@@ -449,7 +451,10 @@ def timed(run, count):
 
 
 def rates(work, run):
+    before = torch.cuda.memory_allocated()
+    torch.cuda.reset_peak_memory_stats()
     run()
+    peak = torch.cuda.max_memory_allocated() - before
     each = timed(run, 6)[1] / 5
 
     def median(rest, skipped, counted):
@@ -457,7 +462,7 @@ def rates(work, run):
         skipped = int(skipped / each)
         return statistics.median(timed(run, skipped + 1 + int(counted / each))[0][skipped:])
 
-    return {"rate": work / min(median(0.2, 0.005, 0.02) for _ in range(3)), "sustained": work / median(0, 0.2, 0.1)}
+    return {"rate": work / min(median(0.2, 0.005, 0.02) for _ in range(3)), "sustained": work / median(0, 0.2, 0.1), "bytes": peak}
 
 
 def measure(name):

@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Run our benchmark and the peers' on the GPU at hand, and write the table and the chart.
 
-    python3 benchmarks/run.py [--binary FILE] [--out FOLDER]
+    python3 benchmarks/run.py [--binary FILE] [--out FOLDER] [--only training,gemm]
 
-It needs PyTorch, Triton, cuTile Python and matplotlib. Both sides check a result before they time it.
+It needs PyTorch, Liger, Triton, cuTile Python and matplotlib. Both sides check a result before they time it.
 """
 
 import argparse
@@ -13,9 +13,10 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Iterator
 
 HERE = pathlib.Path(__file__).resolve().parent
-NAMES = {"pytorch": "PyTorch", "cutile-python": "cuTile Python", "triton": "Triton", "cublaslt": "cuBLASLt"}
+NAMES = {"pytorch": "PyTorch", "cutile-python": "cuTile Python", "triton": "Triton", "liger": "Liger", "cublaslt": "cuBLASLt"}
 # The workloads whose ratios are also averaged, by the start of their names.
 FAMILIES = {
     "linear": "linear layers ÷ cuBLAS",
@@ -24,24 +25,28 @@ FAMILIES = {
     "serving grouped": "grouped products ÷ `_grouped_mm`",
     "serving int4": "4-bit products ÷ `_weight_int4pack_mm`",
     "serving sampling": "sampling ÷ PyTorch",
+    "training attention": "attention's backward pass ÷ cuDNN",
+    "training reproducible": "the same in a reproducible order",
+    **{f"training {kind}": f"`{kind}`, both passes ÷ the best peer" for kind in ["rms_norm", "layer_norm", "silu_mul", "rotary", "cross_entropy", "linear_loss"]},
+    "training adamw": "AdamW ÷ PyTorch's fused one",
 }
 
 
-def ours(binary):
+def ours(binary, only):
     """Each workload's unit and figures."""
-    command = [binary] if binary else ["cargo", "run", "--release", "-p", "benchmarks"]
-    lines = subprocess.run(command, cwd=HERE, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()
+    command = [binary] if binary else ["cargo", "run", "--release", "-p", "benchmarks", "--"]
+    lines = subprocess.run([*command, *only], cwd=HERE, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()
     return {name: (unit, *map(float, figures)) for name, unit, *figures in (line.split("\t") for line in lines)}
 
 
-def peers():
-    """The GPU's name, and for each workload the best rate of each peer: in a burst, then sustained."""
+def peers(only):
+    """The GPU's name, and for each workload each peer's best rate in a burst, its best sustained, and the most bytes that it allocates."""
     with tempfile.NamedTemporaryFile(suffix=".json") as file:
-        subprocess.run([sys.executable, HERE / "peers.py", "--json", file.name], check=True, stdout=subprocess.DEVNULL)
+        subprocess.run([sys.executable, HERE / "peers.py", "--only", ",".join(only), "--json", file.name], check=True, stdout=subprocess.DEVNULL)
         results = json.load(file)
-    best = [{}, {}]
+    best = [{}, {}, {}]
     for row in results["rows"]:
-        for table, figure in zip(best, ["rate", "sustained"]):
+        for table, figure in zip(best, ["rate", "sustained", "bytes"]):
             rates, peer = table.setdefault(row["workload"], {}), NAMES.get(row["peer"], row["peer"])
             rates[peer] = max(rates.get(peer, 0), row.get(figure, 0))
     return results["gpu"], best
@@ -53,6 +58,19 @@ def number(value):
 
 def listed(rates):
     return ", ".join(f"{peer} {number(rate)}" for peer, rate in sorted(rates.items(), key=lambda item: -item[1]))
+
+
+HOST_ROWS = ["launch", "bare launch", "tileiras", "lowering", "later lowering", "first launch warm", "first launch cold"]
+
+
+def host_lines(rate: Callable[[str], float], launches: dict[str, float]) -> Iterator[str]:
+    launch, bare = rate("launch"), rate("bare launch")
+    yield f"| host time of a warm launch | {launch:.2f} µs, {launch / bare:.2f}× a bare `cuLaunchKernel` ({bare:.2f}); {listed(launches)} |"
+    compiling = rate("tileiras")
+    for what, lowering in [("attention to bytecode, first in its process", rate("lowering")), ("its unchecked twin next", rate("later lowering"))]:
+        yield f"| lowering {what} | {lowering:.2f} ms, {lowering / compiling:.3%} of `tileiras`'s {number(compiling)} ms |"
+    warm, cold = rate("first launch warm"), rate("first launch cold")
+    yield f"| first launch of attention from the disk cache | {warm:.1f} ms, {warm / cold:.2%} of a cold one's {number(cold)} ms |"
 
 
 def table(gpu, mine, theirs, ratios):
@@ -72,15 +90,18 @@ def table(gpu, mine, theirs, ratios):
             )
     for name in (name for name in mine if name.startswith("unchecked")):
         safe = name.replace("unchecked", "plain")
-        lines.append(f"| {safe} ÷ its unchecked twin | {rate(safe) / rate(name):.3f} ({number(rate(safe))} and {number(rate(name))}) |")
-    launch, bare = rate("launch"), rate("bare launch")
-    lines.append(f"| host time of a warm launch | {launch:.2f} µs, {launch / bare:.2f}× a bare `cuLaunchKernel` ({bare:.2f}); {listed(theirs[0]['launch'])} |")
-    compiling = rate("tileiras")
-    for what, lowering in [("attention to bytecode, first in its process", rate("lowering")), ("its unchecked twin next", rate("later lowering"))]:
-        lines.append(f"| lowering {what} | {lowering:.2f} ms, {lowering / compiling:.3%} of `tileiras`'s {number(compiling)} ms |")
-    warm, cold = rate("first launch warm"), rate("first launch cold")
-    lines.append(f"| first launch of attention from the disk cache | {warm:.1f} ms, {warm / cold:.2%} of a cold one's {number(cold)} ms |")
-    lines.append(f"| extra device memory, the most of any workload | {rate('extra memory'):,.0f} bytes |")
+        if safe in mine:
+            lines.append(f"| {safe} ÷ its unchecked twin | {rate(safe) / rate(name):.3f} ({number(rate(safe))} and {number(rate(name))}) |")
+    for name, (unit, *figures) in mine.items():
+        if name.startswith("training vjp"):
+            lines.append(f"| {name} | {figures[0]:.3f} {unit} |")
+        elif name.startswith("scratch of "):
+            lines.append(f"| {name} | {figures[0]:,.0f} {unit} |")
+        elif name.startswith("memory of "):
+            mebibytes = {peer: count / 2**20 for peer, count in theirs[2][name.removeprefix("memory of ")].items()}
+            lines.append(f"| {name}, MiB | {number(figures[0] / 2**20)}; {listed(mebibytes)} |")
+    if all(name in mine for name in HOST_ROWS):
+        lines += host_lines(rate, theirs[0]["launch"])
     return "\n".join(lines) + "\n"
 
 
@@ -105,10 +126,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--binary", help="our benchmark, already built; otherwise cargo builds it")
     parser.add_argument("--out", type=pathlib.Path, default=HERE.parent / "target/benchmark", help="where the results go")
+    parser.add_argument("--only", type=lambda text: text.split(","), default=[], help="comma-separated prefixes of workload names")
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
 
-    mine, (gpu, theirs) = ours(options.binary), peers()
+    mine, (gpu, theirs) = ours(options.binary, options.only), peers(options.only)
     ratios = {
         name: [rate / max(peers[name].values()) for rate, peers in zip(rates, theirs)]
         for name, (_, *rates) in mine.items()

@@ -38,7 +38,7 @@ pub struct Bench {
     flush: Tensor<u32, 1>,
     seed: u64,
     pool: Pool,
-    /// The most bytes that a checked run has allocated on the GPU, beyond its arguments.
+    /// The bytes that the last checked run allocated on the GPU, beyond its arguments.
     pub extra_memory: u64,
 }
 
@@ -76,8 +76,7 @@ impl Bench {
         expected: impl Fn(usize) -> Outcome<Vec<f64>>,
     ) -> Outcome<Seconds> {
         let mut out = self.device.full(shape, T::NAN)?;
-        let extra = self.pool.peak(|| run(&self.device, &mut out))?;
-        self.extra_memory = self.extra_memory.max(extra);
+        self.extra_memory = self.pool.peak(|| run(&self.device, &mut out))?;
         check::rows(&out, expected)?;
         Ok(self.seconds(|device| run(device, &mut out))?)
     }

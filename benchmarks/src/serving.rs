@@ -3,8 +3,9 @@
 use crate::{
     Outcome, Workload,
     check::{all, attend, dot, row},
+    for_each_shape,
     measure::Bench,
-    report_rates, workload,
+    report_rates,
 };
 use cutile_kernels::{self as kernels, Attention, Int4Weights, Packed, PagedCache, Sampling};
 use cutile_runtime::prelude::*;
@@ -32,24 +33,12 @@ const INT4: [[usize; 3]; 4] =
 const SAMPLING: [[usize; 2]; 3] = [[1, 128_256], [64, 128_256], [256, 32_000]];
 
 pub fn workloads() -> Vec<Workload> {
-    fn each<const N: usize>(
-        kind: &str,
-        shapes: &[[usize; N]],
-        run: fn(&mut Bench, &str, [usize; N]) -> Outcome,
-    ) -> Vec<Workload> {
-        let of = |&shape: &[usize; N]| {
-            let name =
-                format!("serving {kind} bf16 {}", shape.map(|number| number.to_string()).join("x"));
-            workload(name, move |bench, name| run(bench, name, shape))
-        };
-        shapes.iter().map(of).collect()
-    }
     let kinds = [
-        each("paged", &PAGED, paged),
-        each("packed", &PACKED, packed),
-        each("grouped", &GROUPED, grouped),
-        each("int4", &INT4, int4),
-        each("sampling", &SAMPLING, sampling),
+        for_each_shape("serving paged bf16", &PAGED, paged),
+        for_each_shape("serving packed bf16", &PACKED, packed),
+        for_each_shape("serving grouped bf16", &GROUPED, grouped),
+        for_each_shape("serving int4 bf16", &INT4, int4),
+        for_each_shape("serving sampling bf16", &SAMPLING, sampling),
     ];
     kinds.into_iter().flatten().collect()
 }
