@@ -1,6 +1,6 @@
 //! Runs an operation on memory that a framework lends it.
 
-use crate::{Form, Leading, Operation, Plain, Signature, Strided, Value};
+use crate::{Form, Leading, Operation, Signature, Strided, Value};
 use cutile_runtime::{
     __private::{ForeignAllocator, Lent, poll_faults, with_allocator},
     DType, Device, Element, Error,
@@ -48,8 +48,8 @@ impl Call<'_> {
         self.arguments[position].tensor().expect("a required input chooses each type").dtype
     }
 
-    pub fn number<T: Plain>(&self, position: usize) -> T {
-        T::from_value(&self.arguments[position]).expect("the arguments have been checked")
+    pub fn argument(&self, position: usize) -> &Value {
+        &self.arguments[position]
     }
 
     pub fn input<T: Element, const R: usize>(

@@ -20,8 +20,6 @@ mod gemm;
 mod histogram;
 #[path = "../examples/image.rs"]
 mod image;
-#[path = "../examples/pytorch/lib.rs"]
-mod pytorch;
 #[path = "../examples/saxpy.rs"]
 mod saxpy;
 #[path = "../examples/softmax.rs"]
@@ -79,7 +77,6 @@ fn tileiras_accepts_each_anonymized_kernel() -> Outcome {
         histogram::histogram(&mut zeros(), &zeros());
         image::mandelbrot(&mut zeros(), 1.0);
         image::sobel(&mut zeros(), &zeros());
-        pytorch::swiglu_kernel(&mut zeros(), &zeros(), &zeros());
         saxpy::saxpy::<256>(&mut zeros(), 1.0, &zeros());
         softmax::softmax::<2, 64>(&mut zeros(), &zeros());
         tour::gemm::<64, 64, 32>(&mut zeros(), &zeros(), &zeros());

@@ -1,18 +1,8 @@
 //! Runs the programs that `cargo test` has built. Each checks its own result.
 
-use cutile_runtime::{
-    Device,
-    dlpack::{DLManagedTensor, DLTensor},
-};
+use cutile_runtime::Device;
 use cutile_toolchain::inspection::{Outcome, Report, Request, Task};
-use std::{
-    env,
-    ffi::{CStr, c_char, c_void},
-    fs,
-    path::PathBuf,
-    process::Command,
-    ptr,
-};
+use std::{env, fs, path::PathBuf, process::Command};
 use tempfile::TempDir;
 
 const SHORT: [&str; 9] =
@@ -127,25 +117,4 @@ fn a_timeout_leaves_a_dump() {
     let place = Place::on("cpu");
     assert!(place.run("crash_dump").contains("timed out"));
     assert_eq!(fs::read_dir(place.folder.path().join("dumps")).unwrap().count(), 1);
-}
-
-#[test]
-fn the_library_for_pytorch_takes_dlpack_tensors() -> Result<(), Box<dyn std::error::Error>> {
-    type Swiglu =
-        unsafe extern "C" fn(&DLTensor, &DLTensor, &DLTensor, *mut c_void) -> *const c_char;
-    let device = Device::cpu();
-    let mut tensors = [0.0f32, 1.0, 3.0].map(|value| device.full([3, 5], value).unwrap());
-    let shared = tensors.each_mut().map(|x| x.to_dlpack::<DLManagedTensor>(&device).unwrap());
-    // SAFETY: the library is ours and has this function. The structs are never deleted.
-    let refusal = unsafe {
-        let library = Box::leak(Box::new(libloading::Library::new(built("libpytorch.so"))?));
-        let swiglu = library.get::<Swiglu>(b"swiglu")?;
-        let [out, gate, up] = shared.map(|managed| managed.as_ref().dl_tensor);
-        assert!(swiglu(&out, &gate, &up, ptr::null_mut()).is_null());
-        CStr::from_ptr(swiglu(&out, &out, &up, ptr::null_mut())).to_str()?
-    };
-    assert!(refusal.contains("shares memory with `gate`"), "{refusal}");
-    let expected = 3.0 / (1.0 + (-1.0f32).exp());
-    assert!(tensors[0].to_vec()?.iter().all(|found| (found - expected).abs() < 1e-6));
-    Ok(())
 }

@@ -280,7 +280,10 @@ impl<'a> Operation<'a> {
                     endings.push(quote!(#lent.iter().try_for_each(#private::Lent::settle)?;));
                     quote!(#lent.as_mut().map(#private::Lent::to_write) #required)
                 }
-                Kind::Number => quote!(call.number(#argument)),
+                Kind::Number => {
+                    let ty = &parameter.ty;
+                    quote!(<#ty as #private::Plain>::from_value(call.argument(#argument)).expect("it has been checked"))
+                }
                 Kind::Held => {
                     let name = &parameter.name;
                     quote!(self.#name)

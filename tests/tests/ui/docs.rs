@@ -79,11 +79,21 @@ fn pages() -> Vec<Page> {
     pages
 }
 
+/// Whether it is the `src/lib.rs` of a project from `cargo cutile new`, which `scripts/test-frameworks` runs.
+fn is_a_template(example: &Example) -> bool {
+    ["candle", "torch"].iter().any(|kind| {
+        let path = root().join(format!("cargo-cutile/templates/{kind}/src/lib.rs"));
+        fs::read_to_string(path).unwrap().replace("PROJECT", "my_layers").trim() == example.code
+    })
+}
+
 #[test]
 fn every_example_is_run_as_a_doctest() {
+    let lists =
+        [include_str!("../../src/docs.rs"), include_str!("../../../cutile-candle/src/lib.rs")];
     for Page { name, examples, .. } in pages() {
-        let is_listed = include_str!("../../src/docs.rs").contains(&format!("{name:?}"));
-        for Example { tag, code } in examples {
+        let is_listed = lists.iter().any(|list| list.contains(&format!("{}\"", name.display())));
+        for Example { tag, code } in examples.into_iter().filter(|it| !is_a_template(it)) {
             assert!(is_listed, "add {name:?} to tests/src/docs.rs");
             // An example that needs a GPU can only be compiled.
             let expected = if code.contains("Device::cuda(") { "rust,no_run" } else { "rust" };
@@ -95,7 +105,7 @@ fn every_example_is_run_as_a_doctest() {
 #[test]
 fn every_example_can_be_pasted_into_a_new_crate() {
     for Page { name, examples, .. } in pages() {
-        for Example { code, .. } in examples {
+        for Example { code, .. } in examples.into_iter().filter(|it| !is_a_template(it)) {
             let is_hidden = |line: &str| line.split_whitespace().next() == Some("#");
             assert!(!code.lines().any(is_hidden), "{name:?} has a hidden line:\n{code}");
 

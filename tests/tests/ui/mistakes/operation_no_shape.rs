@@ -1,0 +1,12 @@
+use cutile_operations::{operation, prelude::*};
+
+#[operation]
+fn copy(
+    _device: &Device,
+    y: &mut TensorMut<f32, 2>,
+    x: &Tensor<f32, 2>,
+) -> Result<(), Error> {
+    y.copy_from(x)
+}
+
+fn main() {}

@@ -1,0 +1,13 @@
+use cutile_operations::{operation, prelude::*};
+
+#[operation]
+fn copy(
+    _device: &Device,
+    #[like(x)] y: &mut TensorMut<f32, 2>,
+    x: &Tensor<f32, 2>,
+    _name: String,
+) -> Result<(), Error> {
+    y.copy_from(x)
+}
+
+fn main() {}

@@ -1,0 +1,14 @@
+use cutile_operations::{operation, prelude::*};
+
+fn back() {}
+
+#[operation(backward = back)]
+fn copy(
+    _device: &Device,
+    #[like(x)] y: &mut TensorMut<f32, 2>,
+    x: &Tensor<f32, 2>,
+) -> Result<(), Error> {
+    y.copy_from(x)
+}
+
+fn main() {}
