@@ -131,6 +131,18 @@ pub enum LowerErrorKind {
         /// The function, or the file and line of the code.
         name: String,
     },
+    /// The kernel reaches a `clone` or a `default` that may be written by hand, and is no `#[tile_fn]`.
+    #[error(
+        "`{ty}::{method}` is host code, which would run only once, when the kernel is first used: \
+         derive it under `#[tile_struct]`, put `#[tile_fn]` on its `impl`, or write the value out"
+    )]
+    #[non_exhaustive]
+    NotDerived {
+        /// The type that has the method.
+        ty: &'static str,
+        /// `clone` or `default`.
+        method: &'static str,
+    },
     /// The kernel uses a `Cell`, an atomic, a thread-local or other state of the host.
     #[error(
         "a kernel cannot follow what changes through `{name}`: use a `mut` variable, pass the \

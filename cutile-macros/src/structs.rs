@@ -27,7 +27,7 @@ pub(crate) fn tile_struct(mut item: ItemStruct) -> TokenStream {
     let types = Types::new(&runtime).with_generics(&item.generics);
     item.fields.iter_mut().for_each(|field| types.stage(&mut field.ty));
     ExpandShapes.visit_fields_mut(&mut item.fields);
-    let carry = carry(&runtime, &item.ident, &item.generics, &item.fields);
+    let carry = carry(&runtime, &item, &derived_methods(&item));
     let fold = shape_parameter(&item).map(|shape| fold(&runtime, &item, shape));
     quote!(#item #carry #fold)
 }
@@ -116,8 +116,33 @@ fn arguments_of(generics: &Generics) -> TokenStream {
     quote!(<#(#arguments),*>)
 }
 
+/// Which of `clone` and `default` the struct derives.
+fn derived_methods(item: &ItemStruct) -> Vec<&'static str> {
+    let lists = item.attrs.iter().filter(|attr| attr.path().is_ident("derive"));
+    let derives: TokenStream = lists.map(|attr| attr.meta.to_token_stream()).collect();
+    let is_derived = |name| mentions(derives.clone(), &Ident::new(name, Span::call_site())) > 0;
+    let methods = [("Clone", "clone"), ("Default", "default")].into_iter();
+    methods.filter(|(name, _)| is_derived(name)).map(|(_, method)| method).collect()
+}
+
+/// The `Carry::note_derives` for a struct that derives these `methods`.
+fn note_derives(runtime: &Runtime, fields: &Fields, methods: &[&str]) -> Option<TokenStream> {
+    let root = runtime.root(Span::call_site());
+    let private = runtime.private(Span::call_site());
+    let types: Vec<_> = fields.iter().map(|field| &field.ty).collect();
+    (!methods.is_empty()).then(|| quote! {
+        #[inline]
+        fn note_derives() {
+            #private::derives(::core::any::type_name::<Self>(), &[#(#methods),*], &[#(::core::any::type_name::<#types>()),*]);
+            #(<#types as #root::Carry>::note_derives();)*
+        }
+    })
+}
+
 /// The `impl Carry` for a struct, and the one that lets `vjp` pass it whole.
-fn carry(runtime: &Runtime, name: &Ident, generics: &Generics, fields: &Fields) -> TokenStream {
+fn carry(runtime: &Runtime, item: &ItemStruct, derived_methods: &[&str]) -> TokenStream {
+    let ItemStruct { ident: name, generics, fields, .. } = item;
+    let note_derives = note_derives(runtime, fields, derived_methods);
     let root = runtime.root(Span::call_site());
     let private = runtime.private(Span::call_site());
     let one_argument = {
@@ -155,6 +180,7 @@ fn carry(runtime: &Runtime, name: &Ident, generics: &Generics, fields: &Fields) 
             fn unset() -> Self {
                 Self { #(#members: #root::Carry::unset()),* }
             }
+            #note_derives
         }
     }
 }
@@ -189,7 +215,7 @@ pub(crate) fn kernel_arg(item: &ItemStruct) -> TokenStream {
     let type_generics = arguments_of(&item.generics);
     let members: Vec<_> = item.fields.members().collect();
     let types: Vec<_> = item.fields.iter().map(|field| &field.ty).collect();
-    let carry = carry(&runtime, twin_name, &twin.generics, &twin.fields);
+    let carry = carry(&runtime, &twin, &["clone"]);
     quote! {
         const _: () = {
             #[allow(dead_code, missing_docs)]

@@ -1,7 +1,12 @@
 //! Calls of helpers and closures, which are inlined but keep their own frames for debuggers.
 
-use crate::trace::{Source, trace};
-use std::{marker::PhantomData, panic::Location};
+use super::{host::follow_deref, indirect::index_target};
+use crate::trace::{Entry, Source, trace};
+use std::{
+    any::{type_name, type_name_of_val},
+    marker::PhantomData,
+    panic::Location,
+};
 
 /// What unwinds out of a recursion that nothing else can end. The tracer holds the error.
 pub(crate) struct TooDeep;
@@ -12,12 +17,27 @@ pub struct Call(());
 impl Call {
     /// Begins a call of a closure, from wherever the last op was.
     pub fn enter(source: &'static Source) -> Self {
-        Self::enter_at(source, "")
+        Self::enter_as(source, Entry { name: source.name, path: "", result: "" })
     }
 
-    /// `path` is that of a helper, which shows the type that a method belongs to.
-    fn enter_at(source: &'static Source, path: &'static str) -> Self {
-        trace(|t| t.note_helper(source.name, path));
+    /// Begins a call of a helper. It is apart from [`call`], which is compiled again for each one.
+    #[track_caller]
+    fn enter_helper(source: &'static Source, path: &'static str, result: &'static str) -> Self {
+        // A call through a pointer or a `dyn` has lost its site, and is located at the helper itself.
+        let site = Location::caller();
+        if (site.file(), site.line()) != (source.file, source.line) {
+            trace(|_| ());
+        }
+        let entry = Entry { name: source.name, path, result };
+        if entry.is_deref() {
+            follow_deref(&entry, site);
+            index_target(&entry);
+        }
+        Self::enter_as(source, entry)
+    }
+
+    fn enter_as(source: &'static Source, entry: Entry) -> Self {
+        trace(|t| t.note_helper(entry));
         if !trace(|t| t.enter(source)) {
             std::panic::resume_unwind(Box::new(TooDeep));
         }
@@ -58,11 +78,6 @@ pub fn same<F>(_std: F, _written: F) {}
 /// body is a closure, so that its ops are not.
 #[track_caller]
 pub fn call<R>(source: &'static Source, body: impl FnOnce() -> R) -> R {
-    // A call through a pointer or a `dyn` has lost its site, and is located at the helper itself.
-    let site = Location::caller();
-    if (site.file(), site.line()) != (source.file, source.line) {
-        trace(|_| ());
-    }
-    let _call = Call::enter_at(source, std::any::type_name_of_val(&body));
+    let _call = Call::enter_helper(source, type_name_of_val(&body), type_name::<R>());
     body()
 }

@@ -36,6 +36,13 @@ pub trait Carry {
     fn unset() -> Self
     where
         Self: Sized;
+    /// Tells the tracer what the structs in this derive. See `derived.rs`.
+    #[doc(hidden)]
+    fn note_derives()
+    where
+        Self: Sized,
+    {
+    }
 }
 
 /// The values that [`Carry::restore`] has yet to take.
@@ -122,6 +129,9 @@ macro_rules! tuples {
             fn unset() -> Self {
                 ($($ty::unset(),)*)
             }
+            fn note_derives() {
+                $($ty::note_derives();)*
+            }
         }
     };
 }
@@ -152,6 +162,9 @@ impl<T: Carry, const N: usize> Carry for [T; N] {
     fn unset() -> Self {
         std::array::from_fn(|_| T::unset())
     }
+    fn note_derives() {
+        T::note_derives();
+    }
 }
 
 impl<T: Carry> Carry for Option<T> {
@@ -169,6 +182,9 @@ impl<T: Carry> Carry for Option<T> {
     }
     fn unset() -> Self {
         None
+    }
+    fn note_derives() {
+        T::note_derives();
     }
 }
 

@@ -7,7 +7,7 @@
 //! v[i] = x      =>    v0 = select(i == 0, x, v0);  v1 = select(i == 1, x, v1);  ..
 //! ```
 
-use super::{Carry, Restore};
+use super::{Carry, Restore, indirect::unrecorded, listed};
 use crate::{
     LowerErrorKind, Scalar, Value,
     trace::{Val, trace, watching_here},
@@ -52,11 +52,18 @@ fn replace_if(index: Scalar<usize>, position: usize, item: &mut dyn Carry, other
 /// A copy of the item at `index`.
 #[track_caller]
 fn selected<T: Carry + Clone>(items: &[T], index: Scalar<usize>) -> T {
-    let mut found = items.first().cloned().unwrap_or_else(T::unset);
+    let mut found = items.first().map_or_else(T::unset, copy_of);
     for (position, item) in items.iter().enumerate().skip(1) {
         replace_if(index, position, &mut found, item);
     }
     found
+}
+
+/// Indexing calls no `clone` in Rust, so the user's may only provide the addresses in references.
+fn copy_of<T: Carry + Clone>(item: &T) -> T {
+    let mut copy = unrecorded(|| item.clone());
+    copy.restore(&mut Restore(listed(item).iter()));
+    copy
 }
 
 impl<T: Carry + Clone> Index<Scalar<usize>> for [T] {

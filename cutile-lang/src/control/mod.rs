@@ -3,12 +3,14 @@
 mod call;
 mod carry;
 mod compound;
+mod derived;
 mod flow;
 mod hidden;
 mod host;
 mod index;
 mod indirect;
 mod literal;
+mod methods;
 mod origin;
 mod pattern;
 pub(crate) mod print;
@@ -20,6 +22,7 @@ pub use call::{Call, Witness, assigns_outside, call, same};
 pub use carry::{Carry, Restore, Vars};
 pub(crate) use carry::{WithOwn, filled, listed};
 pub use compound::{Order, OtherSides, Sides};
+pub use derived::{AnyType, CopiedType, Type, derives};
 pub(crate) use flow::run_loop;
 pub use flow::{
     Flow, Iterate, Jumped, Label, boolean, branch, enumerate, iterate, kernel_body, known, labeled,
@@ -30,12 +33,13 @@ pub use hidden::{
 };
 pub(crate) use host::admit_constant;
 pub use host::{
-    Admit, Built, admit_type, assigned, defaulted, function, function_in, method, method_of,
+    Admit, Built, Unnoted, assigned, defaulted, function, function_in, leaked, method, method_of,
     operator, refuse_nested_lowering, returned,
 };
 pub use index::{from_fn, update};
 pub use indirect::{
-    converted, given, given_in, indexed, indexed_in, iterated, iterated_in, produced,
+    assigned_in, converted, converting, given, given_in, indexed, indexed_in, indexing, iterated,
+    iterated_in, produced, subscript,
 };
 pub use literal::{float, floats_like, int, ints_like, negative_int};
 pub use pattern::check_patterns;

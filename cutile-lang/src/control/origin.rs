@@ -15,7 +15,7 @@
 const HOST_STATE: &[&str] = &["std::", "core::cell::", "core::sync::", "core::core_arch::"];
 /// The crates whose code a kernel can call.
 const BUILT_IN: &[&str] = &[OURS, "core::", "alloc::"];
-const OURS: &str = "cutile_lang::";
+pub(super) const OURS: &str = "cutile_lang::";
 
 /// Who wrote a function, or the methods of a type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,10 +55,62 @@ impl Origin {
             return Self::of_type(name);
         };
         // In `<Type as Trait>::method`, whoever wrote either one may have written the method.
-        let of_trait =
-            qualified.rsplit_once(" as ").map_or(Self::BuiltIn, |(_, path)| Self::of_type(path));
-        if of_trait == Self::BuiltIn { Self::of_type(qualified) } else { of_trait }
+        let Some((ty, of_trait)) = self_and_trait(name) else { return Self::of_type(qualified) };
+        // So may whoever wrote the `V` of `<Tile as From<V>>`, but not that of `<Option<V> as From<V>>`.
+        let has_users_argument = users_path(of_trait).is_some_and(|path| !ty.contains(path));
+        match (Self::of_type(of_trait), Self::of_type(ty)) {
+            (Self::BuiltIn, Self::BuiltIn) if has_users_argument => Self::User,
+            (Self::BuiltIn, origin) | (origin, _) => origin,
+        }
     }
+}
+
+/// The type and the trait of the function `<Type as Trait>::method`.
+pub(super) fn self_and_trait(function: &str) -> Option<(&str, &str)> {
+    let (qualified, _method) = without_arguments(referent(function)).rsplit_once(">::")?;
+    let qualified = qualified.strip_prefix('<')?;
+    let (at, word) =
+        qualified.match_indices(" as ").find(|&(at, _)| depth_after(&qualified[..at]) == 0)?;
+    Some((&qualified[..at], &qualified[at + word.len()..]))
+}
+
+/// The path that the type `name` begins with, or the `[` or `(` of an array, slice or tuple.
+pub(super) fn head(name: &str) -> &str {
+    let end = name.find(|c| !is_in_path(c)).unwrap_or(name.len());
+    name.get(..end.max(1)).unwrap_or_default()
+}
+
+/// The types in the brackets that the type `name` ends in: its generic arguments, or its items.
+pub(super) fn arguments(name: &str) -> Vec<&str> {
+    let open = if name.starts_with(['[', '(']) { 0 } else { without_arguments(name).len() };
+    let Some(inside) = name.get(open + 1..name.len().saturating_sub(1)) else { return Vec::new() };
+    let mut arguments = Vec::new();
+    let mut start = 0;
+    for (end, _) in inside.match_indices([',', ';']).chain([(inside.len(), "")]) {
+        if depth_after(&inside[start..end]) == 0 {
+            arguments.push(inside[start..end].trim());
+            start = end + 1;
+        }
+    }
+    // What is left out is a lifetime, a length, or follows the comma of `(T,)`.
+    arguments.retain(|argument| argument.starts_with(|c: char| c != '\'' && !c.is_ascii_digit()));
+    arguments
+}
+
+/// How many brackets are open at the end of `text`.
+fn depth_after(text: &str) -> usize {
+    let closed = text.matches(['>', ']', ')']).count() - text.matches("->").count();
+    text.matches(['<', '[', '(']).count().saturating_sub(closed)
+}
+
+/// The type whose methods `name` has, through any references and the pointers of `alloc` and `core`.
+pub(super) fn pointee(name: &str) -> &str {
+    let name = referent(name);
+    let is_pointer = starts_with_any(name, BUILT_IN)
+        && ["::Box", "::Rc", "::Arc", "::Pin", "::ManuallyDrop"]
+            .iter()
+            .any(|end| head(name).ends_with(end));
+    if is_pointer { arguments(name).first().map_or(name, |target| pointee(target)) } else { name }
 }
 
 /// The first path in the type `name` that is the user's, such as the `app::V` of `Option<[app::V; 2]>`.
@@ -145,6 +197,20 @@ mod tests {
         ] {
             assert_eq!(Origin::of_type(name), origin, "{name}");
         }
+    }
+
+    #[test]
+    fn the_parts_of_a_type_are_read_from_its_name() {
+        type Callback = fn(u8, u8) -> [u8; 2];
+        let callback = type_name::<Callback>();
+        assert_eq!(arguments(type_name::<Result<Callback, (u8, i8)>>()), [callback, "(u8, i8)"]);
+        assert_eq!(arguments(type_name::<[(u8,); 2]>()), ["(u8,)"]);
+        assert_eq!(arguments(type_name::<(u8,)>()), ["u8"]);
+        assert_eq!(arguments(type_name::<std::slice::Iter<'_, u8>>()), ["u8"]);
+        assert_eq!(arguments(type_name::<u8>()), [""; 0]);
+        assert_eq!(pointee(type_name::<&Box<std::rc::Rc<&mut [u8]>>>()), "[u8]");
+        let from = type_name_of_val(&<u16 as From<u8>>::from);
+        assert_eq!(self_and_trait(from), Some(("u16", "core::convert::From<u8>")));
     }
 
     #[test]

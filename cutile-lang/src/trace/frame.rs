@@ -14,10 +14,10 @@
 //! leave an [`Awaited`] refusal here. Entering a helper withdraws it, so one that is still there when
 //! the call returns shows that the callee was host code.
 
-use super::Tracer;
-use crate::error::{LowerError, LowerErrorKind};
+use super::{Entry, Expected, Owner, Tracer};
+use crate::error::LowerErrorKind;
 use cutile_ir::{Loc, Location, Subprogram, SubprogramId};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 /// The deepest chain of helper and closure calls.
 const MAX_CALL_DEPTH: usize = 64;
@@ -54,25 +54,33 @@ pub(crate) struct Awaited {
     pub(crate) site: u32,
     /// The helper's name, if the call shows it.
     pub(crate) name: Option<&'static str>,
+    pub(crate) owner: Owner,
+    /// If it is a method, which may turn out to belong to the target of a `Deref`.
+    pub(crate) receiver: Option<Receiver>,
     /// The mistake that it is if it enters none.
     pub(crate) refusal: LowerErrorKind,
 }
 
-/// A helper that must have been entered when the kernel ends. See `control/indirect.rs`.
-pub(crate) struct Expected {
-    /// The names that it may have.
-    pub(crate) names: Vec<&'static str>,
-    /// The path of the type that it is a method of, or nothing.
-    pub(crate) owner: &'static str,
-    /// The host code that has run if it is not entered.
-    pub(crate) culprit: String,
+/// The receiver of an [`Awaited`] method.
+#[derive(Clone, Copy)]
+pub(crate) struct Receiver {
+    pub(crate) ty: &'static str,
+    /// A position that is not before it, and is before the method's arguments.
+    pub(crate) position: Position,
 }
 
-impl Expected {
-    fn is_met_by(&self, name: &str, path: &str) -> bool {
-        let is_in_path = |c: char| c.is_alphanumeric() || c == '_';
-        let names_owner = |(at, _)| !path[at + self.owner.len()..].starts_with(is_in_path);
-        self.names.contains(&name) && path.match_indices(self.owner).any(names_owner)
+/// A position in the user's source.
+pub(crate) type Position = &'static std::panic::Location<'static>;
+
+impl Awaited {
+    fn is_met_by(&self, helper: &Entry) -> bool {
+        let has_name = match self.name {
+            None => !helper.is_deref(),
+            // `core` has an `Into` for each `From`.
+            Some("into") => ["from", "into"].contains(&helper.name),
+            Some(name) => name == helper.name,
+        };
+        has_name && self.owner.owns(helper)
     }
 }
 
@@ -84,6 +92,10 @@ struct Call {
     caller: Loc,
     /// The calls that it has begun, innermost last, each with the number of blocks open around it.
     awaited: Vec<(Awaited, usize)>,
+    /// The helpers that it is about to enter, once each, with the location of the code that does.
+    due: Vec<(Expected, Loc)>,
+    /// The last helper that it has entered, or all of the last ones if each is a `deref`.
+    latest: Vec<Entry>,
 }
 
 impl Call {
@@ -91,6 +103,21 @@ impl Call {
     /// closed, so they were never made: one of their arguments jumped away.
     fn forget_abandoned(&mut self, depth: usize) {
         self.awaited.retain(|&(_, open_blocks)| open_blocks <= depth);
+    }
+
+    /// Crosses off what `helper` was due for, and says whether there was any. An `index` may be due
+    /// both for its container and for its index.
+    fn settle_due(&mut self, helper: &Entry) -> bool {
+        let before = self.due.len();
+        for is_for_index in [false, true] {
+            let is_met = |(due, _): &(Expected, Loc)| {
+                matches!(due.owner, Owner::Argument(_)) == is_for_index && due.is_met_by(helper)
+            };
+            if let Some(position) = self.due.iter().rposition(is_met) {
+                self.due.remove(position);
+            }
+        }
+        self.due.len() < before
     }
 }
 
@@ -101,10 +128,6 @@ pub(super) struct Calls {
     stack: Vec<Call>,
     /// The entry in the debug information of each function that has been called.
     subprograms: FxHashMap<&'static Source, SubprogramId>,
-    /// The name and the path of each helper and closure that has been entered.
-    entered: FxHashSet<(&'static str, &'static str)>,
-    /// Each with the location of the code that needs it.
-    expected: Vec<(Expected, Loc)>,
     /// The types of the functions that the kernel takes as arguments.
     function_parameters: Vec<&'static str>,
 }
@@ -133,15 +156,61 @@ impl Tracer {
         }
     }
 
-    /// Withdraws the refusal of the call that enters `source`.
-    fn withdraw_refusal(&mut self, source: &Source) {
+    /// Notes that the current function is about to enter `helper`, with no bracket around the call.
+    pub(crate) fn await_due(&mut self, helper: Expected) {
+        if !self.halted()
+            && let Some(call) = self.calls.stack.last_mut()
+        {
+            call.due.push((helper, self.loc));
+        }
+    }
+
+    /// Notes that the current function enters `helper`, which withdraws the refusal of that call.
+    pub(crate) fn note_helper(&mut self, helper: Entry) {
+        self.expectations.entered.insert(helper);
         let depth = self.depth();
-        let Some(caller) = self.calls.stack.last_mut() else { return };
+        let is_halted = self.halted();
+        let Some(caller) = self.calls.stack.last_mut().filter(|_| !is_halted) else { return };
         caller.forget_abandoned(depth);
-        // A method that is reached through the user's `Deref` belongs to the target.
-        let is_deref = ["deref", "deref_mut"].contains(&source.name);
-        let may_enter = |call: &Awaited| call.name.is_none_or(|name| name == source.name);
-        caller.awaited.pop_if(|(call, _)| is_deref || may_enter(call));
+        if !caller.settle_due(&helper) {
+            caller.awaited.pop_if(|(call, _)| call.is_met_by(&helper));
+        }
+        caller.latest.retain(|earlier| earlier.is_deref() && helper.is_deref());
+        caller.latest.push(helper);
+    }
+
+    /// Takes the helpers that the current function has entered last.
+    pub(crate) fn take_latest_helpers(&mut self) -> Vec<Entry> {
+        self.calls.stack.last_mut().map(|call| std::mem::take(&mut call.latest)).unwrap_or_default()
+    }
+
+    /// Takes the awaited method whose receiver is passed to `deref`, which is called from `position`.
+    pub(crate) fn take_dereferenced_call(
+        &mut self,
+        deref: &Entry,
+        position: Position,
+    ) -> Option<Awaited> {
+        let caller = self.calls.stack.last_mut()?;
+        // Positions say nothing in code that a macro wrote.
+        let has_positions = caller.source.lines.is_some();
+        let is_passed = |receiver: Receiver| {
+            let is_in_an_argument = has_positions && position > receiver.position;
+            Owner::Type(receiver.ty).owns(deref) && !is_in_an_argument
+        };
+        let is_for_another = |call: &Awaited| call.name != Some(deref.name);
+        let (call, _) = caller
+            .awaited
+            .pop_if(|(call, _)| is_for_another(call) && call.receiver.is_some_and(is_passed))?;
+        Some(call)
+    }
+
+    /// Crosses off the last helper that is due for the type that `deref` belongs to, if there is one.
+    pub(crate) fn take_dereferenced_due(&mut self, deref: &Entry) -> Option<Expected> {
+        let due = &mut self.calls.stack.last_mut()?.due;
+        let is_for_it = |(due, _): &(Expected, Loc)| {
+            matches!(due.owner, Owner::Type(_)) && due.owner.owns(deref)
+        };
+        Some(due.remove(due.iter().rposition(is_for_it)?).0)
     }
 
     /// Withdraws the refusal of a call of our own code: the method `name` of a type of the user's, or
@@ -170,28 +239,6 @@ impl Tracer {
         self.calls.function_parameters.contains(&ty)
     }
 
-    /// Notes that the code at the current location reaches `helper`.
-    pub(crate) fn expect_helper(&mut self, helper: Expected) {
-        if !self.halted() {
-            self.calls.expected.push((helper, self.loc));
-        }
-    }
-
-    /// Notes that a helper or a closure is entered.
-    pub(crate) fn note_helper(&mut self, name: &'static str, path: &'static str) {
-        self.calls.entered.insert((name, path));
-    }
-
-    /// The error for the first expected helper that was never entered.
-    pub(super) fn missed_helper(&self) -> Option<LowerError> {
-        let was_entered = |helper: &Expected| {
-            self.calls.entered.iter().any(|(name, path)| helper.is_met_by(name, path))
-        };
-        let (helper, loc) = self.calls.expected.iter().find(|(helper, _)| !was_entered(helper))?;
-        let kind = LowerErrorKind::HostCode { name: helper.culprit.clone() };
-        Some(LowerError { kind, frames: self.function.locations.frames(*loc) })
-    }
-
     /// Locates the next op at this line and column of the innermost call.
     pub(super) fn move_to(&mut self, line: u32, column: u32) {
         if let Some(&Call { subprogram, caller, .. }) = self.calls.stack.last() {
@@ -210,7 +257,6 @@ impl Tracer {
     /// the tracer is halted, so that only unwinding can end it.
     pub(crate) fn enter(&mut self, source: &'static Source) -> bool {
         self.step();
-        self.withdraw_refusal(source);
         if self.calls.stack.len() > MAX_CALL_DEPTH {
             let remedy = "calls are inlined, so recursion must end on a compile-time constant; write a loop instead";
             self.fail(LowerErrorKind::Limit {
@@ -220,7 +266,14 @@ impl Tracer {
             });
         }
         let subprogram = self.subprogram(source);
-        self.calls.stack.push(Call { source, subprogram, caller: self.loc, awaited: Vec::new() });
+        self.calls.stack.push(Call {
+            source,
+            subprogram,
+            caller: self.loc,
+            awaited: Vec::new(),
+            due: Vec::new(),
+            latest: Vec::new(),
+        });
         self.move_to(source.line, source.column);
         self.calls.stack.len() <= 2 * MAX_CALL_DEPTH
     }
@@ -246,6 +299,7 @@ impl Tracer {
     pub(crate) fn exit(&mut self) {
         if let Some(call) = self.calls.stack.pop() {
             self.loc = call.caller;
+            self.expectations.overdue.extend(call.due);
         }
     }
 }

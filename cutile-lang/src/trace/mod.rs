@@ -23,6 +23,7 @@ mod branch;
 mod check;
 mod convert;
 mod derivative;
+mod expected;
 mod frame;
 mod gather;
 pub(crate) mod grid;
@@ -37,8 +38,9 @@ mod variables;
 mod window;
 
 pub(crate) use arith::Binary;
+pub(crate) use expected::{Derivable, Entry, Expected, Owner};
 pub use frame::Source;
-pub(crate) use frame::{Awaited, Expected};
+pub(crate) use frame::{Awaited, Position, Receiver};
 pub(crate) use jump::{Counter, Exit, Target};
 pub(crate) use part::Content;
 pub use part::Part;
@@ -157,6 +159,7 @@ pub(crate) struct Tracer {
     /// How many calls so far may have assigned their callers' variables.
     pub(crate) assigning_calls: u64,
     calls: frame::Calls,
+    expectations: expected::Expectations,
     jumps: jump::Jumps,
     derivatives: derivative::Derivatives,
     /// The user's variables, if the kernel is lowered with them.
@@ -190,6 +193,7 @@ impl Tracer {
             loc: Loc::UNKNOWN,
             assigning_calls: 0,
             calls: frame::Calls::default(),
+            expectations: expected::Expectations::default(),
             jumps: jump::Jumps::default(),
             derivatives: derivative::Derivatives::default(),
             watch: with_variables.then(variables::Watch::default),

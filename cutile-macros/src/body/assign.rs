@@ -7,7 +7,7 @@
 //! v[i].x = y;    =>    { let value = y; let index0 = i; update(&mut v[..], index0, |item0| (*item0).x = value) }
 //! ```
 
-use super::{Rewriter, calls::Operand, expr::is_host_index, indirect::after, refuse, scope::Write};
+use super::{Rewriter, expr::is_host_index, indirect::after, refuse, scope::Write};
 use crate::hygiene::hidden;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
@@ -127,15 +127,10 @@ impl Rewriter<'_> {
             | Expr::Group(syn::ExprGroup { expr: inner, .. })
             | Expr::Paren(syn::ExprParen { expr: inner, .. }) => self.place(inner, steps, checks),
             Expr::Index(indexed) => {
-                let is_place =
-                    matches!(self.operand(&indexed.expr), Operand::Place | Operand::IndexedPlace);
+                let container = self.operand(&indexed.expr);
                 self.place(&mut indexed.expr, steps, checks);
                 if is_host_index(&indexed.index) {
-                    if is_place {
-                        let check =
-                            self.index_check(indexed.bracket_token.span.open(), &indexed.expr);
-                        checks.extend(quote!(#check;));
-                    }
+                    checks.extend(self.index_check("assigned_in", container, indexed));
                 } else {
                     let checks_before = std::mem::take(checks);
                     let index_name = hidden(&format!("index{}", steps.len()), indexed.span());

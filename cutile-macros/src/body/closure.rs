@@ -11,7 +11,9 @@
 use super::{
     Rewriter,
     borrows::Borrows,
-    calls::{Operand, is_constructor, is_trusted},
+    calls::{is_constructor, is_trusted},
+    indirect::after,
+    operand::Operand,
     refuse,
     scope::{Region, RegionKind},
     watch::Declared,
@@ -108,15 +110,21 @@ impl Rewriter<'_> {
             Expr::Path(path) if operand == Operand::Value => Some(path.path.clone()),
             _ => None,
         };
-        let constructed =
-            path.as_ref().is_some_and(is_constructor).then(|| Expr::Call(call.clone()));
+        let constructed = path
+            .as_ref()
+            .is_some_and(|path| is_constructor(path) && !is_trusted(path))
+            .then(|| Expr::Call(call.clone()));
+        if constructed.is_some() {
+            call.args.iter_mut().for_each(|field| self.keep_temporaries(field));
+        }
         let closure = self.scopes.record_call(&call.func);
 
+        let mut index_checks = TokenStream::new();
         *call.func = match *call.func {
             callee if closure.is_some() => callee,
             Expr::Path(path) => self.path_in_place(path),
             mut other => {
-                self.borrowed_place(&mut other);
+                index_checks = self.borrowed_place(&mut other);
                 other
             }
         };
@@ -131,15 +139,22 @@ impl Rewriter<'_> {
         }
 
         // What is left is the check that keeps host code out.
-        if closure.is_some() || path.as_ref().is_some_and(is_trusted) {
+        if path.as_ref().is_some_and(is_trusted) {
             return Expr::Call(call);
         }
         if let Some(original) = constructed {
-            return self.admitted(&original, Expr::Call(call));
+            return self.admitted_struct(&original, &Expr::Call(call));
         }
         let is_default = call.args.is_empty() && last.is_some_and(|last| last.ident == "default");
         let call = self.checked_call(start, operand, call);
-        if is_default { self.defaulted(start, &call) } else { call }
+        match last {
+            _ if is_default => self.defaulted(start, &call),
+            // A free function of such a name, but for those of `iter`, is the user's.
+            Some(last) if path.as_ref().is_some_and(|path| path.segments.len() > 1) => {
+                self.with_derived_check(&last.ident, call)
+            }
+            _ => after(&index_checks, call),
+        }
     }
 }
 

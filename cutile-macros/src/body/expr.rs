@@ -72,14 +72,15 @@ impl Rewriter<'_> {
             Expr::MethodCall(expr) => self.method_call(expr),
             Expr::Const(expr) => {
                 let lifted = self.lift(expr.span(), &quote!(#expr));
-                self.admitted(&Expr::Const(expr), lifted)
+                self.admitted_constant(&Expr::Const(expr), &lifted)
             }
             Expr::Assign(expr) => self.assignment(expr),
             Expr::Call(call) => self.call(call),
             Expr::Struct(mut literal) => {
                 let original = Expr::Struct(literal.clone());
+                literal.fields.iter_mut().for_each(|field| self.keep_temporaries(&mut field.expr));
                 visit_mut::visit_expr_struct_mut(self, &mut literal);
-                self.admitted(&original, Expr::Struct(literal))
+                self.admitted_struct(&original, &Expr::Struct(literal))
             }
             Expr::Unsafe(mut block) => {
                 let outer = std::mem::replace(&mut self.in_unsafe, true);
@@ -133,7 +134,11 @@ impl Rewriter<'_> {
         }
         let value = if self.in_unsafe { self.unless_static_mut(&path) } else { quote!(#path) };
         let lifted = self.lift(path.span(), &value);
-        if path.path.is_ident("None") { lifted } else { self.admitted(&Expr::Path(path), lifted) }
+        if path.path.is_ident("None") {
+            lifted
+        } else {
+            self.admitted_constant(&Expr::Path(path), &lifted)
+        }
     }
 
     /// A path that is called or assigned, and so must not be lifted.
@@ -240,13 +245,17 @@ impl Rewriter<'_> {
                     quote_spanned!(span=> #private::enumerate(#private::iterated(#receiver))),
                 )
             }
-            "into" if call.args.is_empty() => self.conversion(call),
+            "into" | "try_into" if call.args.is_empty() => self.conversion(call),
             "sum" | "product" | "collect" if call.args.is_empty() && !names_an_axis(&call) => {
                 let method = call.method.clone();
                 let result = self.checked_method_call(start, operand, call);
                 self.produced(&method, &result)
             }
-            _ => self.checked_method_call(start, operand, call),
+            _ => {
+                let method = call.method.clone();
+                let call = self.checked_method_call(start, operand, call);
+                self.with_derived_check(&method, call)
+            }
         };
         after(&checks, checked)
     }

@@ -3,11 +3,12 @@
 
 use super::{
     Rewriter,
-    calls::{Operand, borrow, first_span},
+    calls::{first_span, is_constructor, is_trusted},
     expr::{bare, is_host_index},
+    operand::Operand,
 };
 use crate::{hygiene::hidden, types};
-use proc_macro2::{Ident, Span, TokenStream};
+use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::{Expr, punctuated::Punctuated, spanned::Spanned, token::Comma, visit_mut::VisitMut};
 
@@ -33,7 +34,7 @@ fn is_among(name: &Ident, names: &str) -> bool {
 fn arity_of_callback(name: &Ident, arguments: usize) -> Option<usize> {
     match (name.to_string().as_str(), arguments) {
         ("unwrap_or_else", 1) => Some(0),
-        ("map" | "and_then", 1) | ("map_or", 2) => Some(1),
+        ("map" | "and_then" | "filter_map" | "flat_map", 1) | ("map_or", 2) => Some(1),
         ("reduce", 1) | ("fold", 2) => Some(2),
         _ => None,
     }
@@ -49,9 +50,12 @@ impl Rewriter<'_> {
         };
         let count = arguments.len();
         for (position, argument) in arguments.iter_mut().enumerate() {
-            let arity = arity_of_callback(callee, count).filter(|_| position + 1 == count);
+            let arity = match check {
+                Some(_) if names_default(argument) => Some(0),
+                _ => arity_of_callback(callee, count).filter(|_| position + 1 == count),
+            };
             match (check, arity) {
-                (_, Some(arity)) if self.may_be_a_helper(argument) => {
+                (_, Some(arity)) if self.may_be_the_users(argument) => {
                     *argument = self.closure_calling(argument, arity);
                 }
                 (Some(check), _) if !is_plainly_the_kernels(argument) => {
@@ -62,13 +66,15 @@ impl Rewriter<'_> {
         }
     }
 
-    /// By Rust's conventions, whether `expr` names a function, other than a method of ours.
-    fn may_be_a_helper(&self, expr: &Expr) -> bool {
+    /// By Rust's conventions, whether `expr` names a function or a constructor, other than one of ours.
+    fn may_be_the_users(&self, expr: &Expr) -> bool {
         let Expr::Path(syn::ExprPath { path, .. }) = bare(expr) else { return false };
         let first = &path.segments[0].ident;
         let is_ours = self.types.is_element(first) || types::is_one_of(first, &["Scalar", "Tile"]);
         let last = path.segments.last().map(|last| last.ident.to_string()).unwrap_or_default();
-        self.scopes.variable(expr).is_none() && !is_ours && last.starts_with(char::is_lowercase)
+        let is_function =
+            last.starts_with(char::is_lowercase) || (is_constructor(path) && !is_trusted(path));
+        self.scopes.variable(expr).is_none() && !is_ours && is_function
     }
 
     /// `|a, b| function(a, b)`. The call is then checked when it is made, so a helper that is never
@@ -94,11 +100,11 @@ impl Rewriter<'_> {
         let by_value = Ident::new(check, span);
         let in_place = format_ident!("{check}_in", span = span);
         Expr::Verbatim(match operand {
-            Operand::Value | Operand::Unknown => {
+            Operand::Value | Operand::Part => {
                 quote_spanned!(span=> #private::#by_value(#argument))
             }
             place => {
-                let borrowed = borrow(span, place, &argument);
+                let borrowed = self.borrow(span, place, &argument);
                 // The block has the argument as its value, so that a `&mut` is still reborrowed.
                 quote_spanned!(span=> { #private::#in_place(#borrowed); #argument })
             }
@@ -112,44 +118,70 @@ impl Rewriter<'_> {
         let operand = self.operand(&expr.expr);
         self.visit_expr_mut(&mut expr.expr);
         if !is_host_index(&expr.index) {
+            let may_be_the_users = !matches!(bare(&expr.index), Expr::Cast(_) | Expr::Range(_));
             let place_checks = self.place_checks.take();
             self.visit_expr_mut(&mut expr.index);
             self.place_checks = place_checks;
+            if may_be_the_users {
+                let index = &expr.index;
+                *expr.index = Expr::Verbatim(quote_spanned!(span=> #private::subscript(#index)));
+            }
         }
-        let container = &expr.expr;
-        let index = &expr.index;
-        match operand {
-            Operand::Value => {
-                *expr.expr = Expr::Verbatim(quote_spanned!(span=> #private::indexed(#container)));
+        let is_in_brackets = self.place_checks.is_none() && operand != Operand::Part;
+        let check = if is_in_brackets { "indexing" } else { "indexed_in" };
+        let Some(check) = self.index_check(check, operand, &mut expr) else {
+            return Expr::Index(expr);
+        };
+        match &mut self.place_checks {
+            Some(checks) => checks.extend(check),
+            None => {
+                let index = &expr.index;
+                *expr.index = Expr::Verbatim(quote_spanned!(span=> ({ #check }, #index).1));
             }
-            Operand::Place | Operand::IndexedPlace => {
-                let check = self.index_check(span, container);
-                match &mut self.place_checks {
-                    Some(checks) => checks.extend(quote!(#check;)),
-                    None => *expr.index = Expr::Verbatim(quote_spanned!(span=> (#check, #index).1)),
-                }
-            }
-            Operand::Unknown => {}
         }
         Expr::Index(expr)
     }
 
-    /// The check on a rewritten `container`, which it does not evaluate.
-    pub(super) fn index_check(&self, span: Span, container: &Expr) -> TokenStream {
+    /// Checks the container of the rewritten `expr` with the function `check`. Gives the statement for
+    /// that, unless the container could take it in.
+    pub(super) fn index_check(
+        &self,
+        check: &str,
+        container: Operand,
+        expr: &mut syn::ExprIndex,
+    ) -> Option<TokenStream> {
+        let span = expr.bracket_token.span.open();
         let private = self.private(span);
-        let borrowed = borrow(span, Operand::IndexedPlace, container);
-        quote_spanned!(span=> #private::indexed_in(#borrowed))
+        let check = Ident::new(check, span);
+        let operand = match container {
+            Operand::Value => {
+                let value = &expr.expr;
+                *expr.expr = Expr::Verbatim(quote_spanned!(span=> #private::indexed(#value)));
+                return None;
+            }
+            // It may be borrowed already.
+            Operand::Place => Operand::IndexedPlace,
+            other => other,
+        };
+        let check = self.check_place(
+            span,
+            operand,
+            &mut expr.expr,
+            |borrow| quote_spanned!(span=> #private::#check(#borrow)),
+        );
+        (operand != Operand::Part).then(|| quote!(#check;))
     }
 
-    /// `receiver.into()`, whose `impl` may be the user's if either type is.
+    /// `receiver.into()` or `receiver.try_into()`, whose `impl` may be the user's if either type is.
     pub(super) fn conversion(&self, mut call: syn::ExprMethodCall) -> Expr {
         let span = call.method.span();
         let private = self.private(span);
+        let method = call.method.to_string();
         let source = hidden("source", span);
         let receiver = std::mem::replace(&mut *call.receiver, Expr::Verbatim(quote!(#source)));
         Expr::Verbatim(quote_spanned! {span=>
             (match (#receiver,) {
-                (#source,) => #private::converted(::core::any::type_name_of_val(&#source), #call),
+                (#source,) => #private::converted(#method, #private::converting(&#source), #call),
             })
         })
     }
@@ -170,6 +202,12 @@ pub(super) fn after(checks: &TokenStream, expr: Expr) -> Expr {
         return expr;
     }
     Expr::Verbatim(quote_spanned!(expr.span()=> ({ #checks }, #expr).1))
+}
+
+/// Whether `argument` is a path such as `Sums::default`.
+fn names_default(argument: &Expr) -> bool {
+    let Expr::Path(syn::ExprPath { path, .. }) = bare(argument) else { return false };
+    path.segments.last().is_some_and(|last| last.ident == "default")
 }
 
 /// Whether an argument can be neither a function nor an iterator of the host's.

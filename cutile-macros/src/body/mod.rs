@@ -16,15 +16,18 @@
 mod assign;
 mod attrs;
 mod borrows;
+mod built;
 mod calls;
 mod closure;
 mod compound;
 mod control;
+mod derived;
 mod expr;
 mod format;
 mod indirect;
 mod literal;
 mod macros;
+mod operand;
 mod operator;
 mod pattern;
 mod scope;
@@ -78,7 +81,7 @@ fn rewrite(types: &Types<'_>, pass: impl Fn(&mut Rewriter<'_>) -> TokenStream) -
     let private = types.runtime.private(Span::call_site());
     quote!({
         #[allow(unused_imports)]
-        use #private::{Admit as _, LiftNumber as _, LiftOther as _, Unseen as _};
+        use #private::{Admit as _, LiftNumber as _, LiftOther as _, Unnoted as _, Unseen as _};
         #body
     })
 }
@@ -209,11 +212,7 @@ impl Rewriter<'_> {
                 Some(self.named_closure(&mut init.expr, before))
             }
             _ => {
-                let is_unchecked = calls::builds_on_a_temporary(&init.expr);
                 self.scrutinee(&mut init.expr, [&local.pat]);
-                if is_unchecked {
-                    *init.expr = self.admitted_in_let(&init.expr);
-                }
                 None
             }
         };
@@ -230,14 +229,18 @@ impl Rewriter<'_> {
 
     /// Rewrites what `patterns` are matched against, which a `ref mut` borrows.
     fn scrutinee<'p>(&mut self, value: &mut Expr, patterns: impl IntoIterator<Item = &'p Pat>) {
-        let mut has_ref = false;
+        let mut has_ref_mut = false;
         for pattern in patterns {
-            pattern::each_name(&mut pattern.clone(), &mut |name| has_ref |= name.by_ref.is_some());
+            pattern::each_name(&mut pattern.clone(), &mut |name| {
+                has_ref_mut |= name.by_ref.is_some() && name.mutability.is_some();
+            });
         }
-        if has_ref {
-            self.borrowed_place(value);
-        } else {
-            self.visit_expr_mut(value);
+        if !has_ref_mut {
+            return self.visit_expr_mut(value);
+        }
+        let checks = self.borrowed_place(value);
+        if !checks.is_empty() {
+            *value = Expr::Verbatim(quote_spanned!(value.span()=> (*({ #checks }, &mut #value).1)));
         }
     }
 

@@ -5,7 +5,12 @@
 //! refuse a body. They borrow only a place that has just been bound or assigned, and ask for no trait
 //! of a value whose type may yet be unknown.
 
-use super::{Rewriter, block_expr, calls::Operand, expr::bare, scope::VariableId};
+use super::{
+    Rewriter, block_expr,
+    expr::{bare, is_host_index},
+    operand::Operand,
+    scope::VariableId,
+};
 use crate::{
     hygiene::{hidden, is_hidden},
     types::is_one_of,
@@ -204,7 +209,10 @@ impl Rewriter<'_> {
     pub(super) fn can_repeat(&self, place: &Expr) -> bool {
         match bare(place) {
             Expr::Field(field) => self.can_repeat(&field.base),
-            Expr::Index(indexed) => self.can_repeat(&indexed.expr),
+            // A constant index may call an `index` of the user's.
+            Expr::Index(indexed) => {
+                !is_host_index(&indexed.index) && self.can_repeat(&indexed.expr)
+            }
             other => self.operand(other) == Operand::Place,
         }
     }

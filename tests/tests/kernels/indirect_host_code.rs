@@ -191,8 +191,8 @@ fn mistaken<const CASE: usize, F: Fn(One) -> Option<One> + Copy>(y: Out<i32, S![
         21 => _ = const { Some(Guard) }, // a destructor
         22 => { let _reset = Reset(&mut pair.0, tile); } // a destructor
         23 => { let _reset = Reset(&mut (tile + 1), tile); } // a destructor
-        24 => pair[0] = tile, // Pair::index` is host code
-        25 => pair[0] += tile, // Pair::index` is host code
+        24 => pair[0] = tile, // Pair::index_mut` is host code
+        25 => pair[0] += tile, // Pair::index_mut` is host code
         26 => _ = &mut pair[0], // Pair::index` is host code
         27 => pair[0].add_assign(tile), // Pair::index` is host code
         28 => y.store(Into::<One>::into(pair)), // is host code

@@ -4,6 +4,7 @@ mod aliases;
 mod barriers;
 mod cases;
 mod debugger;
+mod disguised_host_code;
 mod escapes;
 mod gradients;
 mod hidden_methods;
