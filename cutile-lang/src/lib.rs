@@ -61,7 +61,7 @@ pub mod __private {
     pub use crate::{
         argument::{Lift, LiftNumber, LiftOther},
         control::{
-            Admit, AnyType, Built, Call, CopiedType, Flow, Jumped, Label, Locals, Order,
+            Admit, AdmitMade, AnyType, Built, Call, CopiedType, Flow, Jumped, Label, Locals, Order,
             OtherSides, Restore, Seen, Sides, Takes0, Takes1, Takes2, Takes3, TakesType, Type,
             Unnoted, Unseen, Witness, any_number, assigned, assigned_in, assigns_outside, boolean,
             branch, call, check_patterns, converted, converting, defaulted, derives, enumerate,
@@ -69,8 +69,8 @@ pub mod __private {
             indexed, indexed_in, indexing, int, ints_like, iterate, iterated, iterated_in,
             kernel_body, known, labeled, leaked, method, method_of, negative_int, operator,
             print::{Message, Spec, fails},
-            produced, range, range_from, refuse_nested_lowering, repeat, returned, same, settle,
-            subscript, unhidden, unhidden_path, update,
+            produced, range, range_from, refuse_nested_lowering, repeat, returned, right_operand,
+            right_operand_in, same, settle, subscript, unhidden, unhidden_path, update,
         },
         derivative::OneArgument,
         given::Given,

@@ -1,7 +1,7 @@
 //! Keeps out host code in the traits that are usually derived: `Clone`, `Default` and comparisons.
 //!
 //! No call shows whether such an `impl` is derived or written by hand. `#[tile_struct]` sees the
-//! derives below it, and reports them through [`Carry::note_derives`]. Any other `clone` or `default`
+//! derives below it, and reports them through `Carry::note_derives`. Any other `clone` or `default`
 //! of a type of the user's must be a helper. The exception is the `clone` of a plain type that is
 //! `Copy`, which Rust requires to be a copy.
 //!
@@ -13,8 +13,6 @@
 //! A comparison gives a host value, so `core` may make none on the user's types.
 
 use super::{
-    Carry,
-    indirect::unrecorded,
     methods::is_among,
     origin::{OURS, Origin, arguments, function_name, head, self_and_trait, users_path},
 };
@@ -22,7 +20,6 @@ use crate::{
     LowerErrorKind,
     trace::{Derivable, trace},
 };
-use std::{any::type_name, marker::PhantomData};
 
 /// The methods and functions of `core` that clone items, and whose result the macros do not check.
 const CLONING: &str = "clone_from clone_from_slice concat cycle extend_from_slice extend_from_within \
@@ -34,22 +31,24 @@ const COMPARING: &str = "binary_search clamp cmp contains dedup ends_with eq ge 
     min ne next_if_eq partial_cmp select_nth_unstable sort sort_unstable starts_with strip_prefix \
     strip_suffix";
 
-const COMPARISON: LowerErrorKind = LowerErrorKind::Unsupported {
+pub(super) const COMPARISON: LowerErrorKind = LowerErrorKind::Unsupported {
     what: "a comparison that `core` makes of your own types or keys",
     remedy: "use `match` or `matches!`, or compute it in `const { .. }`",
 };
 
-/// Checks what the method `name` of the built-in type `ty` calls on the user's types in it.
+/// Whether the method `name` of the built-in type `ty` may compare by an `impl` of the user's, or else be
+/// one of the user's: `core` cannot compare a kernel's values.
+pub(super) fn compares(ty: &str, name: &str) -> bool {
+    let has_such_items = || users_path(ty).is_some() || ty.contains("cutile_lang::value::");
+    // The type of a key is not known here.
+    !ty.starts_with(OURS)
+        && (name.ends_with("_key") || (is_among(name, COMPARING) && has_such_items()))
+}
+
+/// Checks what the method `name` of the built-in type `ty` clones or makes of the user's types in it.
 #[track_caller]
 pub(super) fn check_method(ty: &'static str, name: &str) {
-    if ty.starts_with(OURS) {
-        return;
-    }
-    // The type of a key is not known here.
-    let compares_keys = name.ends_with("_key");
-    if compares_keys || (is_among(name, COMPARING) && users_path(ty).is_some()) {
-        trace(|t| t.fail(COMPARISON));
-    } else if is_among(name, CLONING) {
+    if is_among(name, CLONING) {
         expect(ty, "clone");
     } else if is_among(name, DEFAULTING)
         && let Some(item) = arguments(ty).first()
@@ -74,8 +73,12 @@ pub(super) fn check_function(function: &'static str) {
     let ty = (self_and_trait(function).map(|(ty, _)| ty))
         .or(slice)
         .or(owner.filter(|owner| owner.ends_with('>')))
-        .or(first_argument);
-    check_method(ty.unwrap_or_default(), name);
+        .or(first_argument)
+        .unwrap_or_default();
+    if compares(ty, name) {
+        trace(|t| t.fail(COMPARISON));
+    }
+    check_method(ty, name);
 }
 
 /// If `function` is the `clone` or the `default` of any type, checks it and gives `true`.
@@ -128,70 +131,9 @@ pub fn derives(ty: &'static str, methods: &[&'static str], fields: &[&'static st
     }
 }
 
-/// The type of a call's result. rustc takes a method of its own where it knows that the bound holds,
-/// and otherwise that of [`CopiedType`], or at last that of [`AnyType`].
-pub struct Type<T>(PhantomData<T>);
-
-impl<T> Type<T> {
-    /// That of `value`.
-    pub fn of(_value: &T) -> Self {
-        Self(PhantomData)
-    }
-
-    /// Notes that its `clone` is called.
-    #[track_caller]
-    pub fn is_cloned(self) {
-        expect(type_name::<T>(), "clone");
+/// Notes that `ty` is `Copy`, and is no `#[tile_struct]`.
+pub(super) fn note_copy(ty: &'static str) {
+    for method in users_callees(ty, "clone") {
+        trace(|t| t.note_derived(method, Vec::new()));
     }
 }
-
-impl<T: Carry> Type<T> {
-    /// Tells the tracer what is known about its `clone` and its `default`.
-    pub fn noted(self) -> Self {
-        T::note_derives();
-        self
-    }
-}
-
-impl<T: IntoIterator> Type<T> {
-    /// The type of its items.
-    pub fn items(self) -> Type<T::Item> {
-        Type(PhantomData)
-    }
-}
-
-impl<T: Default> Type<T> {
-    /// Calls `default`, so that one which is a helper is seen to be, although `core` had no need of it.
-    pub fn try_default(self) {
-        unrecorded(T::default);
-    }
-}
-
-/// See [`Type`].
-pub trait CopiedType {
-    /// Tells the tracer that a clone of this is a copy.
-    fn noted(self) -> Self;
-}
-
-impl<T: Copy> CopiedType for Type<T> {
-    fn noted(self) -> Self {
-        for method in users_callees(type_name::<T>(), "clone") {
-            trace(|t| t.note_derived(method, Vec::new()));
-        }
-        self
-    }
-}
-
-/// See [`Type`]. None of its methods has anything to do.
-#[doc(hidden)]
-pub trait AnyType<T> {
-    fn noted(&self) -> Type<T> {
-        Type(PhantomData)
-    }
-    fn items(&self) -> Type<()> {
-        Type(PhantomData)
-    }
-    fn try_default(&self) {}
-}
-
-impl<T> AnyType<T> for Type<T> {}

@@ -15,22 +15,20 @@
 //! written out, and `derived.rs` to those that may be derived.
 
 use super::{
-    Carry, derived,
-    indirect::{TILE_CLOSURE, expect_method, is_function_parameter, take_latest_helpers, try_out},
+    Carry,
+    built::DESTRUCTOR,
+    derived,
+    indirect::{TILE_CLOSURE, expect_method, is_function_parameter, take_latest_helpers},
     methods::{is_among, is_built_in_method},
-    origin::{Origin, function_name, pointee, referent, self_and_trait, users_path},
+    origin::{
+        Origin, constructor_name, function_name, pointee, referent, self_and_trait, users_path,
+    },
 };
 use crate::{
     LowerError, LowerErrorKind,
     trace::{Awaited, Entry, Owner, Position, Receiver, is_lowering, trace},
 };
-use std::{
-    any::type_name,
-    cell::Cell,
-    mem::needs_drop,
-    ops::{Deref, DerefMut},
-    panic::Location,
-};
+use std::{any::type_name, mem::needs_drop, panic::Location};
 
 /// Methods that a `Box` and its kin have, whatever they point to.
 const OF_POINTERS: &str = "as_mut as_ref borrow borrow_mut deref deref_mut";
@@ -81,14 +79,13 @@ pub fn method_of<T: ?Sized>(site: u32, name: &'static str, _place: Option<&T>) {
 
 #[track_caller]
 fn begin_function(site: u32, ty: &'static str) {
-    if derived::check_derivable(ty) {
+    // What a constructor builds has been checked where it was named.
+    if constructor_name(ty).is_some() || derived::check_derivable(ty) {
         return;
     }
     let name = function_name(ty);
-    let is_constructor = name.is_some_and(|name| name.starts_with(char::is_uppercase));
     let refusal = match Origin::of_function(ty) {
         Origin::BuiltIn => return derived::check_function(ty),
-        Origin::User if is_constructor => return,
         Origin::User => LowerErrorKind::HostCode { name: ty.to_owned() },
         Origin::HostState => LowerErrorKind::HostState { name: ty },
     };
@@ -114,7 +111,7 @@ fn owner_of_methods(ty: &'static str) -> Owner {
 
 /// Begins call number `site`, of the method `name` of an operator on these operands.
 pub fn operator<L: ?Sized, R: ?Sized>(site: u32, name: &'static str, _left: &L, _right: &R) {
-    begin_operator(site, name, [type_name::<L>(), type_name::<R>()]);
+    begin_operator(site, name, &[type_name::<L>(), type_name::<R>()]);
 }
 
 /// As [`operator`], for a compound assignment.
@@ -129,8 +126,8 @@ pub fn assigned<'a, L: ?Sized, R>(
 }
 
 /// An operator's `impl` can be the user's only if one of the operands is.
-fn begin_operator(site: u32, name: &'static str, operands: [&'static str; 2]) {
-    if let Some(ty) = operands.into_iter().find(|ty| Origin::of_type(ty) == Origin::User) {
+fn begin_operator(site: u32, name: &'static str, operands: &[&'static str]) {
+    if let Some(ty) = operands.iter().find(|ty| Origin::of_type(ty) == Origin::User) {
         let refusal = host_method(ty, name);
         await_call(Awaited { site, name: Some(name), owner: Owner::Any, receiver: None, refusal });
     }
@@ -151,6 +148,7 @@ fn begin_method(site: u32, name: &'static str, receiver: &'static str, position:
     let refusal = match Origin::of_type(ty) {
         Origin::HostState => LowerErrorKind::HostState { name: receiver },
         _ if is_of_pointer => return,
+        Origin::BuiltIn if derived::compares(ty, name) => derived::COMPARISON,
         Origin::BuiltIn if is_built_in_method(ty, name) => return derived::check_method(ty, name),
         // The macros check its result, whose type is the one that is cloned.
         Origin::User if name == "clone" => return,
@@ -180,6 +178,25 @@ fn await_call(call: Awaited) {
     trace(|t| t.await_helper(call));
 }
 
+/// Tells a call of the method `name` that it has reached ours, and not a trait's of that name.
+pub(crate) fn admit_method(name: &str) {
+    trace(|t| t.admit_call(Some(name)));
+}
+
+/// Notes the `argument` of call number `site`, which is of an operator's method, as in `a.add(b)`.
+pub fn right_operand<R>(site: u32, name: &'static str, argument: R) -> R {
+    right_operand_in(site, name, Some(&argument));
+    argument
+}
+
+/// As [`right_operand`], for a value that must stay in its place.
+pub fn right_operand_in<R: ?Sized>(site: u32, name: &'static str, _place: Option<&R>) {
+    // The receiver may have shown already that the method is not built in.
+    if !trace(|t| t.is_awaiting(site)) {
+        begin_operator(site, name, &[type_name::<R>()]);
+    }
+}
+
 /// Ends call number `site`.
 #[track_caller]
 pub fn returned(site: u32) {
@@ -191,105 +208,6 @@ pub fn returned(site: u32) {
 /// Not `#[track_caller]`, so that a call which is allowed leaves the tracer's location as it is.
 fn take_refusal(site: u32) -> Option<LowerErrorKind> {
     trace(|t| t.take_refusal(site))
-}
-
-/// A destructor would run while the kernel is lowered, whichever branch its value is in.
-const DESTRUCTOR: LowerErrorKind = LowerErrorKind::Unsupported {
-    what: "a struct or enum with a destructor",
-    remedy: "write a `#[tile_fn]` method, and call it",
-};
-
-/// Checks a constant that stays a host value.
-#[track_caller]
-pub(crate) fn admit_constant<T>() {
-    let name = type_name::<T>();
-    let refusal = match Origin::of_type(name) {
-        Origin::HostState => LowerErrorKind::HostState { name },
-        _ if needs_drop::<T>() && users_path(name).is_some() => DESTRUCTOR,
-        _ => return,
-    };
-    trace(|t| t.fail(refusal));
-}
-
-/// A struct or variant that a kernel builds or names, whose `Drop` and `Deref` rustc calls unasked.
-///
-/// `Built::new(value).admit()` is the first method that applies: the inherent one for a `Drop`, and
-/// then those of [`Admit`] for `Self`, `&Self` and `&mut Self`. `needs_drop` would also count a field
-/// that is an array's iterator.
-pub struct Built<T>(Cell<Option<T>>);
-
-impl<T> Built<T> {
-    /// Holds `value` until it is admitted.
-    pub fn new(value: T) -> Self {
-        Self(Cell::new(Some(value)))
-    }
-
-    fn take(&self) -> T {
-        self.0.take().expect("the macros admit each value once")
-    }
-}
-
-impl<T: Carry> Built<T> {
-    /// Tells the tracer what the struct derives, which generic code that is given it could not.
-    pub fn noted(self) -> Self {
-        <T as Carry>::note_derives();
-        self
-    }
-}
-
-#[allow(drop_bounds, reason = "the type's own `impl Drop` is what is asked about")]
-impl<T: Drop> Built<T> {
-    /// Refuses the value.
-    #[track_caller]
-    pub fn admit(self) -> T {
-        trace(|t| t.fail(DESTRUCTOR));
-        self.take()
-    }
-}
-
-/// See [`Built`].
-pub trait Admit<T> {
-    /// Checks the value, and gives it back.
-    #[track_caller]
-    fn admit(self) -> T;
-}
-
-/// In place of [`Built::noted`], for a value that is no `#[tile_struct]`.
-pub trait Unnoted: Sized {
-    /// Does nothing.
-    fn noted(self) -> Self {
-        self
-    }
-}
-
-impl<T> Unnoted for Built<T> {}
-
-impl<T: DerefMut> Admit<T> for Built<T> {
-    fn admit(self) -> T {
-        let mut value = Admit::admit(&self);
-        try_out::<T>("deref_mut", || _ = value.deref_mut());
-        value
-    }
-}
-
-impl<T: Deref> Admit<T> for &Built<T> {
-    fn admit(self) -> T {
-        let value = self.take();
-        try_out::<T>("deref", || _ = value.deref());
-        value
-    }
-}
-
-impl<T> Admit<T> for &mut Built<T> {
-    fn admit(self) -> T {
-        self.take()
-    }
-}
-
-/// A temporary that a struct borrows. Rust lets that outlive its `let`, but not if a call is around
-/// it, as that of [`Built`] is. This costs a few bytes, once for each lowering.
-pub fn leaked<'a, T>(temporary: T) -> &'a mut T {
-    Box::leak(Box::new(temporary))
 }
 
 /// A type whose `default()` a kernel can call. Of any other, a derived one cannot be told from one that

@@ -52,7 +52,7 @@ fn expect_function(ty: &'static str) {
     let (name, owner) = match (function_name(ty), Origin::of_function(ty)) {
         // A closure is the kernel's own, unless it came as an argument.
         (None, _) if is_function_parameter(ty) => (TILE_CLOSURE, Owner::Any),
-        // A capital begins the name of a type or a constructor.
+        // A capital begins the name of a type.
         (Some(name), _) if name.starts_with(char::is_uppercase) => return,
         (Some(name), Origin::User) => (name, owner_of_function(ty)),
         (Some(_), Origin::BuiltIn) => return derived::check_function(ty),
@@ -131,10 +131,20 @@ fn await_subscript(index: &'static str) {
 /// `method` is the one that an error names.
 #[track_caller]
 fn await_index(container: &'static str, method: &str) {
-    let ty = pointee(container);
-    if Origin::of_type(ty) == Origin::User {
-        let owner = if ty.starts_with("dyn ") { Owner::Any } else { Owner::Type(ty) };
-        await_index_of(owner, format!("{ty}::{method}"));
+    await_index_through(pointee(container), container, method);
+}
+
+/// As [`await_index`], for a container of the type `written` that has been dereferenced to `target`.
+#[track_caller]
+fn await_index_through(written: &'static str, target: &'static str, method: &str) {
+    let target = pointee(target);
+    if Origin::of_type(target) == Origin::User {
+        let owner = if target.starts_with("dyn ") {
+            Owner::Any
+        } else {
+            Owner::Container { written, target }
+        };
+        await_index_of(owner, format!("{target}::{method}"));
     }
 }
 
@@ -146,8 +156,9 @@ fn await_index_of(owner: Owner, culprit: String) {
 /// If rustc has called `deref` on a container to find an `index`, that is the target's.
 #[track_caller]
 pub(super) fn index_target(deref: &Entry) {
-    if trace(|t| !t.halted() && t.take_dereferenced_due(deref).is_some()) {
-        await_index(deref.result, "index");
+    if let Some(written) = trace(|t| if t.halted() { None } else { t.take_dereferenced_due(deref) })
+    {
+        await_index_through(written, deref.result, "index");
     }
 }
 
@@ -168,6 +179,12 @@ fn check_produced(ty: &'static str, names: &[&'static str]) {
     let ty = without_failure(ty);
     if Origin::of_type(ty) == Origin::User {
         check_latest_helper(ty, names);
+    } else if head(ty) == "(" {
+        // `core` makes the default of each collection, and extends it.
+        derived::expect(ty, "default");
+        for collection in arguments(ty) {
+            expect_method(collection, &["extend"]);
+        }
     }
 }
 

@@ -2,32 +2,39 @@
 //!
 //! A trait of the user's can give any type a method, and nothing tells a call of that from a call of
 //! the type's own, but for its name. So a method that is not listed here must turn out to be a helper.
+//!
+//! A trait's method wins over those that a tile takes by `&self`, such as `sigmoid`. So these are not
+//! listed either, and call [`admit_method`](super::admit_method) to show that they have run.
 
 use super::origin::{OURS, head};
 
-/// Of the traits of `core` that types of every kind implement.
-const OF_ANY: &str = "add add_assign as_mut as_ref bitand bitand_assign bitor bitor_assign bitxor \
-    bitxor_assign borrow borrow_mut clone clone_from cmp deref deref_mut div div_assign eq ge gt \
-    index index_mut into into_iter le lt mul mul_assign ne neg not partial_cmp rem rem_assign shl \
-    shl_assign shr shr_assign sub sub_assign to_owned try_into";
+/// Of the traits that `core` implements for any type, or for a reference to it.
+const OF_ANY: &str = "borrow borrow_mut clone clone_from deref deref_mut into to_owned try_into";
+
+/// Of the traits that many types of `core` implement.
+const OF_COMMON_TRAITS: &str = "as_mut as_ref cmp eq ge gt index index_mut into_iter le lt ne \
+    partial_cmp";
+
+/// Of the operators.
+const OF_OPERATORS: &str = "add add_assign bitand bitand_assign bitor bitor_assign bitxor \
+    bitxor_assign div div_assign mul mul_assign neg not rem rem_assign shl shl_assign shr \
+    shr_assign sub sub_assign";
 
 /// Of numbers, and nearly all of tiles too.
-const OF_NUMBERS: &str = "abs abs_diff acos add_with asin assume_multiple_of atan atan2 atanh \
-    bitcast cast cast_with ceil clamp copysign cos cosh count_ones count_zeros div_ceil \
-    div_euclid div_with erf erfc exp exp2 exp2_with exp_m1 exp_with floor fract hypot ilog2 \
-    is_finite is_infinite is_multiple_of is_nan is_negative is_positive is_power_of_two \
-    is_sign_negative is_sign_positive leading_zeros ln ln_1p log10 log2 max max_with min min_with \
-    mul_add mul_add_with mul_high mul_with next_multiple_of next_power_of_two pow powf powi recip \
-    rem_euclid rotate_left rotate_right round round_ties_even rsqrt rsqrt_with saturating_add \
-    saturating_sub select sigmoid signum sin sin_cos sinh sqrt sqrt_with sub_with tan tanh \
-    tanh_with to_bits to_f32 trailing_zeros trunc unsigned_abs wrapping_abs wrapping_add \
-    wrapping_mul wrapping_neg wrapping_shl wrapping_shr wrapping_sub";
+const OF_NUMBERS: &str = "abs abs_diff add_with assume_multiple_of atan2 bitcast cast cast_with \
+    ceil clamp copysign cos cosh count_ones count_zeros div_ceil div_euclid div_with erf erfc exp \
+    exp2 exp2_with exp_with floor fract ilog2 is_finite is_infinite is_multiple_of is_nan \
+    is_negative is_positive is_power_of_two is_sign_negative is_sign_positive leading_zeros ln \
+    log10 log2 max max_with min min_with mul_add mul_add_with mul_high mul_with next_multiple_of \
+    next_power_of_two pow powf powi recip rem_euclid rotate_left rotate_right round \
+    round_ties_even rsqrt rsqrt_with saturating_add saturating_sub select signum sin sinh sqrt \
+    sqrt_with sub_with tan tanh tanh_with to_bits to_f32 trailing_zeros trunc unsigned_abs \
+    wrapping_abs wrapping_add wrapping_mul wrapping_neg wrapping_shl wrapping_shr wrapping_sub";
 
 /// Of tiles alone.
-const OF_TILES: &str = "all any argmax argmin argsort at broadcast concat cumprod cumsum \
-    cumsum_rev extract flip insert item matmul maximum maximum_with mean minimum minimum_with mma \
-    mma_fast mma_scaled pack permute product reduce reshape scan scan_rev shape sort sum take \
-    take_into top_k transpose unpack unpack_i4 unpack_u4";
+const OF_TILES: &str = "all any argmax argmin at broadcast concat cumprod cumsum cumsum_rev \
+    extract insert item maximum maximum_with minimum minimum_with mma mma_fast mma_scaled pack \
+    permute product reduce reshape scan scan_rev shape sum transpose unpack";
 
 /// Of `Fold`.
 const OF_TUPLES: &str = "reduce scan scan_rev";
@@ -96,14 +103,22 @@ const OF_THE_REST: &str = "as_bytes as_str break_value bytes chars continue_valu
 /// Whether the built-in type `ty` has a method `name` of its own.
 pub(super) fn is_built_in_method(ty: &str, name: &str) -> bool {
     let lists: &[&str] = match head(ty) {
-        "cutile_lang::value::Scalar" => &[OF_NUMBERS],
-        "cutile_lang::value::Tile" => &[OF_NUMBERS, OF_TILES],
-        ours if ours.starts_with(OURS) => &[OF_OUR_OTHERS],
-        "(" => &[OF_TUPLES],
-        "[" => &[OF_SLICES],
-        "alloc::vec::Vec" => &[OF_SLICES, OF_VECTORS],
-        "core::option::Option" | "core::result::Result" => &[OF_OPTIONS],
-        _ => &[OF_ITERATORS, OF_NUMBERS, OF_SLICES, OF_VECTORS, OF_THE_REST],
+        "cutile_lang::value::Scalar" => &[OF_NUMBERS, OF_OPERATORS],
+        "cutile_lang::value::Tile" => &[OF_NUMBERS, OF_OPERATORS, OF_TILES],
+        ours if ours.starts_with(OURS) => &[OF_OUR_OTHERS, OF_COMMON_TRAITS],
+        "(" => &[OF_TUPLES, OF_COMMON_TRAITS],
+        "[" => &[OF_SLICES, OF_COMMON_TRAITS],
+        "alloc::vec::Vec" => &[OF_SLICES, OF_VECTORS, OF_COMMON_TRAITS],
+        "core::option::Option" | "core::result::Result" => &[OF_OPTIONS, OF_COMMON_TRAITS],
+        _ => &[
+            OF_ITERATORS,
+            OF_NUMBERS,
+            OF_OPERATORS,
+            OF_SLICES,
+            OF_VECTORS,
+            OF_COMMON_TRAITS,
+            OF_THE_REST,
+        ],
     };
     lists.iter().chain([&OF_ANY]).any(|names| is_among(name, names))
 }

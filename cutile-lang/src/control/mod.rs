@@ -1,5 +1,6 @@
 //! What the macros call in place of Rust's own control flow, literals, indexing and printing.
 
+mod built;
 mod call;
 mod carry;
 mod compound;
@@ -14,15 +15,18 @@ mod methods;
 mod origin;
 mod pattern;
 pub(crate) mod print;
+mod probe;
 mod range;
 mod watch;
 
+pub(crate) use built::admit_constant;
+pub use built::{Admit, AdmitMade, Built, Unnoted, leaked};
 pub(crate) use call::TooDeep;
 pub use call::{Call, Witness, assigns_outside, call, same};
 pub use carry::{Carry, Restore, Vars};
 pub(crate) use carry::{WithOwn, filled, listed};
 pub use compound::{Order, OtherSides, Sides};
-pub use derived::{AnyType, CopiedType, Type, derives};
+pub use derived::derives;
 pub(crate) use flow::run_loop;
 pub use flow::{
     Flow, Iterate, Jumped, Label, boolean, branch, enumerate, iterate, kernel_body, known, labeled,
@@ -31,10 +35,10 @@ pub use flow::{
 pub use hidden::{
     Takes0, Takes1, Takes2, Takes3, TakesType, any_number, has_method, unhidden, unhidden_path,
 };
-pub(crate) use host::admit_constant;
+pub(crate) use host::admit_method;
 pub use host::{
-    Admit, Built, Unnoted, assigned, defaulted, function, function_in, leaked, method, method_of,
-    operator, refuse_nested_lowering, returned,
+    assigned, defaulted, function, function_in, method, method_of, operator,
+    refuse_nested_lowering, returned, right_operand, right_operand_in,
 };
 pub use index::{from_fn, update};
 pub use indirect::{
@@ -43,5 +47,6 @@ pub use indirect::{
 };
 pub use literal::{float, floats_like, int, ints_like, negative_int};
 pub use pattern::check_patterns;
+pub use probe::{AnyType, CopiedType, Type};
 pub use range::{Range, Steps, range, range_from};
 pub use watch::{Locals, Seen, Unseen};

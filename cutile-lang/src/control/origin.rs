@@ -135,6 +135,11 @@ pub(super) fn is_indirect_function(name: &str) -> bool {
     )
 }
 
+/// The name of the struct or variant, if `name` is the type of a constructor.
+pub(super) fn constructor_name(name: &str) -> Option<&str> {
+    function_name(name.strip_suffix("::{{constructor}}")?)
+}
+
 /// The name that follows `fn` in a function's definition. A closure, a pointer and a `dyn Fn` have none.
 pub(super) fn function_name(name: &str) -> Option<&str> {
     let name = referent(name);
@@ -209,6 +214,7 @@ mod tests {
         assert_eq!(arguments(type_name::<std::slice::Iter<'_, u8>>()), ["u8"]);
         assert_eq!(arguments(type_name::<u8>()), [""; 0]);
         assert_eq!(pointee(type_name::<&Box<std::rc::Rc<&mut [u8]>>>()), "[u8]");
+        assert_eq!(constructor_name(type_name_of_val(&Some::<u8>)), Some("Some"));
         let from = type_name_of_val(&<u16 as From<u8>>::from);
         assert_eq!(self_and_trait(from), Some(("u16", "core::convert::From<u8>")));
     }

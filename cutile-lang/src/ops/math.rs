@@ -9,6 +9,7 @@
 use super::float::{copysign, is_finite, is_infinite, recip, widened};
 use crate::{
     Float, Operand, Scalar, Shape, Tile, Value,
+    control::admit_method,
     trace::{Binary, Tracer, Val},
     value::apply,
 };
@@ -30,12 +31,14 @@ macro_rules! methods {
         /// The sine and the cosine.
         #[track_caller]
         pub fn sin_cos($($by)? self) -> (Self, Self) {
+            admit_method("sin_cos");
             (self.sin(), self.cos())
         }
 
         /// `sqrt(self² + other²)`, with no overflow or underflow on the way.
         #[track_caller]
         pub fn hypot<R: Operand<Self>>($($by)? self, other: R) -> R::Output {
+            admit_method("hypot");
             apply(|t| hypot(t, self.val(), other.operand()))
         }
     };
@@ -46,6 +49,7 @@ macro_rules! methods {
         #[doc = $doc]
         #[track_caller]
         pub fn $name($($by)? self) -> Self {
+            admit_method(stringify!($name));
             apply(|t| widened(t, self.val(), $name))
         }
     };

@@ -1,8 +1,8 @@
 //! Matrix multiplication.
 
 use crate::{
-    Element, MatMul, Shape, Tile, Value, bf16, f4e2m1, f8e4m3, f8e5m2, f8e8m0, f16, tf32,
-    value::apply,
+    Element, MatMul, Shape, Tile, Value, bf16, control::admit_method, f4e2m1, f8e4m3, f8e5m2,
+    f8e8m0, f16, tf32, value::apply,
 };
 use cutile_ir::{Attrs, Opcode};
 
@@ -111,6 +111,7 @@ impl<T: Element, S: Shape> Tile<T, S> {
         T: Factor<U>,
         S: MatMul<R>,
     {
+        admit_method("matmul");
         self.mma(rhs, Tile::zeros())
     }
 

@@ -6,6 +6,7 @@ use super::{
 };
 use crate::{
     Axis, Element, Fits, Integer, Number, Shape, Tile, Value,
+    control::admit_method,
     trace::{Dims, Tracer, trace},
     value::apply,
 };
@@ -19,6 +20,7 @@ impl<T: Number, S: Shape> Tile<T, S> {
     where
         S: Axis<A>,
     {
+        admit_method("sort");
         apply(|t| sort_values(t, self.val(), A))
     }
 
@@ -28,6 +30,7 @@ impl<T: Number, S: Shape> Tile<T, S> {
     where
         S: Axis<A>,
     {
+        admit_method("argsort");
         apply(|t| sort(t, self.val(), A, Direction::Ascending, S::DIMS[A]).positions)
     }
 
@@ -39,6 +42,7 @@ impl<T: Number, S: Shape> Tile<T, S> {
     where
         S: Axis<A>,
     {
+        admit_method("top_k");
         let top = trace(|t| {
             let wanted = extent_along(t, "select from", S::DIMS, To::DIMS, A);
             let rule = "`top_k` gives no more elements than there are";
@@ -57,6 +61,7 @@ impl<T: Element, S: Shape> Tile<T, S> {
     where
         S: Axis<A>,
     {
+        admit_method("flip");
         apply(|t| flip(t, self.val(), A))
     }
 
@@ -71,6 +76,7 @@ impl<T: Element, S: Shape> Tile<T, S> {
     where
         S: Axis<A>,
     {
+        admit_method("take");
         Self::take_into::<A, S>(self, positions)
     }
 
@@ -84,6 +90,7 @@ impl<T: Element, S: Shape> Tile<T, S> {
     where
         S: Axis<A>,
     {
+        admit_method("take_into");
         apply(|t| {
             extent_along(t, "take from", S::DIMS, To::DIMS, A);
             let positions = t.broadcast(positions.val(), To::DIMS);

@@ -4,6 +4,7 @@ use super::parts::{extract, insert};
 use crate::{
     Axis, Broadcast, Element, LowerErrorKind, Number, Scalar, Shape, Single, Tile, Transpose,
     Value,
+    control::admit_method,
     trace::{Binary, Dims, Tracer, Ty, Val},
     value::{apply, vals},
 };
@@ -124,12 +125,14 @@ impl<S: Shape> Tile<u8, S> {
     /// twice the lanes.
     #[track_caller]
     pub fn unpack_u4<To: Shape>(&self) -> Tile<u8, To> {
+        admit_method("unpack_u4");
         apply(|t| unpack_nibbles(t, self.val(), Tile::<u8, To>::TY))
     }
 
     /// As [`unpack_u4`](Self::unpack_u4), for integers in two's complement, from -8 to 7.
     #[track_caller]
     pub fn unpack_i4<To: Shape>(&self) -> Tile<i8, To> {
+        admit_method("unpack_i4");
         apply(|t| unpack_nibbles(t, self.val(), Tile::<i8, To>::TY))
     }
 }

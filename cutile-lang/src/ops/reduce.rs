@@ -3,6 +3,7 @@
 use super::float::widened;
 use crate::{
     Axis, Element, Float, Number, Scalar, Shape, Tile, Value,
+    control::admit_method,
     trace::{Binary, Reduction, Tracer, Val, trace},
     value::apply,
 };
@@ -62,6 +63,7 @@ impl<T: Float, S: Shape> Tile<T, S> {
     where
         S: Axis<A>,
     {
+        admit_method("mean");
         apply(|t| mean(t, self.val(), A))
     }
 }

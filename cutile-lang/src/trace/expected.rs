@@ -38,6 +38,11 @@ pub(crate) enum Owner {
     Naming(&'static str),
     /// Its `impl` is for this very type.
     Type(&'static str),
+    /// Its `impl` is for a container as it is written, or for what that has been dereferenced to.
+    Container {
+        written: &'static str,
+        target: &'static str,
+    },
     /// Its trait has this argument, as `Index` has that of an index.
     Argument(&'static str),
     /// It is this very function.
@@ -62,6 +67,9 @@ impl Owner {
                 let after_type = helper.path.trim_start_matches('<').strip_prefix(ty);
                 after_type.is_some_and(|rest| rest.starts_with(" as ") || rest.starts_with("::"))
                     || has_between(&[" for ", "<impl "], ty, |rest| rest.starts_with(">::"))
+            }
+            Self::Container { written, target } => {
+                Self::Type(written).owns(helper) || Self::Type(target).owns(helper)
             }
             Self::Argument(ty) => has_between(&["<"], ty, |rest| rest.starts_with('>')),
             Self::Function(function) => helper.path.strip_prefix(function) == Some("::{{closure}}"),

@@ -75,7 +75,8 @@ pub(crate) type Position = &'static std::panic::Location<'static>;
 impl Awaited {
     fn is_met_by(&self, helper: &Entry) -> bool {
         let has_name = match self.name {
-            None => !helper.is_deref(),
+            // Any helper may also be entered by one of its arguments: see `has_entered`.
+            None => false,
             // `core` has an `Into` for each `From`.
             Some("into") => ["from", "into"].contains(&helper.name),
             Some(name) => name == helper.name,
@@ -96,6 +97,9 @@ struct Call {
     due: Vec<(Expected, Loc)>,
     /// The last helper that it has entered, or all of the last ones if each is a `deref`.
     latest: Vec<Entry>,
+    /// Whether it has entered a helper or a closure since one of its calls last began or ended. That
+    /// tells what a call with no name has entered from what its arguments have.
+    has_entered: bool,
 }
 
 impl Call {
@@ -153,7 +157,14 @@ impl Tracer {
         let depth = self.depth();
         if let Some(call) = self.calls.stack.last_mut() {
             call.awaited.push((awaited, depth));
+            call.has_entered = false;
         }
+    }
+
+    /// Whether the innermost call that the current function awaits is number `site`.
+    pub(crate) fn is_awaiting(&self, site: u32) -> bool {
+        let innermost = self.calls.stack.last().and_then(|caller| caller.awaited.last());
+        innermost.is_some_and(|(call, _)| call.site == site)
     }
 
     /// Notes that the current function is about to enter `helper`, with no bracket around the call.
@@ -174,6 +185,7 @@ impl Tracer {
         caller.forget_abandoned(depth);
         if !caller.settle_due(&helper) {
             caller.awaited.pop_if(|(call, _)| call.is_met_by(&helper));
+            caller.has_entered |= !helper.is_deref();
         }
         caller.latest.retain(|earlier| earlier.is_deref() && helper.is_deref());
         caller.latest.push(helper);
@@ -181,7 +193,9 @@ impl Tracer {
 
     /// Takes the helpers that the current function has entered last.
     pub(crate) fn take_latest_helpers(&mut self) -> Vec<Entry> {
-        self.calls.stack.last_mut().map(|call| std::mem::take(&mut call.latest)).unwrap_or_default()
+        let Some(caller) = self.calls.stack.last_mut() else { return Vec::new() };
+        caller.has_entered = false;
+        std::mem::take(&mut caller.latest)
     }
 
     /// Takes the awaited method whose receiver is passed to `deref`, which is called from `position`.
@@ -204,13 +218,17 @@ impl Tracer {
         Some(call)
     }
 
-    /// Crosses off the last helper that is due for the type that `deref` belongs to, if there is one.
-    pub(crate) fn take_dereferenced_due(&mut self, deref: &Entry) -> Option<Expected> {
+    /// Crosses off the last `index` that is due on the type that `deref` belongs to, if there is one.
+    /// Gives the type of that container as it is written.
+    pub(crate) fn take_dereferenced_due(&mut self, deref: &Entry) -> Option<&'static str> {
         let due = &mut self.calls.stack.last_mut()?.due;
-        let is_for_it = |(due, _): &(Expected, Loc)| {
-            matches!(due.owner, Owner::Type(_)) && due.owner.owns(deref)
-        };
-        Some(due.remove(due.iter().rposition(is_for_it)?).0)
+        let (position, written) =
+            due.iter().enumerate().rev().find_map(|(position, (helper, _))| {
+                let Owner::Container { written, target } = helper.owner else { return None };
+                Owner::Type(target).owns(deref).then_some((position, written))
+            })?;
+        due.remove(position);
+        Some(written)
     }
 
     /// Withdraws the refusal of a call of our own code: the method `name` of a type of the user's, or
@@ -227,8 +245,9 @@ impl Tracer {
         let depth = self.depth();
         let caller = self.calls.stack.last_mut()?;
         caller.forget_abandoned(depth);
+        let has_entered = std::mem::take(&mut caller.has_entered);
         let (call, _) = caller.awaited.pop_if(|(call, _)| call.site == site)?;
-        Some(call.refusal)
+        (call.name.is_some() || !has_entered).then_some(call.refusal)
     }
 
     pub(crate) fn note_function_parameter(&mut self, ty: &'static str) {
@@ -273,6 +292,7 @@ impl Tracer {
             awaited: Vec::new(),
             due: Vec::new(),
             latest: Vec::new(),
+            has_entered: false,
         });
         self.move_to(source.line, source.column);
         self.calls.stack.len() <= 2 * MAX_CALL_DEPTH

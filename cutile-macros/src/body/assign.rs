@@ -7,7 +7,14 @@
 //! v[i].x = y;    =>    { let value = y; let index0 = i; update(&mut v[..], index0, |item0| (*item0).x = value) }
 //! ```
 
-use super::{Rewriter, expr::is_host_index, indirect::after, refuse, scope::Write};
+use super::{
+    Rewriter,
+    expr::{bare, is_host_index},
+    indirect::after,
+    operand::Operand,
+    refuse,
+    scope::Write,
+};
 use crate::hygiene::hidden;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
@@ -127,9 +134,13 @@ impl Rewriter<'_> {
             | Expr::Group(syn::ExprGroup { expr: inner, .. })
             | Expr::Paren(syn::ExprParen { expr: inner, .. }) => self.place(inner, steps, checks),
             Expr::Index(indexed) => {
+                let is_named = matches!(bare(&indexed.expr), Expr::Path(_));
                 let container = self.operand(&indexed.expr);
                 self.place(&mut indexed.expr, steps, checks);
                 if is_host_index(&indexed.index) {
+                    // A name, or the item at a run-time index, must not be copied through the check.
+                    let stays = is_named || !steps.is_empty();
+                    let container = if stays { Operand::Place } else { container };
                     checks.extend(self.index_check("assigned_in", container, indexed));
                 } else {
                     let checks_before = std::mem::take(checks);

@@ -1,5 +1,5 @@
 //! Checks each struct or variant that a kernel builds or names, for the `Drop` and the `Deref` that
-//! rustc would call unasked. See `Built` in `control/host.rs` of `cutile-lang`.
+//! rustc would call unasked. See `Built` in `control/built.rs` of `cutile-lang`.
 //!
 //! ```text
 //! Pair(a, &f())    =>    Built::new(Pair(a, &*leaked(f()))).noted().admit()
@@ -7,7 +7,7 @@
 
 use super::{
     Rewriter,
-    calls::{first_span, is_trusted, last_span},
+    calls::{first_span, is_constructor, is_trusted, last_span},
     operand::root_mut,
 };
 use proc_macro2::{Ident, TokenStream};
@@ -20,7 +20,9 @@ use syn::{
 impl Rewriter<'_> {
     /// Checks the constant `lifted`, which was written as `original`.
     pub(super) fn admitted_constant(&self, original: &Expr, lifted: &Expr) -> Expr {
-        self.admitted(original, lifted, None)
+        let may_construct = matches!(original, Expr::Path(path) if is_constructor(&path.path) && !is_parameter(&path.path));
+        let step = may_construct.then(|| quote_spanned!(first_span(original)=> .admit_made()));
+        self.admitted(original, lifted, step)
     }
 
     /// Checks the struct or variant that `made` builds, which was written as `original`.
@@ -28,11 +30,11 @@ impl Rewriter<'_> {
         self.admitted(original, made, Some(quote_spanned!(first_span(original)=> .noted())))
     }
 
-    fn admitted(&self, original: &Expr, made: &Expr, note: Option<TokenStream>) -> Expr {
+    fn admitted(&self, original: &Expr, made: &Expr, step: Option<TokenStream>) -> Expr {
         let start = first_span(original);
         let end = last_span(original);
         let private = self.private(start);
-        let built = quote_spanned!(start=> #private::Built::new(#made) #note);
+        let built = quote_spanned!(start=> #private::Built::new(#made) #step);
         let admit = Ident::new("admit", start);
         Expr::Verbatim(quote_spanned!(end=> #built.#admit()))
     }
@@ -43,6 +45,11 @@ impl Rewriter<'_> {
     }
 }
 
+/// By Rust's conventions, whether `path` names a const generic.
+fn is_parameter(path: &syn::Path) -> bool {
+    path.get_ident().is_some_and(|name| name.to_string().len() == 1)
+}
+
 struct KeepTemporaries<'a, 'b>(&'a Rewriter<'b>);
 
 impl VisitMut for KeepTemporaries<'_, '_> {
@@ -51,7 +58,7 @@ impl VisitMut for KeepTemporaries<'_, '_> {
             Expr::Reference(reference) => {
                 let root = root_mut(&mut reference.expr);
                 self.visit_expr_mut(root);
-                if can_leak(root) {
+                if can_leak(root) && self.0.scopes.variable(root).is_none() {
                     let span = first_span(root);
                     let private = self.0.private(span);
                     let mut call: syn::ExprCall =
@@ -86,6 +93,8 @@ fn can_leak(root: &Expr) -> bool {
             .is_none_or(|name| name.to_string().starts_with(char::is_uppercase)),
         // The field would no longer give its parameters their types.
         Expr::Closure(closure) => closure.inputs.iter().all(|input| matches!(input, Pat::Type(_))),
+        // The macros wrote it, and it may be a place.
+        Expr::Verbatim(_) => false,
         _ => true,
     }
 }

@@ -43,10 +43,10 @@ impl Rewriter<'_> {
         &mut self,
         start: Span,
         receiver: Operand,
+        site: &Literal,
         mut call: syn::ExprMethodCall,
     ) -> Expr {
         let span = call.method.span();
-        let site = self.next_site();
         let private = self.private(span);
         let name = call.method.unraw().to_string();
         let end = call.paren_token.span.close();
@@ -90,6 +90,11 @@ impl Rewriter<'_> {
 pub(super) fn is_constructor(path: &syn::Path) -> bool {
     let name = path.segments.last().map(|last| last.ident.to_string()).unwrap_or_default();
     name.starts_with(char::is_uppercase) && (name.len() == 1 || name.contains(char::is_lowercase))
+}
+
+/// Whether `path` ends in a name that no function has, by Rust's conventions.
+pub(super) fn is_capitalized(path: &syn::Path) -> bool {
+    path.segments.last().is_some_and(|last| last.ident.to_string().starts_with(char::is_uppercase))
 }
 
 /// Whether a call of `path` needs no check: it is a variant of std's, or the macros wrote it.

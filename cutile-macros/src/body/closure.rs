@@ -11,7 +11,7 @@
 use super::{
     Rewriter,
     borrows::Borrows,
-    calls::{is_constructor, is_trusted},
+    calls::{is_capitalized, is_constructor, is_trusted},
     indirect::after,
     operand::Operand,
     refuse,
@@ -110,11 +110,16 @@ impl Rewriter<'_> {
             Expr::Path(path) if operand == Operand::Value => Some(path.path.clone()),
             _ => None,
         };
-        let constructed = path
-            .as_ref()
-            .is_some_and(|path| is_constructor(path) && !is_trusted(path))
+        // A name in capitals, such as `V2`, may be that of a struct or of a constant.
+        let may_construct =
+            path.as_ref().is_some_and(|path| is_capitalized(path) && !is_trusted(path));
+        let is_default = call.args.is_empty()
+            && path.as_ref().is_some_and(|path| {
+                path.segments.last().is_some_and(|last| last.ident == "default")
+            });
+        let constructed = (may_construct || (is_default && names_its_type(&call.func)))
             .then(|| Expr::Call(call.clone()));
-        if constructed.is_some() {
+        if may_construct {
             call.args.iter_mut().for_each(|field| self.keep_temporaries(field));
         }
         let closure = self.scopes.record_call(&call.func);
@@ -142,20 +147,29 @@ impl Rewriter<'_> {
         if path.as_ref().is_some_and(is_trusted) {
             return Expr::Call(call);
         }
-        if let Some(original) = constructed {
-            return self.admitted_struct(&original, &Expr::Call(call));
+        let mut checked = if path.as_ref().is_some_and(is_constructor) {
+            Expr::Call(call)
+        } else {
+            after(&index_checks, self.checked_call(start, operand, call))
+        };
+        if is_default {
+            checked = self.defaulted(start, &checked);
         }
-        let is_default = call.args.is_empty() && last.is_some_and(|last| last.ident == "default");
-        let call = self.checked_call(start, operand, call);
-        match last {
-            _ if is_default => self.defaulted(start, &call),
-            // A free function of such a name, but for those of `iter`, is the user's.
-            Some(last) if path.as_ref().is_some_and(|path| path.segments.len() > 1) => {
-                self.with_derived_check(&last.ident, call)
-            }
-            _ => after(&index_checks, call),
+        if let Some(original) = constructed {
+            return self.admitted_struct(&original, &checked);
+        }
+        // A function that is named without its type or its module is taken to be the user's.
+        match last.filter(|_| path.as_ref().is_some_and(|path| path.segments.len() > 1)) {
+            Some(last) => self.with_result_check(&last.ident, checked),
+            None => checked,
         }
     }
+}
+
+/// Whether `callee` is like `Sums::default`. The type of `Default::default()` may not be known yet.
+fn names_its_type(callee: &Expr) -> bool {
+    let Expr::Path(syn::ExprPath { qself: None, path, .. }) = callee else { return false };
+    path.segments.iter().rev().nth(1).is_some_and(|owner| owner.ident != "Default")
 }
 
 /// Whether `call` is `size_of::<T>()`, whose result is a host constant.

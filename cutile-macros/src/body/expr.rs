@@ -40,10 +40,11 @@ pub(super) fn is_host_index(index: &Expr) -> bool {
     }
 }
 
-/// Whether `call` is like a tile's `sum::<1>()`, and so not an iterator's.
-fn names_an_axis(call: &syn::ExprMethodCall) -> bool {
+/// Whether `call` has the arguments of an iterator's method of its name. A tile's `sum::<1>()` has not.
+fn is_of_an_iterator(call: &syn::ExprMethodCall) -> bool {
     let first = call.turbofish.as_ref().and_then(|generics| generics.args.first());
-    matches!(first, Some(syn::GenericArgument::Const(_)))
+    let names_an_axis = matches!(first, Some(syn::GenericArgument::Const(_)));
+    !names_an_axis && call.args.len() == usize::from(call.method == "partition")
 }
 
 impl Rewriter<'_> {
@@ -223,7 +224,8 @@ impl Rewriter<'_> {
             self.scopes.record_write(&call.receiver, Write::Possible);
             checks = self.borrowed_place(&mut call.receiver);
         }
-        self.arguments(&call.method, &mut call.args);
+        let site = self.next_site();
+        self.method_arguments(&site, &mut call);
         // An iterator's `sum::<f32>()` names its result. A tile's takes an axis, which is no element.
         if types::is_one_of(&call.method, &["sum", "product"])
             && let Some(syn::GenericArgument::Type(ty)) =
@@ -236,7 +238,7 @@ impl Rewriter<'_> {
         let checked = match call.method.to_string().as_str() {
             // An array's own methods give host values.
             "len" | "is_empty" if call.args.is_empty() => {
-                let call = self.checked_method_call(start, operand, call);
+                let call = self.checked_method_call(start, operand, &site, call);
                 self.lift(span, &quote!(#call))
             }
             "enumerate" if call.args.is_empty() => {
@@ -246,15 +248,15 @@ impl Rewriter<'_> {
                 )
             }
             "into" | "try_into" if call.args.is_empty() => self.conversion(call),
-            "sum" | "product" | "collect" if call.args.is_empty() && !names_an_axis(&call) => {
+            "collect" | "partition" | "product" | "sum" | "unzip" if is_of_an_iterator(&call) => {
                 let method = call.method.clone();
-                let result = self.checked_method_call(start, operand, call);
+                let result = self.checked_method_call(start, operand, &site, call);
                 self.produced(&method, &result)
             }
             _ => {
                 let method = call.method.clone();
-                let call = self.checked_method_call(start, operand, call);
-                self.with_derived_check(&method, call)
+                let call = self.checked_method_call(start, operand, &site, call);
+                self.with_result_check(&method, call)
             }
         };
         after(&checks, checked)

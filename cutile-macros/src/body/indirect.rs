@@ -3,12 +3,12 @@
 
 use super::{
     Rewriter,
-    calls::{first_span, is_constructor, is_trusted},
+    calls::first_span,
     expr::{bare, is_host_index},
     operand::Operand,
 };
 use crate::{hygiene::hidden, types};
-use proc_macro2::{Ident, TokenStream};
+use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::{Expr, punctuated::Punctuated, spanned::Spanned, token::Comma, visit_mut::VisitMut};
 
@@ -24,6 +24,10 @@ const TAKE_FUNCTIONS: &str = "all and_then any binary_search_by binary_search_by
     successors take_if take_while then then_with try_fold try_for_each try_rfold unwrap_or_else";
 /// Those that iterate over an argument.
 const TAKE_ITERATORS: &str = "chain extend from_iter zip";
+/// The methods of the binary operators.
+const OPERATORS: &str = "add add_assign bitand bitand_assign bitor bitor_assign bitxor bitxor_assign \
+    div div_assign index index_mut mul mul_assign rem rem_assign shl shl_assign shr shr_assign sub \
+    sub_assign";
 
 fn is_among(name: &Ident, names: &str) -> bool {
     names.split(' ').any(|known| name == known)
@@ -34,13 +38,24 @@ fn is_among(name: &Ident, names: &str) -> bool {
 fn arity_of_callback(name: &Ident, arguments: usize) -> Option<usize> {
     match (name.to_string().as_str(), arguments) {
         ("unwrap_or_else", 1) => Some(0),
-        ("map" | "and_then" | "filter_map" | "flat_map", 1) | ("map_or", 2) => Some(1),
+        ("map" | "and_then", 1) | ("map_or", 2) => Some(1),
         ("reduce", 1) | ("fold", 2) => Some(2),
         _ => None,
     }
 }
 
 impl Rewriter<'_> {
+    /// Rewrites the arguments of `call`, which is call number `site`.
+    pub(super) fn method_arguments(&mut self, site: &Literal, call: &mut syn::ExprMethodCall) {
+        let is_operator = call.args.len() == 1 && is_among(&call.method, OPERATORS);
+        if !is_operator || is_plainly_the_kernels(&call.args[0]) {
+            return self.arguments(&call.method, &mut call.args);
+        }
+        let name = call.method.to_string();
+        call.args[0] =
+            self.checked_argument("right_operand", &quote!(#site, #name,), call.args[0].clone());
+    }
+
     /// Rewrites the arguments of a call of `callee`, with their checks if `core` has one of that name.
     pub(super) fn arguments(&mut self, callee: &Ident, arguments: &mut Punctuated<Expr, Comma>) {
         let check = if is_among(callee, TAKE_FUNCTIONS) {
@@ -55,26 +70,24 @@ impl Rewriter<'_> {
                 _ => arity_of_callback(callee, count).filter(|_| position + 1 == count),
             };
             match (check, arity) {
-                (_, Some(arity)) if self.may_be_the_users(argument) => {
+                (_, Some(arity)) if self.may_be_a_helper(argument) => {
                     *argument = self.closure_calling(argument, arity);
                 }
                 (Some(check), _) if !is_plainly_the_kernels(argument) => {
-                    *argument = self.checked_argument(check, argument.clone());
+                    *argument = self.checked_argument(check, &quote!(), argument.clone());
                 }
                 _ => self.visit_expr_mut(argument),
             }
         }
     }
 
-    /// By Rust's conventions, whether `expr` names a function or a constructor, other than one of ours.
-    fn may_be_the_users(&self, expr: &Expr) -> bool {
+    /// By Rust's conventions, whether `expr` names a function, other than a method of ours.
+    fn may_be_a_helper(&self, expr: &Expr) -> bool {
         let Expr::Path(syn::ExprPath { path, .. }) = bare(expr) else { return false };
         let first = &path.segments[0].ident;
         let is_ours = self.types.is_element(first) || types::is_one_of(first, &["Scalar", "Tile"]);
         let last = path.segments.last().map(|last| last.ident.to_string()).unwrap_or_default();
-        let is_function =
-            last.starts_with(char::is_lowercase) || (is_constructor(path) && !is_trusted(path));
-        self.scopes.variable(expr).is_none() && !is_ours && is_function
+        self.scopes.variable(expr).is_none() && !is_ours && last.starts_with(char::is_lowercase)
     }
 
     /// `|a, b| function(a, b)`. The call is then checked when it is made, so a helper that is never
@@ -91,8 +104,9 @@ impl Rewriter<'_> {
         Expr::Verbatim(quote_spanned!(span=> |#(#names),*| #call))
     }
 
-    /// `check(argument)`, or `{ check_in(&argument); argument }` for a place.
-    fn checked_argument(&mut self, check: &str, argument: Expr) -> Expr {
+    /// `check(argument)`, or `{ check_in(&argument); argument }` for a place. The check takes the
+    /// `leading` arguments first.
+    fn checked_argument(&mut self, check: &str, leading: &TokenStream, argument: Expr) -> Expr {
         let span = first_span(&argument);
         let operand = self.operand(&argument);
         let argument = self.expr(argument);
@@ -101,12 +115,12 @@ impl Rewriter<'_> {
         let in_place = format_ident!("{check}_in", span = span);
         Expr::Verbatim(match operand {
             Operand::Value | Operand::Part => {
-                quote_spanned!(span=> #private::#by_value(#argument))
+                quote_spanned!(span=> #private::#by_value(#leading #argument))
             }
             place => {
                 let borrowed = self.borrow(span, place, &argument);
                 // The block has the argument as its value, so that a `&mut` is still reborrowed.
-                quote_spanned!(span=> { #private::#in_place(#borrowed); #argument })
+                quote_spanned!(span=> { #private::#in_place(#leading #borrowed); #argument })
             }
         })
     }
@@ -186,7 +200,7 @@ impl Rewriter<'_> {
         })
     }
 
-    /// Checks the `result` of `sum`, `product` or `collect`, which call a trait of its type.
+    /// Checks the `result` of `sum`, `collect` or the like, which call a trait of its type.
     pub(super) fn produced(&self, method: &Ident, result: &Expr) -> Expr {
         let span = method.span();
         let private = self.private(span);

@@ -21,7 +21,6 @@ mod calls;
 mod closure;
 mod compound;
 mod control;
-mod derived;
 mod expr;
 mod format;
 mod indirect;
@@ -30,6 +29,7 @@ mod macros;
 mod operand;
 mod operator;
 mod pattern;
+mod results;
 mod scope;
 mod table;
 mod watch;
@@ -81,7 +81,7 @@ fn rewrite(types: &Types<'_>, pass: impl Fn(&mut Rewriter<'_>) -> TokenStream) -
     let private = types.runtime.private(Span::call_site());
     quote!({
         #[allow(unused_imports)]
-        use #private::{Admit as _, LiftNumber as _, LiftOther as _, Unnoted as _, Unseen as _};
+        use #private::{Admit as _, AdmitMade as _, LiftNumber as _, LiftOther as _, Unnoted as _, Unseen as _};
         #body
     })
 }

@@ -5,7 +5,7 @@ use cutile_runtime::prelude::*;
 use std::{
     cmp::Ordering,
     iter, mem,
-    ops::{AddAssign, Deref, Index, IndexMut},
+    ops::{Add, AddAssign, Deref, Index, IndexMut},
     sync::atomic::{AtomicBool, Ordering::SeqCst},
 };
 use tests::{checked_cpu, on_both_devices};
@@ -188,6 +188,54 @@ impl Deref for Shown<'_> {
     }
 }
 
+#[tile_struct]
+#[derive(Default)]
+struct V2(One, One);
+
+impl Deref for V2 {
+    type Target = One;
+    fn deref(&self) -> &One {
+        choose(&self.0, &self.1)
+    }
+}
+
+impl Extend<One> for V2 {
+    fn extend<I: IntoIterator<Item = One>>(&mut self, tiles: I) {
+        self.0 = tiles.into_iter().fold(self.0, choose);
+    }
+}
+
+impl Add<Row> for One {
+    type Output = One;
+    fn add(self, row: Row) -> One {
+        choose(row.0, row.1)
+    }
+}
+
+impl IntoIterator for Row {
+    type Item = One;
+    type IntoIter = std::option::IntoIter<One>;
+    fn into_iter(self) -> Self::IntoIter {
+        Some(choose(self.0, self.1)).into_iter()
+    }
+}
+
+/// A tile has a `flip` of its own, and `core` has an `lt`.
+trait Familiar {
+    fn flip(self) -> Self;
+    fn lt(self, other: Self) -> Self;
+}
+
+impl Familiar for One {
+    fn flip(self) -> Self {
+        choose(self, One::default())
+    }
+
+    fn lt(self, other: Self) -> Self {
+        choose(self, other)
+    }
+}
+
 const EITHER: fn(One, One) -> One = either;
 
 trait Dropout {
@@ -304,6 +352,18 @@ fn mistaken<const CASE: usize>(y: Out<i32, S![1]>) {
         45 => { let _tried: Result<Row, ()> = tile.try_into(); } // Row::try_from` is host code
         46 => { let first = |tile: One| tile; y.store(EITHER(first(tile), tile + 1)) } // is host code
         47 => { let shown = Shown(&(tile + 1), tile); y.store(*shown) } // Shown::deref` is host code
+        48 => y.store(tile.flip()), // ::flip` is host code
+        49 => y.store(tile.lt(tile + 1)), // ::lt` is host code
+        50 => y.store(tile.add(Row(tile, tile + 1))), // Row::add` is host code
+        51 => y.store([Row(tile, tile + 1)].into_iter().flatten().sum()), // Row::next` is host code
+        52 => y.store([tile].into_iter().flat_map(|tile| Row(tile, tile + 1)).sum()), // Row::next` is host code
+        53 => { let make = Guard; _ = make(tile) } // a destructor
+        54 => { let make = Shown; y.store(*make(&tile, tile + 1)) } // Shown::deref` is host code
+        55 => y.store(*V2(tile, tile + 1)), // V2::deref` is host code
+        56 => y.store(*V2::default()), // V2::deref` is host code
+        57 => { let _halves: (V2, V2) = [(tile, tile)].into_iter().unzip(); } // V2::extend` is host code
+        58 => { let make = V2; y.store(*make(tile, tile + 1)) } // all capitals
+        59 => y.store(EITHER([tile].map(|tile| tile + 1)[0], tile)), // is host code
         _ => {}
     }
     y.store(pair.0);
@@ -316,7 +376,7 @@ fn host_code_is_refused_whatever_it_looks_like() -> Result<(), Error> {
     macro_rules! errors {
         ($($case:literal)*) => { [$(mistaken::<$case>(&mut y).launch(&device).err()),*] };
     }
-    let errors = errors!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32 33 34 35 36 37 38 39 40 41 42 43 44 45 46 47);
+    let errors = errors!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32 33 34 35 36 37 38 39 40 41 42 43 44 45 46 47 48 49 50 51 52 53 54 55 56 57 58 59);
     let accepted: Vec<usize> = (0..errors.len()).filter(|&case| errors[case].is_none()).collect();
     assert_eq!(accepted, [0; 0]);
     for (case, error) in errors.into_iter().enumerate() {
@@ -402,6 +462,37 @@ impl Index<Mode> for Grid {
     }
 }
 
+struct Both(Grid, One);
+
+#[tile_fn]
+impl Deref for Both {
+    type Target = Grid;
+    fn deref(&self) -> &Grid {
+        &self.0
+    }
+}
+
+#[tile_fn]
+impl Index<&str> for Both {
+    type Output = One;
+    fn index(&self, _: &str) -> &One {
+        &self.1
+    }
+}
+
+/// A helper may have the name of a comparison.
+#[tile_fn]
+trait Greatest {
+    fn max(self) -> One;
+}
+
+#[tile_fn]
+impl Greatest for [One; 2] {
+    fn max(self) -> One {
+        self[0].maximum(self[1])
+    }
+}
+
 #[tile_fn]
 trait Halved {
     fn halved(self) -> Self;
@@ -447,13 +538,25 @@ fn allowed(y: Band<i32, S![1], 0>, index: usize, absent: Option<i32>) {
     let moved = Counted(two);
     let lent = [Lent(&(two * 3))];
     y.tile(10).store([*lent[0].0, two][position_of(moved)].halved());
+    let make = Handle;
+    let options = [Some(*make(two)), None];
+    y.tile(11).store(options.into_iter().flatten().sum::<One>().add([two, two * 4].max()));
+    // The checks on a place leave its assignment where it was.
+    let mut rows = [[two, two]; 2];
+    wrapped(&mut rows).0[index][1] = two * 7;
+    wrapped(&mut rows).0[0][0] = Default::default();
+    y.tile(12).store(rows[0][0] + rows[0][1]);
+    // Its own `index` is called, although it has just been dereferenced.
+    let both = Both(Grid([two, two]), two * 9);
+    let Grid([first, _]) = *both;
+    y.tile(13).store(both["last"] + first);
 }
 
 on_both_devices! {
     fn derived_code_and_helpers_are_allowed_in_the_same_places(device) {
-        let mut y = device.zeros([11])?;
+        let mut y = device.zeros([14])?;
         allowed(&mut y, 0, None).launch(device)?;
-        assert_eq!(y.to_vec()?, [4, 2, 12, 105, 3, 6, 1, 4, 53, 3, 1]);
+        assert_eq!(y.to_vec()?, [4, 2, 12, 105, 3, 6, 1, 4, 53, 3, 1, 10, 14, 20]);
     }
 }
 
@@ -465,13 +568,18 @@ fn the_tracer_knows_each_of_our_methods() {
     let is_ours = |line: &&str| {
         owners.split(' ').any(|owner| line.starts_with(&format!("cutile_runtime::{owner}: ")))
     };
-    let methods: Vec<&str> = include_str!("../../public-api.txt")
-        .lines()
-        .filter(is_ours)
-        .filter(|line| {
-            line.contains("(self") || line.contains("(&self") || line.contains("(&mut self")
-        })
-        .filter_map(|line| line.split_once(" fn ")?.1.split(['(', '<']).next())
+    let name_in = |line: &'static str| line.split_once(" fn ")?.1.split(['(', '<']).next();
+    let api = || include_str!("../../public-api.txt").lines().filter(is_ours);
+    // One that a tile takes by `&self` shows by itself that it has run, which the tests of ops rely on.
+    let borrows_a_tile =
+        |line: &&str| line.starts_with("cutile_runtime::Tile:") && line.contains("(&self");
+    let unlisted: Vec<&str> = api().filter(borrows_a_tile).filter_map(name_in).collect();
+    let has_receiver =
+        |line: &&str| ["(self", "(&self", "(&mut self"].iter().any(|start| line.contains(start));
+    let methods: Vec<&str> = api()
+        .filter(has_receiver)
+        .filter_map(name_in)
+        .filter(|name| !unlisted.contains(name))
         .collect();
     assert!(methods.contains(&"rsqrt") && methods.contains(&"load_like"));
     for method in methods {
