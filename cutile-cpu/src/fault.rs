@@ -188,6 +188,12 @@ pub enum FaultKind {
         /// Its operands in that lane, in words. It is empty for a matrix product.
         operands: String,
     },
+    /// Every running block is in a loop that only another block could end.
+    #[error(
+        "this block would wait forever: on the CPU, a block can wait only for a lower-numbered one, \
+         and in the shuffle mode for none"
+    )]
+    Deadlock,
     /// The launch does not suit the kernel, so nothing ran.
     #[error("invalid launch: {reason}")]
     #[non_exhaustive]

@@ -2,6 +2,7 @@
 
 use crate::{
     Fault, FaultKind, Options, PrepareError, Region,
+    deadlock::{Threads, Watch},
     fault::Trap,
     lanewise::Scratch,
     machine::Machine,
@@ -109,6 +110,7 @@ impl Program {
             next: AtomicU64::new(0),
             failed: AtomicU64::new(u64::MAX),
             fault: Mutex::new(None),
+            threads: Threads::new(helpers + 1),
         };
         match (helpers > 0).then(pool::current).flatten() {
             Some(pool) => pool.in_place_scope(|scope| {
@@ -164,6 +166,7 @@ struct Launch<'a> {
     next: AtomicU64,
     failed: AtomicU64,
     fault: Mutex<Option<Fault>>,
+    threads: Threads,
 }
 
 impl Launch<'_> {
@@ -188,7 +191,9 @@ impl Launch<'_> {
             number: 0,
             failed: &self.failed,
             repeat: 1,
+            watch: Watch::new(&self.threads),
         });
+        self.threads.end_one();
         let used = tiles.0[..self.plan.slots].iter().chain(&*scratch);
         if used.map(Tile::footprint).sum::<usize>() <= KEPT_BYTES {
             // This fails only while the thread is ending.

@@ -7,6 +7,7 @@
 //! This crate is an implementation detail of `cutile-runtime`, which pins its exact version.
 
 mod assume;
+mod deadlock;
 mod fault;
 mod fold;
 mod lanewise;

@@ -2,6 +2,7 @@
 
 use crate::{
     FaultKind, Options, UseKind, assume,
+    deadlock::{Lap, Watch},
     fault::Trap,
     lanewise::{self, Scratch},
     memory::{self, Memory},
@@ -29,6 +30,7 @@ pub(crate) struct Machine<'a> {
     pub failed: &'a AtomicU64,
     /// The pairs that a wide combiner is working on, and otherwise 1.
     pub repeat: usize,
+    pub watch: Watch<'a>,
 }
 
 impl Machine<'_> {
@@ -57,8 +59,9 @@ impl Machine<'_> {
                     let (tile, others) = self.tiles.split(to);
                     shape::spread(others.get(from), tile, self.repeat);
                 }
-                &Step::Jump(target) if target < next && self.is_abandoned() => {
-                    return Err(Trap::abandon());
+                &Step::Jump(target) if target < next => {
+                    self.check_lap(target)?;
+                    next = target;
                 }
                 &Step::Jump(target) => next = target,
                 &Step::JumpUnless { condition, target, loc } => {
@@ -84,6 +87,18 @@ impl Machine<'_> {
                 }
                 Step::Return => break,
             }
+        }
+        Ok(())
+    }
+
+    /// Ends a block that jumps back to `step`, if its loop might otherwise never end.
+    fn check_lap(&mut self, step: usize) -> Result<(), Trap> {
+        if self.is_abandoned() {
+            return Err(Trap::abandon());
+        }
+        let lap = Lap { block: self.number, step, writes: self.memory.writes };
+        if self.watch.is_deadlock(lap, self.tiles) {
+            return Err(Trap::new(FaultKind::Deadlock, self.memory.last_access));
         }
         Ok(())
     }

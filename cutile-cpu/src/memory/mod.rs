@@ -17,7 +17,7 @@ use crate::{
 };
 pub(crate) use address::{make_tensor, measure};
 use cutile_ir::{
-    AtomicMode, Elem, MemoryScope, Opcode, Padding, Rounding,
+    AtomicMode, Elem, Loc, MemoryScope, Opcode, Padding, Rounding,
     numeric::{exact_float_bits, float_bits, float_value, sign_extend},
 };
 use deferred::Deferred;
@@ -51,6 +51,10 @@ pub(crate) struct Memory<'a> {
     /// Those between blocks, where there are several.
     races: Option<Races>,
     deferred: Option<Deferred>,
+    /// How many ops have written, or may have.
+    pub writes: u64,
+    /// Where the last access was.
+    pub last_access: Loc,
 }
 
 impl<'a> Memory<'a> {
@@ -65,7 +69,16 @@ impl<'a> Memory<'a> {
         options: &Options,
     ) -> Self {
         let races = (checks_races && grid != [1; 3]).then(|| Races::new(grid));
-        Self { regions, footprint, checks_races, races, deferred: options.seed.map(Deferred::new) }
+        let deferred = options.seed.map(Deferred::new);
+        Self {
+            regions,
+            footprint,
+            checks_races,
+            races,
+            deferred,
+            writes: 0,
+            last_access: Loc::UNKNOWN,
+        }
     }
 
     pub fn begin_block(&mut self, number: u64) {
@@ -106,6 +119,8 @@ impl<'a> Memory<'a> {
             Opcode::StoreView => (&op.ins[0], true),
             _ => (&op.ins[op.ins.len() - 1], true),
         };
+        self.writes += u64::from(writes);
+        self.last_access = op.loc;
         let atomic = op.attrs.order.is_some();
         address::locate(op, tiles, self.footprint)?;
         let footprint = &*self.footprint;

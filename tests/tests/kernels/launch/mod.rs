@@ -5,6 +5,7 @@ mod arguments;
 mod bundles;
 mod caches;
 mod chains;
+mod deadlock;
 mod debugger;
 mod dependent;
 mod driver;
