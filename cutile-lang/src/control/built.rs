@@ -6,7 +6,7 @@
 use super::{
     Carry,
     indirect::{expect_method, try_out},
-    origin::{Origin, constructor_name, users_path},
+    origin::{Origin, users_path},
 };
 use crate::{LowerErrorKind, trace::trace};
 use std::{
@@ -29,11 +29,6 @@ pub(crate) fn admit_constant<T>() {
     let refusal = match Origin::of_type(name) {
         Origin::HostState => LowerErrorKind::HostState { name },
         _ if needs_drop::<T>() && users_path(name).is_some() => DESTRUCTOR,
-        // The macros take such a name for a constant's, and leave out `admit_made`.
-        _ if constructor_name(name).is_some_and(|name| !name.contains(char::is_lowercase)) => {
-            let what = "a constructor whose name is all capitals as a value";
-            LowerErrorKind::Unsupported { what, remedy: "pass a closure, as in `|x| W(x)`" }
-        }
         _ => return,
     };
     trace(|t| t.fail(refusal));

@@ -21,7 +21,7 @@ use super::{
     indirect::{TILE_CLOSURE, expect_method, is_function_parameter, take_latest_helpers},
     methods::{is_among, is_built_in_method},
     origin::{
-        Origin, constructor_name, function_name, pointee, referent, self_and_trait, users_path,
+        Origin, function_name, is_constructor, pointee, referent, self_and_trait, users_path,
     },
 };
 use crate::{
@@ -80,7 +80,7 @@ pub fn method_of<T: ?Sized>(site: u32, name: &'static str, _place: Option<&T>) {
 #[track_caller]
 fn begin_function(site: u32, ty: &'static str) {
     // What a constructor builds has been checked where it was named.
-    if constructor_name(ty).is_some() || derived::check_derivable(ty) {
+    if is_constructor(ty) || derived::check_derivable(ty) {
         return;
     }
     let name = function_name(ty);

@@ -135,9 +135,9 @@ pub(super) fn is_indirect_function(name: &str) -> bool {
     )
 }
 
-/// The name of the struct or variant, if `name` is the type of a constructor.
-pub(super) fn constructor_name(name: &str) -> Option<&str> {
-    function_name(name.strip_suffix("::{{constructor}}")?)
+/// Whether `name` is the type of a tuple struct's or a variant's constructor.
+pub(super) fn is_constructor(name: &str) -> bool {
+    name.ends_with("::{{constructor}}")
 }
 
 /// The name that follows `fn` in a function's definition. A closure, a pointer and a `dyn Fn` have none.
@@ -214,7 +214,7 @@ mod tests {
         assert_eq!(arguments(type_name::<std::slice::Iter<'_, u8>>()), ["u8"]);
         assert_eq!(arguments(type_name::<u8>()), [""; 0]);
         assert_eq!(pointee(type_name::<&Box<std::rc::Rc<&mut [u8]>>>()), "[u8]");
-        assert_eq!(constructor_name(type_name_of_val(&Some::<u8>)), Some("Some"));
+        assert!(is_constructor(type_name_of_val(&Some::<u8>)));
         let from = type_name_of_val(&<u16 as From<u8>>::from);
         assert_eq!(self_and_trait(from), Some(("u16", "core::convert::From<u8>")));
     }

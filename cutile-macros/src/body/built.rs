@@ -7,7 +7,7 @@
 
 use super::{
     Rewriter,
-    calls::{first_span, is_constructor, is_trusted, last_span},
+    calls::{first_span, is_capitalized, is_trusted, last_span},
     operand::root_mut,
 };
 use proc_macro2::{Ident, TokenStream};
@@ -20,7 +20,7 @@ use syn::{
 impl Rewriter<'_> {
     /// Checks the constant `lifted`, which was written as `original`.
     pub(super) fn admitted_constant(&self, original: &Expr, lifted: &Expr) -> Expr {
-        let may_construct = matches!(original, Expr::Path(path) if is_constructor(&path.path) && !is_parameter(&path.path));
+        let may_construct = matches!(original, Expr::Path(path) if is_capitalized(&path.path));
         let step = may_construct.then(|| quote_spanned!(first_span(original)=> .admit_made()));
         self.admitted(original, lifted, step)
     }
@@ -43,11 +43,6 @@ impl Rewriter<'_> {
     pub(super) fn keep_temporaries(&self, field: &mut Expr) {
         KeepTemporaries(self).visit_expr_mut(field);
     }
-}
-
-/// By Rust's conventions, whether `path` names a const generic.
-fn is_parameter(path: &syn::Path) -> bool {
-    path.get_ident().is_some_and(|name| name.to_string().len() == 1)
 }
 
 struct KeepTemporaries<'a, 'b>(&'a Rewriter<'b>);

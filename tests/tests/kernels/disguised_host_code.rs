@@ -362,7 +362,7 @@ fn mistaken<const CASE: usize>(y: Out<i32, S![1]>) {
         55 => y.store(*V2(tile, tile + 1)), // V2::deref` is host code
         56 => y.store(*V2::default()), // V2::deref` is host code
         57 => { let _halves: (V2, V2) = [(tile, tile)].into_iter().unzip(); } // V2::extend` is host code
-        58 => { let make = V2; y.store(*make(tile, tile + 1)) } // all capitals
+        58 => { let make = V2; y.store(*make(tile, tile + 1)) } // V2::deref` is host code
         59 => y.store(EITHER([tile].map(|tile| tile + 1)[0], tile)), // is host code
         _ => {}
     }
