@@ -7,7 +7,7 @@
 //! ```text
 //! option.or_else(f)      option.or_else(given(f))      expects a helper `f`
 //! counter.zip(items)     (bracketed)                   expects `next` of `Counter`
-//! w[0]                   w[(indexed(&w), 0).1]         expects `index` of `W`, this very time
+//! w[0]                   w[(indexing(&w), 0).1]        expects `index` of `W`, this very time
 //! ```
 
 use super::{

@@ -6,6 +6,7 @@
 //!
 //! A method of tiles whose name users are likely to have in traits of their own, such as `sigmoid`,
 //! takes `&self`. rustc then prefers a trait's method that takes `self`, and so calls theirs.
+//! So ours begins with `admit_method`, which tells the two apart: see `control/methods.rs`.
 
 pub(crate) mod compare;
 pub(crate) mod convert;
