@@ -124,7 +124,7 @@ macro_rules! constructors {
 }
 crate::for_tuples!(constructors);
 
-/// Checks what a [`Constructor`] builds, since no [`Built`] will see that. As with [`Admit`], the impls
+/// Checks what a `Constructor` builds, since no [`Built`] will see that. As with [`Admit`], the impls
 /// are tried in order. The last is for a path that names no constructor.
 pub trait AdmitMade<T, Fields> {
     /// Checks the type, and gives the constructor back.

@@ -75,15 +75,19 @@ pub fn has_method<T: Element, R>(_result: Option<R>) -> Option<&'static str> {
 /// Refuses to call `method` on `receiver` if its type is among `hiding`.
 #[track_caller]
 pub fn unhidden<T>(method: &'static str, hiding: &[Option<&str>], receiver: T) -> T {
+    refuse_if_hiding(method, hiding, type_name::<T>());
+    receiver
+}
+
+#[track_caller]
+fn refuse_if_hiding(method: &'static str, hiding: &[Option<&str>], ty: &'static str) {
     // A receiver that must stay in its place comes as an `Option<&T>`.
-    let ty = type_name::<T>();
     let ty =
         ty.strip_prefix("core::option::Option<&").and_then(|ty| ty.strip_suffix('>')).unwrap_or(ty);
     let ty = referent(ty);
     if hiding.contains(&Some(ty)) {
         trace(|t| t.fail(LowerErrorKind::HiddenMethod { method }));
     }
-    receiver
 }
 
 /// Refuses the path `T::method` if on the host it names `_function`, and that is the user's.

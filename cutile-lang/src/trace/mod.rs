@@ -22,6 +22,7 @@ mod arith;
 mod branch;
 mod check;
 mod convert;
+mod current;
 mod derivative;
 mod expected;
 mod frame;
@@ -38,6 +39,7 @@ mod variables;
 mod window;
 
 pub(crate) use arith::Binary;
+pub(crate) use current::{install, is_lowering, trace, watching, watching_here};
 pub(crate) use expected::{Derivable, Entry, Expected, Owner};
 pub use frame::Source;
 pub(crate) use frame::{Awaited, Position, Receiver};
@@ -57,10 +59,8 @@ use cutile_ir::{
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 use std::{
-    cell::RefCell,
     mem,
     ops::Range,
-    panic::Location,
     sync::atomic::{AtomicU32, Ordering},
 };
 
@@ -70,61 +70,6 @@ const MAX_STEPS: u64 = 200_000;
 const MAX_NESTING: usize = 100;
 /// What a halted tracer gives for a value. No op is emitted that could use it.
 const DUMMY: Value = Value(0);
-
-thread_local! {
-    static CURRENT: RefCell<Option<Tracer>> = const { RefCell::new(None) };
-}
-
-/// Runs `emit` on this thread's tracer, located at the caller's position in the user's source.
-#[track_caller]
-pub(crate) fn trace<R>(emit: impl FnOnce(&mut Tracer) -> R) -> R {
-    // The two options let an `FnOnce` with a result pass as a `dyn FnMut` without one.
-    let mut emit = Some(emit);
-    let mut result = None;
-    with_tracer(Location::caller(), &mut |tracer| result = emit.take().map(|emit| emit(tracer)));
-    result.expect(
-        "kernel code was called on the host: a `#[tile_fn]` runs only inside a `#[tile_kernel]`",
-    )
-}
-
-/// The part of [`trace`] that is not generic, and so not compiled again for each op of each kernel.
-fn with_tracer(caller: &'static Location<'static>, emit: &mut dyn FnMut(&mut Tracer)) {
-    CURRENT.with_borrow_mut(|tracer| {
-        if let Some(tracer) = tracer {
-            tracer.locate(caller);
-            emit(tracer);
-        }
-    });
-}
-
-/// Runs `note` on this thread's tracer if that follows variables. Its location stays as it is.
-pub(crate) fn watching(note: &mut dyn FnMut(&mut Tracer)) {
-    CURRENT.with_borrow_mut(|tracer| {
-        if let Some(tracer) = tracer.as_mut().filter(|tracer| tracer.is_watching()) {
-            note(tracer);
-        }
-    });
-}
-
-/// As [`watching`], located at the caller's position in the user's source.
-#[track_caller]
-pub(crate) fn watching_here(note: &mut dyn FnMut(&mut Tracer)) {
-    let caller = Location::caller();
-    watching(&mut |tracer| {
-        tracer.locate(caller);
-        note(tracer);
-    });
-}
-
-/// Whether this thread is running a kernel's body.
-pub(crate) fn is_lowering() -> bool {
-    CURRENT.with_borrow(Option::is_some)
-}
-
-/// Makes `tracer` this thread's, and returns the one that it replaces.
-pub(crate) fn install(tracer: Option<Tracer>) -> Option<Tracer> {
-    CURRENT.replace(tracer)
-}
 
 /// A block that is still being written.
 #[derive(Default)]

@@ -207,12 +207,19 @@ impl Tracer {
         otherwise: R,
         emit: impl FnOnce(&mut Self, Window) -> R,
     ) -> R {
+        match self.window_or_fail(handle) {
+            Some(window) => emit(self, window),
+            None => otherwise,
+        }
+    }
+
+    fn window_or_fail(&mut self, handle: Handle) -> Option<Window> {
         match self.window(handle) {
-            Some(window) => return emit(self, window.clone()),
+            Some(window) => return Some(window.clone()),
             None if handle == Handle::Unset => self.fail(LowerErrorKind::Unassigned),
             None => self.fail(LowerErrorKind::Escaped),
         }
-        otherwise
+        None
     }
 
     /// As [`with_window`](Self::with_window), for an `emit` that gives a value.
