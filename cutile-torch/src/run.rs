@@ -148,11 +148,10 @@ fn describe(
 ) -> PyResult<(Strided, DLDevice)> {
     // SAFETY: it is a tensor.
     let described = unsafe { torch.exchange.describe(tensor) }?;
-    // SAFETY: PyTorch gives a number for each axis, and none is negative.
     let read = |numbers: *mut i64| {
-        Axes::from_iter(
-            (0..described.ndim as usize).map(|axis| unsafe { *numbers.add(axis) } as usize),
-        )
+        // SAFETY: PyTorch gives a number for each axis, and none is negative.
+        let number = |axis| unsafe { *numbers.add(axis) } as usize;
+        Axes::from_iter((0..described.ndim as usize).map(number))
     };
     let shape = read(described.shape);
     if described.data.is_null() && !shape.contains(&0) {

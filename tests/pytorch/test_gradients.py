@@ -112,7 +112,7 @@ def expect_pytorchs_results(case: Case, function: Callable[..., Any], new: Maker
 
 
 def test_every_operation_has_a_case() -> None:
-    functions = {name for module in (tile_layers.tile_layers, trials) for name in module.__all__}
+    functions = {name for module in (tile_layers, trials.trials) for name in module.__all__}
     assert functions - {"synchronize", "compile_bundle"} == {case.name for case in CASES}
 
 

@@ -33,7 +33,7 @@ pub struct Args {
     git: Option<String>,
 }
 
-/// One kind of project. In its texts, `PROJECT` stands for the name as an identifier.
+/// One kind of project. In its texts, `my_project` stands for the name as an identifier.
 struct Template {
     /// `--bin` or `--lib`.
     target: &'static str,
@@ -75,7 +75,7 @@ const TORCH: Template = Template {
     target: "--lib",
     dependency: "cutile-torch",
     manifest: "\n[lib]\ncrate-type = [\"cdylib\"]\n",
-    files: files!("torch": "pyproject.toml", "src/lib.rs", "python/PROJECT/__init__.py", "tests/test_gradient.py"),
+    files: files!("torch": "pyproject.toml", "src/lib.rs", "python/my_project/__init__.py", "tests/test_gradient.py"),
     ignored: "__pycache__/\n*.so\n",
     next_steps: "pip install '.[test]'\n  pytest",
 };
@@ -109,9 +109,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
             append(&folder.join(".gitignore"), template.ignored)?;
         }
         for (path, text) in template.files {
-            let path = folder.join(path.replace("PROJECT", &name));
+            let path = folder.join(path.replace("my_project", &name));
             fs::create_dir_all(path.parent().unwrap_or(&folder))?;
-            fs::write(path, text.replace("PROJECT", &name))?;
+            fs::write(path, text.replace("my_project", &name))?;
         }
         std::io::Result::Ok(())
     };

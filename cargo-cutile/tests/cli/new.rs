@@ -40,7 +40,7 @@ fn a_project_depends_on_the_checkout_that_built_the_command() {
         let ours = dependencies.iter().find(|it| it["name"] == dependency).unwrap();
         let expected = Path::new(CHECKOUT).join(dependency).canonicalize().unwrap();
         assert_eq!(ours["path"], expected.to_str().unwrap());
-        assert!(!fs::read_to_string(folder.join(file)).unwrap().contains("PROJECT"));
+        assert!(!fs::read_to_string(folder.join(file)).unwrap().contains("my_project"));
     }
 }
 

@@ -83,7 +83,7 @@ fn pages() -> Vec<Page> {
 fn is_a_template(example: &Example) -> bool {
     ["candle", "torch"].iter().any(|kind| {
         let path = root().join(format!("cargo-cutile/templates/{kind}/src/lib.rs"));
-        fs::read_to_string(path).unwrap().replace("PROJECT", "my_layers").trim() == example.code
+        fs::read_to_string(path).unwrap().replace("my_project", "my_layers").trim() == example.code
     })
 }
 

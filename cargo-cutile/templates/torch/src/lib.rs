@@ -5,4 +5,4 @@ fn quick_gelu<D: Shape>(x: Tile<f32, D>) -> Tile<f32, D> {
     x * (1.702 * x).sigmoid()
 }
 
-cutile_torch::module!(PROJECT { quick_gelu = map(quick_gelu) });
+cutile_torch::module!(my_project { quick_gelu = map(quick_gelu) });

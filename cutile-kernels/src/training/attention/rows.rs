@@ -6,6 +6,9 @@ use std::f32::consts::LOG2_E;
 /// A block's `M` rows of one head of a gradient.
 pub(super) type Rows<T, const M: usize, const D: usize> = Out<T, S![1, 1, M, D]>;
 
+/// One number for each of a block's `M` queries.
+type PerQuery<const M: usize> = Out<f32, S![1, 1, M]>;
+
 /// Tile number `[batch, head, i, 0]`, as a matrix. The kernels mask what its padding could change.
 #[tile_fn]
 pub(super) fn matrix<T: Float, const M: usize, const D: usize>(
@@ -34,7 +37,7 @@ pub(super) fn group_size<T: Float>(q: &Tensor<T, 4>, k: &Tensor<T, 4>) -> usize 
 /// relative to that, and `delta`. Each lies along the tokens, where one wide load finds those of a tile.
 #[tile_kernel]
 pub(super) fn rows_kernel<T: Float, const M: usize, const D: usize>(
-    numbers: [Out<f32, S![1, 1, M]>; 3],
+    numbers: [PerQuery<M>; 3],
     log_sums: [&Tensor<f32, 3>; 2],
     outputs: [&Tensor<T, 4>; 2],
 ) {
