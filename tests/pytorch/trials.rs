@@ -1,6 +1,6 @@
 //! The operations that `test_*.py` try, beside the ready-made ones.
 
-#[path = "../../../cutile-candle/tests/operations/trials.rs"]
+#[path = "../../cutile-candle/tests/operations/trials.rs"]
 mod shared;
 
 use cutile_torch::{map, map_rows, zip_map};
