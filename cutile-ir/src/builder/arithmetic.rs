@@ -33,6 +33,17 @@ impl Builder<'_> {
         self.op(Opcode::Constant, &[], Payload::Constant(smallvec![bits]).into(), ty)
     }
 
+    /// A value of type `ty` whose bits are all zero. Unlike a constant, it may hold pointers.
+    pub(crate) fn zero(&mut self, ty: Type) -> Value {
+        match ty.as_tile() {
+            Some(tile) if matches!(tile.lane, Lane::Ptr(_)) => {
+                let address = self.splat(0, Type::tile(Elem::I64, &tile.shape));
+                self.bitcast(address, tile.lane)
+            }
+            _ => self.splat(0, ty),
+        }
+    }
+
     /// A constant with the whole number `number` in every lane. An integer type wraps it, and a
     /// float type rounds it.
     pub fn number(&mut self, number: i64, ty: Type) -> Value {

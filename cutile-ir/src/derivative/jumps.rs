@@ -16,7 +16,7 @@
 //! an early `return` becomes, ends in its only `break`. Any other `loop` ends as above.
 
 use crate::{
-    Block, Builder, Elem, Function, Inst, Lane, Opcode, Type, Value, Values,
+    Block, Builder, Elem, Function, Inst, Opcode, Type, Value, Values,
     analysis::{ends_in_jump, may_jump},
 };
 
@@ -155,16 +155,5 @@ impl Passed {
 }
 
 fn zeros(b: &mut Builder<'_>, types: &[Type]) -> Values {
-    types.iter().map(|ty| zero(b, ty)).collect()
-}
-
-fn zero(b: &mut Builder<'_>, ty: &Type) -> Value {
-    match ty.as_tile() {
-        // Tile IR has no constant pointers.
-        Some(tile) if matches!(tile.lane, Lane::Ptr(_)) => {
-            let address = b.splat(0, Type::tile(Elem::I64, &tile.shape));
-            b.bitcast(address, tile.lane)
-        }
-        _ => b.splat(0, ty.clone()),
-    }
+    types.iter().map(|ty| b.zero(ty.clone())).collect()
 }

@@ -19,10 +19,7 @@
 use super::{
     EVERY_ARCH, Refusal, Release, Target, Workaround, next_values::next_values, opaque::first_of,
 };
-use crate::{
-    Block, Builder, Elem, Function, Inst, Lane, LoopParts, Opcode, Type, Value,
-    analysis::Definitions,
-};
+use crate::{Block, Function, Inst, LoopParts, Opcode, Type, Value, analysis::Definitions};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(super) static WORKAROUND: Workaround = Workaround {
@@ -57,7 +54,7 @@ fn apply(function: &mut Function, _: &Target) -> Result<(), Refusal> {
             block.insts.extend(b.collect(|b| {
                 for (value, &result) in end.operands.iter_mut().zip(&branch.results) {
                     if exposed.contains(&(result, side)) {
-                        let other = zeros_like(b, *value);
+                        let other = b.zero(b.ty(*value).clone());
                         *value = first_of(b, *value, other);
                     }
                 }
@@ -67,17 +64,6 @@ fn apply(function: &mut Function, _: &Target) -> Result<(), Refusal> {
         b.push(branch);
     });
     Ok(())
-}
-
-fn zeros_like(b: &mut Builder<'_>, tile: Value) -> Value {
-    let shape = b.shape(tile);
-    match b.lane(tile) {
-        Lane::Num(elem) => b.splat(0, Type::tile(elem, &shape)),
-        pointer => {
-            let addresses = b.splat(0, Type::tile(Elem::I64, &shape));
-            b.bitcast(addresses, pointer)
-        }
-    }
 }
 
 struct Search<'a> {
