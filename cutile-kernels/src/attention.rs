@@ -14,6 +14,12 @@ use crate::{
 use cutile_runtime::{AsTensor, AsTensorMut, TensorMut, prelude::*};
 use std::f32::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 
+/// How many of the queries' `heads` share one of the keys'. It is never 0, so dividing by it needs no check.
+#[tile_fn]
+pub(crate) fn group_size(heads: usize, key_heads: usize) -> usize {
+    (heads / key_heads.max(1)).max(1)
+}
+
 /// The attention of `M` queries over the keys so far, for heads of up to `D` elements.
 #[tile_struct]
 #[derive(Clone, Copy)]
@@ -165,7 +171,7 @@ fn attention_kernel<
     let causal = MASK == CAUSAL;
     let ragged = lengths.is_some();
     let [batch, head, i, _] = out.index();
-    let heads_per_key_head = (heads / key_heads.max(1)).max(1);
+    let heads_per_key_head = group_size(heads, key_heads);
     let key_head = [batch, head / heads_per_key_head];
     let source = Keys::<T, N, D>::new(k, v, key_head);
     let query = q.load_like(&out).reshape::<S![M, D]>();

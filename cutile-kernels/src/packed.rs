@@ -6,8 +6,9 @@
 use crate::{
     Attention, Real,
     arguments::require,
-    attention::Partial,
+    attention::{Partial, group_size},
     attention_options::check_log_sums,
+    ragged::positions,
     score_scale::Scale,
     seen::{MAX_TOKENS, Seen},
 };
@@ -95,7 +96,7 @@ fn packed_kernel<
     window: Option<i32>,
     log_sums: Option<Atomic<f32, 3>>,
 ) {
-    let heads_per_key_head = (q.shape()[1] / k.shape()[1].max(1)).max(1);
+    let heads_per_key_head = group_size(q.shape()[1], k.shape()[1]);
     let scale = Scale::new(scale);
     for (sequence, rows, out) in out.segments(query_offsets) {
         let [i, head, _] = out.index();
@@ -127,13 +128,13 @@ fn packed_kernel<
         }
         out.store(partial.mean().reshape().cast());
         if let Some(log_sums) = log_sums {
-            let positions = Tile::<usize, S![M, 1]>::iota() + i * M;
+            let in_sequence = positions::<S![M, 1]>(i, M);
             let index = (
-                positions + query_offsets.at([sequence]) as usize,
+                in_sequence + query_offsets.at([sequence]) as usize,
                 head,
                 Tile::<usize, S![1, 2]>::iota(),
             );
-            log_sums.masked(positions < queries).store(index, partial.log_sums(scale));
+            log_sums.masked(in_sequence < queries).store(index, partial.log_sums(scale));
         }
     }
 }

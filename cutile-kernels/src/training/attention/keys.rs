@@ -1,7 +1,11 @@
 //! The gradients of the keys and the values.
 
-use super::rows::{Rows, group_size, matrix, per_query};
-use crate::{attention::length_of, ragged::Ragged, seen::Seen};
+use super::rows::{Rows, matrix, per_query};
+use crate::{
+    attention::{group_size, length_of},
+    ragged::{Ragged, positions},
+    seen::Seen,
+};
 use cutile_runtime::prelude::*;
 use std::f32::consts::LN_2;
 
@@ -23,7 +27,7 @@ pub(super) fn key_gradients<T: Float + Mma, const M: usize, const N: usize, cons
 ) -> [Tile<f32, S![N, D]>; 2] {
     let [_, heads, queries, _] = q.shape();
     let len = k.shape()[2];
-    let group = group_size::<T>(q, k);
+    let group = group_size(heads, k.shape()[1]);
     let [keys, values] = [k, v].map(|x| matrix::<T, N, D>(x, [batch, key_head, j]));
 
     let mut seen = Seen::<N>::all(queries as i32);
@@ -94,7 +98,7 @@ pub(super) fn keys_kernel<T: Float + Mma, const M: usize, const N: usize, const 
         key_gradients::<T, M, N, D>(dq_sums, numbers, inputs, index, window, masks_keys, factor);
     for (out, mut sum) in [dk, dv].into_iter().zip(sums) {
         if lengths.is_some() {
-            sum = (Tile::<usize, S![N, 1]>::iota() + j * N < len).select(sum, 0.0);
+            sum = (positions::<S![N, 1]>(j, N) < len).select(sum, 0.0);
         }
         out.store(sum.reshape().cast());
     }

@@ -81,6 +81,19 @@ impl Slot {
         all.narrow(2, offsets.at([self.sequence])..offsets.at([self.sequence + 1]))
     }
 
+    /// The [`part`](Self::part) of each tensor that a gradient needs.
+    fn parts<'a, T: Element>(
+        self,
+        numbers: [&'a Tensor<f32, 3>; 3],
+        [q, k, v, d_out]: [&'a Tensor<T, 4>; 4],
+        [query_offsets, key_offsets]: [&Tensor<i32, 1>; 2],
+    ) -> ([&'a Tensor<f32, 3>; 3], [&'a Tensor<T, 4>; 4]) {
+        let numbers = numbers.map(|all| self.part(all, query_offsets));
+        let [q, d_out] = [q, d_out].map(|all| self.part(all, query_offsets));
+        let [k, v] = [k, v].map(|all| self.part(all, key_offsets));
+        (numbers, [q, k, v, d_out])
+    }
+
     /// Only one block stores to each element. `Atomic` is how safe code writes rows that data names.
     fn store<T: Float, const M: usize, const D: usize>(
         self,
@@ -104,7 +117,7 @@ pub(super) fn packed_queries_kernel<
 >(
     dq: Atomic<T, 4>,
     numbers: [&Tensor<f32, 3>; 3],
-    [q, k, v, d_out]: [&Tensor<T, 4>; 4],
+    inputs: [&Tensor<T, 4>; 4],
     labels: &Tensor<i32, 1>,
     [query_offsets, key_offsets]: [&Tensor<i32, 1>; 2],
     window: Option<i32>,
@@ -113,10 +126,7 @@ pub(super) fn packed_queries_kernel<
     let [_, head, _] = block_index();
     let slot = Slot::own::<M>(labels, query_offsets);
     if slot.tile * M < slot.len {
-        let numbers = numbers.map(|all| slot.part(all, query_offsets));
-        let [q, d_out] = [q, d_out].map(|all| slot.part(all, query_offsets));
-        let [k, v] = [k, v].map(|all| slot.part(all, key_offsets));
-        let inputs = [q, k, v, d_out];
+        let (numbers, inputs) = slot.parts(numbers, inputs, [query_offsets, key_offsets]);
         let index = [0, head, slot.tile];
         let gradient = query_gradient::<T, M, N, D>(numbers, inputs, index, window, true, factor);
         slot.store(dq, head, gradient);
@@ -128,7 +138,7 @@ pub(super) fn packed_queries_kernel<
 pub(super) fn packed_keys_kernel<T: Float + Mma, const M: usize, const N: usize, const D: usize>(
     [dk, dv]: [Atomic<T, 4>; 2],
     numbers: [&Tensor<f32, 3>; 3],
-    [q, k, v, d_out]: [&Tensor<T, 4>; 4],
+    inputs: [&Tensor<T, 4>; 4],
     labels: &Tensor<i32, 1>,
     [query_offsets, key_offsets]: [&Tensor<i32, 1>; 2],
     window: Option<i32>,
@@ -137,10 +147,7 @@ pub(super) fn packed_keys_kernel<T: Float + Mma, const M: usize, const N: usize,
     let [_, head, _] = block_index();
     let slot = Slot::own::<N>(labels, key_offsets);
     if slot.tile * N < slot.len {
-        let numbers = numbers.map(|all| slot.part(all, query_offsets));
-        let [q, d_out] = [q, d_out].map(|all| slot.part(all, query_offsets));
-        let [k, v] = [k, v].map(|all| slot.part(all, key_offsets));
-        let inputs = [q, k, v, d_out];
+        let (numbers, inputs) = slot.parts(numbers, inputs, [query_offsets, key_offsets]);
         let index = [0, head, slot.tile];
         // No key needs a mask. But with none in the loop, `tileiras` loads so far ahead that it spills.
         let masks_keys = if window.is_some() { false } else { true };

@@ -1,7 +1,11 @@
 //! The gradient of the queries.
 
-use super::rows::{Rows, group_size, matrix, per_query};
-use crate::{attention::length_of, ragged::Ragged, seen::Seen};
+use super::rows::{Rows, matrix, per_query};
+use crate::{
+    attention::{group_size, length_of},
+    ragged::Ragged,
+    seen::Seen,
+};
 use cutile_runtime::prelude::*;
 use std::f32::consts::LN_2;
 
@@ -19,7 +23,7 @@ pub(super) fn query_gradient<T: Float + Mma, const M: usize, const N: usize, con
 ) -> Tile<f32, S![M, D]> {
     let queries = q.shape()[2];
     let len = k.shape()[2];
-    let key_head = head / group_size::<T>(q, k);
+    let key_head = head / group_size(q.shape()[1], k.shape()[1]);
     let [query, d_out] = [q, d_out].map(|x| matrix::<T, M, D>(x, [batch, head, i]));
     let [peak, log_total, delta] =
         numbers.map(|x| per_query::<M>(x, [batch, head, i]).reshape::<S![M, 1]>());

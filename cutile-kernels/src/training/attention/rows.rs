@@ -27,12 +27,6 @@ pub(super) fn per_query<const M: usize>(
     x.tiles().pad(Padding::Zero).load(index)
 }
 
-/// How many heads of `q` share one of `k`.
-#[tile_fn]
-pub(super) fn group_size<T: Float>(q: &Tensor<T, 4>, k: &Tensor<T, 4>) -> usize {
-    (q.shape()[1] / k.shape()[1].max(1)).max(1)
-}
-
 /// `numbers` gets, for each query: its greatest score, the base-2 logarithm of the sum of its weights
 /// relative to that, and `delta`. Each lies along the tokens, where one wide load finds those of a tile.
 #[tile_kernel]
