@@ -36,7 +36,7 @@ const LAUNCH_LIMIT: Duration = Duration::from_secs(10);
   cargo cutile fuzz cutile-fuzz/7-123-shrunk.tir")]
 pub struct Args {
     /// Failures that were saved, to test in place of new programs
-    #[arg(conflicts_with_all = ["seed", "count", "with", "without"])]
+    #[arg(conflicts_with_all = ["seed", "count", "skip", "with", "without"])]
     files: Vec<PathBuf>,
     /// What the programs are made from [default: a new number each time]
     #[arg(long)]
@@ -44,6 +44,9 @@ pub struct Args {
     /// How many programs
     #[arg(long, default_value_t = 1000)]
     count: u64,
+    /// Leave out this many of the first, to go on with a run that stopped early
+    #[arg(long, value_name = "N", default_value_t = 0, requires = "seed")]
+    skip: u64,
     /// Make only programs that have this Tile IR op
     #[arg(long, value_name = "OP", value_parser = op)]
     with: Vec<Opcode>,
@@ -100,7 +103,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         source: match seed {
             Some(seed) => Source::Seed {
                 seed,
-                count: args.count,
+                numbers: args.skip..args.count,
                 ops: Ops { with: args.with, without: args.without },
             },
             None => Source::Files(args.files),

@@ -15,6 +15,7 @@ use cutile_toolchain::output_file;
 use fastrand::Rng;
 use std::{
     fs,
+    ops::Range,
     path::{self, PathBuf},
     sync::{
         Mutex, PoisonError,
@@ -29,7 +30,7 @@ const MAX_DRAWS: usize = 20_000;
 
 /// Where the cases come from.
 pub enum Source {
-    Seed { seed: u64, count: u64, ops: Ops },
+    Seed { seed: u64, numbers: Range<u64>, ops: Ops },
     Files(Vec<PathBuf>),
 }
 
@@ -98,22 +99,22 @@ fn open(path: &path::Path) -> Result<SolvedCase> {
 
 impl Campaign {
     pub fn run(&self) -> Result<Findings> {
-        let count = match &self.source {
-            Source::Seed { count, .. } => *count,
-            Source::Files(paths) => paths.len() as u64,
+        let numbers = match &self.source {
+            Source::Seed { numbers, .. } => numbers.clone(),
+            Source::Files(paths) => 0..paths.len() as u64,
         };
-        let next = AtomicU64::new(0);
+        let next = AtomicU64::new(numbers.start);
         let findings = Mutex::default();
-        let progress = Progress::new(count);
+        let progress = Progress::new(numbers.end.saturating_sub(numbers.start));
         let work = || {
             loop {
                 let number = next.fetch_add(1, Relaxed);
-                if number >= count || is_past(self.deadline) {
+                if number >= numbers.end || is_past(self.deadline) {
                     return Ok(());
                 }
                 if let Err(error) = self.test(number, &findings, &progress) {
                     // The other threads stop too.
-                    next.store(count, Relaxed);
+                    next.store(numbers.end, Relaxed);
                     return Err(error);
                 }
             }

@@ -36,6 +36,15 @@ fn our_passes_keep_the_meaning_of_generated_kernels_and_tileiras_compiles_a_samp
 }
 
 #[test]
+fn a_run_goes_on_from_the_kernels_that_it_skips() {
+    // Of the numbers 5 to 9, none is a multiple of 10. The first five would have had one.
+    let options =
+        ["--seed", "1", "--count", "10", "--skip", "5", "--compile-every", "10", "--json"];
+    let report = Home::new().run(&[&NO_GPU[..], &options].concat()).json(0);
+    assert_eq!([&report["programs"], &report["compiled"]], [5, 0]);
+}
+
+#[test]
 fn every_saved_fault_compiles() {
     let faults = faults();
     let files = faults.iter().map(|(_, file)| file.as_str());
