@@ -56,11 +56,18 @@ fn every_saved_fault_compiles() {
 #[ignore = "needs a GPU"]
 fn every_saved_fault_is_right_on_the_gpu_but_not_without_its_workaround() {
     let home = Home::new();
-    for (workarounds, file) in faults() {
-        let args = ["fuzz", "--shrink", "0", &file];
+    let check = |(workarounds, file): &(Vec<&str>, String)| {
+        let args = ["fuzz", "--shrink", "0", file];
         home.run(&args).expect(0, &["1 on the GPU"]);
-        home.run_with(&[("CUTILE_SKIP_WORKAROUNDS", &workarounds.join(","))], &args).expect(1, &[]);
-    }
+        let without = home.run_with(&[("CUTILE_SKIP_WORKAROUNDS", &workarounds.join(","))], &args);
+        assert_eq!(without.status, 1, "{file} is right without {workarounds:?}");
+    };
+    // A hang takes ten seconds to notice, so several run at a time.
+    std::thread::scope(|scope| {
+        for some in faults().chunks(8).map(<[_]>::to_vec) {
+            scope.spawn(move || some.iter().for_each(check));
+        }
+    });
 }
 
 #[test]
