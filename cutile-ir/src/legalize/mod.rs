@@ -13,11 +13,11 @@ mod boolean_async_copy;
 mod carried_gather;
 mod clusters;
 mod deep_pipeline;
-mod early_insert;
 mod equal_lanes;
 mod gather_index_width;
 mod handed_on;
 mod hidden_alignment;
+mod inserts;
 mod integer_abs;
 mod lanewise;
 mod layouts;
@@ -32,7 +32,6 @@ mod padded_in_bounds;
 mod permuted_bounds;
 mod repeated_load;
 mod scans;
-mod select_part;
 mod shallow_tf32;
 mod signed_loops;
 mod single_extract;
@@ -47,7 +46,6 @@ mod store_warps;
 mod target;
 mod tf32_async_copy;
 mod tf32_padding;
-mod tiny_insert;
 mod tma_fit;
 mod transposed_operand;
 mod unfit_gather;
@@ -91,8 +89,7 @@ pub static WORKAROUNDS: &[&Workaround] = &[
     // These two come after those that build reductions.
     &local_reduction::WORKAROUND,
     &spread_reduction::WORKAROUND,
-    &early_insert::WORKAROUND,
-    &tiny_insert::WORKAROUND,
+    &inserts::WORKAROUND,
     // After those that broadcast the parts of a tile.
     &single_tf32::WORKAROUND,
     &staged_store::WORKAROUND,
