@@ -11,6 +11,7 @@
 
 use super::{Hints, access::Accesses, arguments::INLINE_SLOTS, instance::Instance};
 use crate::device::{ContextId, Loaded};
+use smallvec::SmallVec;
 use std::{
     cell::{OnceCell, RefCell},
     ptr,
@@ -47,8 +48,8 @@ pub(super) struct CachedPlan {
 struct Entry {
     instance: &'static Instance,
     config: LaunchConfig,
-    /// The [words](CacheKey::words) of its key, and then zeros.
-    words: [u64; INLINE_SLOTS],
+    /// The [words](CacheKey::words) of its key.
+    words: SmallVec<[u64; INLINE_SLOTS]>,
     plan: CachedPlan,
     /// What the kernel does to each tensor, once a launch has needed to know.
     accesses: OnceCell<Accesses>,
@@ -89,20 +90,13 @@ fn with_entry<T>(key: &CacheKey<'_>, read: impl FnOnce(&Entry) -> T) -> Option<T
     CACHE.try_with(search).ok()?
 }
 
-/// Keeps `plan`, unless its key has more words than an entry holds.
+/// Keeps `plan`, in place of the oldest in its set.
 pub(super) fn insert(key: &CacheKey<'_>, plan: CachedPlan) {
-    if key.slots.len() > INLINE_SLOTS {
-        return;
-    }
     let hash = key.hash();
-    let mut words = [0; INLINE_SLOTS];
-    for (kept, word) in words.iter_mut().zip(key.words()) {
-        *kept = word;
-    }
     let entry = Entry {
         instance: key.instance,
         config: key.config,
-        words,
+        words: key.words().collect(),
         plan,
         accesses: OnceCell::new(),
     };

@@ -75,7 +75,32 @@ fn widest(
     out.store(Tile::splat(sum));
 }
 
+/// More words than a launch holds inline.
+#[tile_kernel]
+fn wider(out: Out<i32, S![1]>, inputs: [&Tensor<i32, 4>; 8]) {
+    let mut sum = 0;
+    for input in inputs {
+        sum += input.at([0; 4]);
+    }
+    out.store(Tile::splat(sum));
+}
+
 on_both_drivers! {
+    fn a_launch_with_many_arguments_is_planned_only_once(real) {
+        rig::in_a_child(!real, |_| {
+            let device = Device::cuda(0)?;
+            let x = device.full([1; 4], 2)?;
+            let mut sum = device.zeros([1])?;
+            let mut launch = || wider(&mut sum, [&x; 8]).launch(&device);
+            launch()?;
+            // One for each list that has outgrown its place. Planning would take dozens.
+            let count = allocations(launch)?;
+            assert!(count <= 4, "{count}");
+            assert!(!real || sum.to_vec()? == [16]);
+            Ok(())
+        });
+    }
+
     fn a_warm_launch_does_not_allocate(real) {
         rig::in_a_child(!real, |_| {
             let device = Device::cuda(0)?;
