@@ -193,6 +193,15 @@ impl<const R: usize> Layout<R> {
             run /= shape[axis];
             stride *= shape[axis];
         }
+        // No step is taken along an axis of one element, but kernels are specialized on its stride all the same.
+        // One that spans the axes after it is aligned if they are.
+        let mut span = 1;
+        for (&extent, stride) in shape.iter().zip(&mut result.strides).rev() {
+            if extent == 1 {
+                *stride = span;
+            }
+            span = span.max(extent.saturating_mul(*stride));
+        }
         Ok(result)
     }
 

@@ -243,6 +243,15 @@ fn interleaved_parts_of_a_large_buffer_do_not_overlap() -> Result<(), Error> {
 }
 
 #[test]
+fn a_new_axis_of_one_element_is_as_aligned_as_the_rows() -> Result<(), Error> {
+    let padded = Device::cpu().zeros::<f32, 2>([5, 8])?;
+    let rows = padded.narrow(1, 0..7)?;
+    assert_eq!(rows.reshape([1, 5, 1, 7])?.strides(), [40, 8, 7, 1]);
+    assert_eq!(rows.transpose().reshape([1, 7, 5])?.strides(), [40, 1, 8]);
+    Ok(())
+}
+
+#[test]
 fn reshape_succeeds_exactly_when_strides_can_express_it() -> Result<(), Error> {
     let mut random = Random(3);
     let base = iota(&Device::cpu(), [256])?;
