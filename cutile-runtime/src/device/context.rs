@@ -4,6 +4,7 @@ use super::{
     calls::{Status, status},
     driver::{self, call},
     fault_records::Records,
+    foreign_capture::Relaxed,
     garbage::Garbage,
     loaded::Module,
     lock,
@@ -97,6 +98,10 @@ impl Drop for KeptContext {
     }
 }
 
+/// The contexts in which kernels have been loaded. A program may make a new [`Device`](super::Device) for each
+/// call, and its kernels must not be loaded anew each time.
+static WITH_KERNELS: Mutex<Vec<Arc<Context>>> = Mutex::new(Vec::new());
+
 impl Context {
     /// Our state for a context, made on first use.
     pub(super) fn of(cuda: &Arc<CudaContext>) -> Result<Arc<Self>, Error> {
@@ -107,9 +112,28 @@ impl Context {
         if let Some(context) = live.find(|context| context.cuda.cu_ctx() == cuda.cu_ctx()) {
             return Ok(context);
         }
+        Self::release_abandoned();
         let context = Arc::new(Self::new(cuda)?);
         contexts.push(Arc::downgrade(&context));
         Ok(context)
+    }
+
+    /// Keeps it, and so its kernels, for as long as its owner has the CUDA context.
+    pub(super) fn keep(self: &Arc<Self>) {
+        let mut kept = lock(&WITH_KERNELS);
+        if !kept.iter().any(|other| other.id == self.id) {
+            kept.push(self.clone());
+        }
+    }
+
+    /// Destroys the contexts that only [`keep`](Self::keep) still holds. Nothing tells us when an owner drops
+    /// one, so this is done whenever another arrives.
+    fn release_abandoned() {
+        let _relaxed = Relaxed::begin();
+        let is_held = |context: &Arc<Self>| {
+            Arc::strong_count(context) > 1 || Arc::strong_count(&context.cuda) > 1
+        };
+        lock(&WITH_KERNELS).retain(is_held);
     }
 
     fn new(cuda: &Arc<CudaContext>) -> Result<Self, Error> {
@@ -205,8 +229,8 @@ impl Drop for Context {
         }
         // Best effort: a lost context refuses all of these, and its memory goes with it.
         let _ = self.synchronize();
-        // SAFETY: every stream, storage and kernel holds the context, so none is left, and the
-        // work that they queued has finished.
+        // SAFETY: every stream and storage holds the context, so none is left, and the work that
+        // they queued has finished. The kernels that remain go with the CUDA context.
         unsafe {
             if let Some(module) = self.strided.take() {
                 module.unload();

@@ -13,7 +13,7 @@ use super::{
     storage::distinct,
     stream::Stream,
 };
-use crate::Error;
+use crate::{Error, InteropError};
 use cudarc::driver::sys;
 use std::{
     fmt, ptr,
@@ -94,6 +94,7 @@ impl Graph {
             return Ok(());
         }
         if self.is_inspected {
+            refuse_loans(tensors.clone())?;
             let all = Vec::from_iter(tensors);
             // SAFETY: each step was sound when recorded, and its tensors are alive.
             return steps.iter().try_for_each(|step| unsafe { step.enqueue(device, &all) });
@@ -119,6 +120,14 @@ impl fmt::Debug for Graph {
 
 fn borrowed(tensors: &[(Storage, bool)]) -> impl Iterator<Item = (&Storage, bool)> + Clone {
     tensors.iter().map(|(storage, write)| (storage, *write))
+}
+
+/// Fails if a replay could race with [a loan](super::loans) of one of its `tensors`.
+fn refuse_loans<'a>(mut tensors: impl Iterator<Item = (&'a Storage, bool)>) -> Result<(), Error> {
+    if tensors.any(|(storage, write)| storage.loans().conflict_with(write)) {
+        return Err(InteropError::LentByAnotherThread.into());
+    }
+    Ok(())
 }
 
 impl Step {
@@ -221,7 +230,10 @@ impl Executable {
         tensors: impl Iterator<Item = (&'a Storage, bool)> + Clone,
     ) -> Result<(), Error> {
         let Some((word, address)) = &self.record_pointer else {
-            return in_order(stream, tensors, || self.replay(stream));
+            return in_order(stream, tensors.clone(), || {
+                refuse_loans(tensors)?;
+                self.replay(stream)
+            });
         };
         // The lock keeps other threads' replays from coming between the word and this one.
         let mut address = lock(address);
@@ -239,7 +251,10 @@ impl Executable {
             self.replay(stream)
         };
         let with_word = tensors.clone().chain([(word, true)]);
-        in_order(stream, with_word, || stream.with_record(tensors, &mut replay))
+        in_order(stream, with_word, || {
+            refuse_loans(tensors.clone())?;
+            stream.with_record(tensors, &mut replay)
+        })
     }
 
     fn replay(&self, stream: &Stream) -> Result<(), Error> {

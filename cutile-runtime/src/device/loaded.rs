@@ -18,7 +18,11 @@ use crate::Error;
 use cudarc::driver::sys;
 use cutile_ir::{Arch, Function, analysis::Site};
 use smallvec::SmallVec;
-use std::{mem::MaybeUninit, ptr, sync::Arc};
+use std::{
+    mem::MaybeUninit,
+    ptr,
+    sync::{Arc, Weak},
+};
 
 // The driver reads a narrow parameter from the first bytes of its `u64`.
 const _: () = assert!(cfg!(target_endian = "little") && size_of::<usize>() == 8);
@@ -56,7 +60,9 @@ pub(super) struct GpuKernel {
     /// Where its blocks keep their variables, if they do.
     frames: Option<Arc<Pool>>,
     dependent: Option<Dependent>,
-    context: Arc<Context>,
+    context_id: ContextId,
+    /// Kernels are cached for good, and must not keep a context that its owner has dropped.
+    context: Weak<Context>,
 }
 
 impl Loaded {
@@ -83,7 +89,7 @@ impl Loaded {
     fn context_id(&self) -> ContextId {
         match &*self.0 {
             Kernel::Cpu(_) => ContextId::CPU,
-            Kernel::Gpu(kernel) => kernel.context.id,
+            Kernel::Gpu(kernel) => kernel.context_id,
             Kernel::Inspected(kernel, _) => kernel.context_id(),
         }
     }
@@ -166,17 +172,24 @@ impl Device {
         let kernel = match (code, self.stream()) {
             (Code::Ir(function), None) => Kernel::Cpu(cpu::Kernel::new(name, function)?.into()),
             (Code::Cubin { symbol, cubin, frame_bytes, dependent }, Some(stream)) => {
-                let context = stream.context.clone();
+                let context = &stream.context;
+                context.keep();
                 let _relaxed = Relaxed::begin();
                 // SAFETY: cubins come from the compiler, or from a cache that checks them.
-                let module = unsafe { Module::load(&context, symbol, cubin) }?;
+                let module = unsafe { Module::load(context, symbol, cubin) }?;
                 let first_check =
                     (!sites.is_empty()).then(|| lock(&context.records).register(name, sites));
-                let mut kernel =
-                    GpuKernel { module, first_check, frames: None, dependent, context };
+                let mut kernel = GpuKernel {
+                    module,
+                    first_check,
+                    frames: None,
+                    dependent,
+                    context_id: context.id,
+                    context: Arc::downgrade(context),
+                };
                 if let Some(bytes) = frame_bytes {
                     let registers = kernel.module.registers();
-                    kernel.frames = Some(Pool::shared(&kernel.context, bytes, registers)?);
+                    kernel.frames = Some(Pool::shared(context, bytes, registers)?);
                 }
                 Kernel::Gpu(kernel)
             }
@@ -243,7 +256,7 @@ impl Drop for GpuKernel {
     fn drop(&mut self) {
         // Launches are not counted, to keep them cheap, so any stream may still be running one.
         // In a lost context the module stays.
-        if self.context.synchronize().is_ok() {
+        if self.context.upgrade().is_some_and(|context| context.synchronize().is_ok()) {
             // SAFETY: the context is current and idle.
             unsafe { self.module.unload() };
         }

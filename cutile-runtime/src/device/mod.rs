@@ -19,6 +19,7 @@ mod garbage;
 mod graph;
 mod inspect;
 mod loaded;
+mod loans;
 mod order;
 mod pool;
 mod queue;
@@ -48,6 +49,7 @@ pub(crate) use {
     fork::PerProcess,
     inspect::{Inspector, Work},
     loaded::{Code, Loaded},
+    loans::Loan,
     order::in_order,
     storage::{Owner, Storage, locked},
     stream::{Mark, Stream},

@@ -10,6 +10,7 @@ use super::{
     foreign_capture::Relaxed,
     fork::PerProcess,
     garbage::{Garbage, belongs_to_capture},
+    loans::{Loan, Loans},
     lock,
     order::Order,
     stream::Stream,
@@ -43,6 +44,7 @@ struct Allocation {
     lock: PerProcess<RwLock<()>>,
     /// Keeps streams apart, on a GPU.
     order: Order,
+    loans: Loans,
     writer: Writer,
     contents: Contents,
     /// See [`Garbage::belongs_to_capture`].
@@ -127,6 +129,7 @@ impl Storage {
             owner,
             lock,
             order,
+            loans: Loans::default(),
             writer: Writer::default(),
             contents: Contents::default(),
             belongs_to_capture,
@@ -171,6 +174,15 @@ impl Storage {
     /// The byte to put in it before a kernel that overwrites it, unless a check fails.
     pub(super) fn spoiled_byte(&self) -> u8 {
         if let Owner::Lender { spoiled } = self.0.owner { spoiled } else { 0 }
+    }
+
+    /// Notes that the calling thread passes it to `cudarc`. A replay that has not seen this has been queued by now.
+    pub(crate) fn note_loan(&self, loan: &Loan, write: bool) {
+        locked([(self, write)].into_iter(), || self.0.loans.note(loan, write));
+    }
+
+    pub(super) fn loans(&self) -> &Loans {
+        &self.0.loans
     }
 
     /// Orders the work that another library is about to queue on `stream` with our own.

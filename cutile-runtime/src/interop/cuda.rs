@@ -2,7 +2,7 @@
 
 use crate::{
     Device, Element, Error, InteropError, RefusedSlice, ShapeError, Tensor,
-    device::{Owner, Storage, Stream, call},
+    device::{Loan, Owner, Storage, Stream, call},
     tensor::Layout,
 };
 use cudarc::driver::{
@@ -98,7 +98,14 @@ impl<T: Element, const R: usize> Tensor<T, R> {
             let strides = self.strides().into();
             return Err(ShapeError::NeedsCopy { shape, strides }.into());
         }
-        Ok(CudaRef { storage: raw.storage, home, address: raw.address, len, element: PhantomData })
+        Ok(CudaRef {
+            storage: raw.storage,
+            home,
+            address: raw.address,
+            len,
+            loan: Loan::default(),
+            element: PhantomData,
+        })
     }
 
     /// As [`as_cuda`](Self::as_cuda), to write.
@@ -111,11 +118,14 @@ impl<T: Element, const R: usize> Tensor<T, R> {
 ///
 /// A use on the stream of any [`Device`] is ordered with the tensor's other uses. A use on another
 /// stream is too, but then the call waits for its work to finish.
+///
+/// From its first use until it is dropped, no other thread can replay a graph that conflicts with that use.
 pub struct CudaRef<'a, T> {
     storage: &'a Storage,
     home: &'a Arc<Stream>,
     address: u64,
     len: usize,
+    loan: Loan,
     element: PhantomData<T>,
 }
 
@@ -125,6 +135,7 @@ pub struct CudaMut<'a, T>(CudaRef<'a, T>);
 
 impl<T> CudaRef<'_, T> {
     fn lend<'a>(&self, stream: &'a CudaStream, write: bool) -> (u64, SyncOnDrop<'a>) {
+        self.storage.note_loan(&self.loan, write);
         let same_context = stream.context().cu_ctx() == self.home.context.cuda.cu_ctx();
         let ours = same_context.then(|| self.home.sibling(stream.cu_stream())).flatten();
         let (ordered, guard) = match ours {

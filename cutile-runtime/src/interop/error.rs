@@ -12,6 +12,13 @@ pub enum InteropError {
     #[error("the CPU device has no CUDA stream or CUDA memory")]
     NotCuda,
 
+    /// A graph was replayed while another thread was passing one of its tensors to `cudarc`.
+    #[error(
+        "another thread has lent a tensor of this graph to `cudarc`, and the two could race\n\
+         help: drop what `as_cuda` or `as_cuda_mut` gave before the replay"
+    )]
+    LentByAnotherThread,
+
     /// One GPU has no direct path to another's memory.
     #[error(
         "cuda:{peer} cannot reach the memory of cuda:{owner}\n\

@@ -2,10 +2,11 @@
 
 use super::{increment, refused, rig};
 use cutile_runtime::{
-    cudarc::driver::{CudaContext, result::ctx},
+    cudarc::driver::{CudaContext, DevicePtr, DevicePtrMut, result::ctx},
     dlpack::{DLManagedTensor, DLManagedTensorVersioned},
     prelude::*,
 };
+use std::{sync::Arc, thread};
 
 #[test]
 fn the_deleter_of_an_export_leaves_the_consumer_on_its_gpu() {
@@ -57,4 +58,58 @@ fn borrowed_dlpack_tensors_are_written_in_place_and_may_not_alias() -> Result<()
     refused(doubled(&mut y, &alias).launch(&device), &["shares memory with `x`"]);
     assert_eq!(owners[0].to_vec()?, [6.0; 5]);
     Ok(())
+}
+
+#[test]
+fn a_replay_is_refused_while_another_thread_could_race_with_it() {
+    rig::in_a_child(true, |_| {
+        let device = Device::cuda(0)?;
+        let stream = device.cuda_stream()?;
+        let mut x = device.zeros([4])?;
+        let mut y = device.zeros([4])?;
+        let graph = device.capture(|device| doubled(&mut y, &x).launch(device))?;
+        let elsewhere =
+            || thread::scope(|scope| scope.spawn(|| graph.launch(&device)).join().unwrap());
+
+        let read = x.as_cuda()?;
+        drop(read.device_ptr(stream));
+        elsewhere()?;
+        drop(read);
+
+        let mut written = x.as_cuda_mut()?;
+        elsewhere()?;
+        drop(written.device_ptr_mut(stream));
+        refused(elsewhere(), &["another thread has lent", "`as_cuda_mut`"]);
+        graph.launch(&device)?;
+        drop(written);
+        elsewhere()?;
+
+        let result = y.as_cuda()?;
+        drop(result.device_ptr(stream));
+        refused(elsewhere(), &["another thread has lent"]);
+        // The loan is still in scope, but its borrow has ended.
+        y.fill(0.0)
+    });
+}
+
+#[test]
+fn a_context_that_its_owner_dropped_goes_when_the_next_one_comes() {
+    rig::in_a_child(true, |_| {
+        let launch_in = |context: &Arc<CudaContext>| {
+            let device = Device::from_cuda_stream(&context.new_stream().unwrap())?;
+            increment::<4>(&mut device.zeros([4])?).launch(&device)
+        };
+        let held = CudaContext::new_non_primary(0, 0).unwrap();
+        launch_in(&held)?;
+        let mut dropped = Vec::new();
+        for _ in 0..3 {
+            let context = CudaContext::new_non_primary(0, 0).unwrap();
+            launch_in(&context)?;
+            dropped.push(Arc::downgrade(&context));
+        }
+        assert!(dropped.iter().map(|context| context.strong_count()).eq([0, 0, 1]));
+        // We still have it too, with its kernel.
+        assert_eq!(Arc::strong_count(&held), 2);
+        launch_in(&held)
+    });
 }
