@@ -226,8 +226,15 @@ fn grouped_gemm_kernel<T: Mma, U: AnyFloat, const M: usize, const N: usize, cons
     b: &Tensor<T, 3>,
     offsets: &Tensor<i32, 1>,
 ) {
-    for (group, rows, out) in c.segments(offsets) {
-        out.store(product::<T, M, N, K>(a.narrow(0, rows), b.select(0, group), out.index()).cast());
+    let rows = a.shape()[0];
+    for (group, _, out) in c.segments(offsets) {
+        let [i, j] = out.index();
+        // A check in this loop would slow the products. The minima change nothing, but let the host prove them all.
+        let first_row = (offsets.at([group]) as u32 as usize + i * M).min(rows.max(1) - 1);
+        let b = b.select(0, group.min(b.shape()[0].max(1) - 1));
+        let j = j.min(b.shape()[1].div_ceil(N).max(1) - 1);
+        // The tile may reach into the next group, but each row changes only its own row of the result.
+        out.store(product::<T, M, N, K>(a.narrow(0, first_row..rows), b, [0, j]).cast());
     }
 }
 
@@ -271,5 +278,5 @@ pub fn grouped_matmul<T: Mma, U: AnyFloat>(
     let launch =
         with_tiling!(T, tiling, |M, N, K| grouped_gemm_kernel::<T, U, M, N, K>(c, a, b, offsets));
     // Each group begins a tile, so there may be more than `c` has by itself.
-    launch.grid([device.multiprocessors(), 1, 1]).launch(device)
+    launch.hints(tiling.roomy_hints()).grid([device.multiprocessors(), 1, 1]).launch(device)
 }

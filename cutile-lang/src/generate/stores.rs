@@ -153,7 +153,7 @@ impl Generator<'_> {
             let row = self.t.binary(Binary::Mul, steps, growth);
             self.t.binary(Binary::Min, row, self.t.extent(&window, 0))
         });
-        let share = Share::of_rows(self.t, window, bounds, "a segment", ty.dims, segments.state[0]);
+        let share = Share::of_rows(self.t, window, bounds, ty.dims, segments.state[0]);
         self.counters.push(Index { val: segment, count: SEGMENTS });
 
         let mut tiles = self.t.open_loop(&[], Some(share.numbers));

@@ -3,17 +3,22 @@
 //! Each block walks through all the offsets, and takes its share of each segment's tiles:
 //!
 //! ```text
-//! for s in 0..offsets.len() - 1 carrying next {      `next` is the block that gets the next tile
-//!     part = y.narrow(0, offsets[s]..offsets[s + 1])
+//! for s in 0..offsets.len() - 1 carrying next, ok {  `next` is the block that gets the next tile
+//!     ok &= offsets[s] <= offsets[s + 1] <= rows of y
+//!     part = y.narrow(0, if ok { offsets[s]..offsets[s + 1] } else { 0..0 })
 //!     for number in (block - next) mod blocks .. tiles of part, in steps of blocks {
 //!         the user's body
 //!     }
 //!     next = (next + tiles of part) mod blocks
 //! }
+//! assert ok
 //! ```
 //!
-//! So a block that writes a segment has checked that no offset up to its end falls. Two segments that
+//! So a block that writes a segment has seen that no offset up to its end falls. Two segments that
 //! are written therefore never overlap, whatever the offsets hold.
+//!
+//! The check comes last because a loop that can stop is no `for`. Around a loop of products, that has `ptxas`
+//! wait for each of Hopper's matrix instructions in turn, which takes a sixth longer.
 
 use super::{Dealt, In, Out};
 use crate::{
@@ -69,33 +74,15 @@ pub(crate) struct Share {
 }
 
 impl Share {
-    /// Of segment `number`, whose first tile goes to `first_block`.
-    fn of(
-        t: &mut Tracer,
-        window: Window,
-        offsets: &Window,
-        tile: Dims,
-        number: Val,
-        first_block: Val,
-    ) -> Self {
-        let following = t.by(Binary::Add, number, 1);
-        let bounds = [number, following].map(|at| t.load_element_unchecked(offsets, &[at]));
-        let [name, offsets] = [&window, offsets].map(|window| t.tensor(window).name);
-        let message =
-            format!("the offsets in `{offsets}` must not fall, nor lie past the rows of `{name}`");
-        Self::of_rows(t, window, bounds, &message, tile, first_block)
-    }
-
-    /// Of the rows within `bounds`. If the tensor lacks them, the kernel stops with `message`.
+    /// Of the rows within `bounds`, which the tensor has. Their first tile goes to `first_block`.
     pub(crate) fn of_rows(
         t: &mut Tracer,
         mut window: Window,
         bounds: [Val; 2],
-        message: &str,
         tile: Dims,
         first_block: Val,
     ) -> Self {
-        let rows = t.narrow(&mut window, 0, bounds, message);
+        let rows = t.narrow_within(&mut window, 0, bounds);
         let grid::Deal { numbers, counts } = grid::deal(t, &window, tile);
         let Counter { start: block, end: tiles, step: blocks } = numbers;
         // A block does this for every segment, so it has only one division.
@@ -119,6 +106,27 @@ impl Share {
         let index = grid::tile_index(t, number, &self.counts, true);
         Window { index, space, grant: Grant::Dealt(number), ..self.window.clone() }
     }
+}
+
+/// The bounds of segment `number`, and whether the offsets are in order up to its end, given whether they
+/// were up to its start. If they are not, the segment is empty.
+fn bounds_of(
+    t: &mut Tracer,
+    [output, offsets]: [&Window; 2],
+    number: Val,
+    mut in_order: Val,
+) -> ([Val; 2], Val) {
+    let following = t.by(Binary::Add, number, 1);
+    let [start, end] = [number, following].map(|at| {
+        let offset = t.load_element_unchecked(offsets, &[at]);
+        // A negative offset becomes a huge one.
+        t.cast(offset, Ty::USIZE)
+    });
+    for (low, high) in [(start, end), (end, t.extent(output, 0))] {
+        let rises = t.compare(Predicate::Le, low, high);
+        in_order = t.binary(Binary::And, in_order, rises);
+    }
+    ([start, end].map(|bound| t.select(in_order, bound, Ty::USIZE.int(0))), in_order)
 }
 
 #[diagnostic::do_not_recommend]
@@ -146,17 +154,20 @@ impl<T: Element, S: Axis<0>> Iterate for Segments<T, S> {
 
         // The user's `break` leaves both loops, by leaving this block.
         labeled(vars, &|vars, whole: Label<()>| {
-            let mut carried = WithOwn { own: Scalar::<usize>::constant(0), vars };
+            let own = (Scalar::<usize>::constant(0), Scalar::<bool>::constant(true));
+            let mut carried = WithOwn { own, vars };
             run_loop(
                 &mut carried,
                 Some(segments),
                 Some(space),
                 &|carried, _: Label<()>, segment| {
-                    let first_block = carried.own.val();
-                    let share = trace(|t| {
-                        Share::of(t, output.clone(), &offsets, S::DIMS, segment, first_block)
-                    });
-                    carried.own = scalar(share.next_block);
+                    let (first_block, in_order) = carried.own;
+                    let [first_block, in_order] = [first_block.val(), in_order.val()];
+                    let (bounds, in_order) =
+                        trace(|t| bounds_of(t, [&output, &offsets], segment, in_order));
+                    let share =
+                        trace(|t| Share::of_rows(t, output.clone(), bounds, S::DIMS, first_block));
+                    carried.own = (scalar(share.next_block), Scalar::from_handle(in_order.handle));
                     let own_tiles = |vars: &mut V| {
                         run_loop(vars, Some(share.numbers), Some(space), &|vars, label, number| {
                             let out = trace(|t| {
@@ -181,7 +192,16 @@ impl<T: Element, S: Axis<0>> Iterate for Segments<T, S> {
                         &|_| Ok(()),
                     )
                 },
-            )
+            )?;
+            let in_order = carried.own.1.val();
+            trace(|t| {
+                let [name, offsets] = [&output, &offsets].map(|window| t.tensor(window).name);
+                let message = format!(
+                    "the offsets in `{offsets}` must not fall, nor lie past the rows of `{name}`"
+                );
+                t.check(in_order, &message);
+            });
+            Ok(())
         })
     }
 }

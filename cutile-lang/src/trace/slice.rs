@@ -60,8 +60,18 @@ impl Tracer {
             let is_in_order = self.compare(Predicate::Le, low, high);
             self.check(is_in_order, message);
         }
+        self.narrow_within(window, axis, [start, end])
+    }
 
-        let [start, end] = [start, end].map(|bound| self.known_within(bound, extent));
+    /// As [`narrow`](Self::narrow), for `usize`s that are known to be a range of the window.
+    pub(crate) fn narrow_within(
+        &mut self,
+        window: &mut Window,
+        axis: usize,
+        bounds: [Val; 2],
+    ) -> [Val; 2] {
+        let extent = self.extent(window, axis);
+        let [start, end] = bounds.map(|bound| self.known_within(bound, extent));
         let length = self.binary(Binary::Sub, end.with_sign(true), start.with_sign(true));
         let length = self.by(Binary::Max, length, 0).with_sign(false);
         let mut slice = self.slice_from(window, axis, start);
@@ -81,7 +91,7 @@ impl Tracer {
         self.look_at(window, slice);
     }
 
-    /// `bound`, which a check has shown to be in `0..=extent`. This changes no value, but tells the
+    /// `bound`, which is known to be in `0..=extent`. This changes no value, but tells the
     /// analyses its range, so that they can compute with it in 32 bits.
     fn known_within(&mut self, bound: Val, extent: Val) -> Val {
         if bound.as_int().is_some() {
