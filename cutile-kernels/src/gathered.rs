@@ -1,10 +1,14 @@
 //! Products whose operands pass through registers on their way to the tensor cores: those whose rows are
 //! not aligned, and those of `f32`, which go [in three parts](crate::three_parts).
+//!
+//! Unaligned rows are read an element at a time, so a tile must be deep to keep memory busy. There are
+//! registers for that if only the greater operand is gathered, and the other has been [aligned](crate::realign).
 
 use crate::{
     Epilogue,
     gemm::{fuse, is_turned},
-    ragged::gather_tile,
+    ragged::{Ragged, load_tile},
+    realign::Operand,
     three_parts::ThreeParts,
     tiling::{Kind, Tiling, with_tiling},
 };
@@ -13,10 +17,12 @@ use cutile_runtime::{TensorMut, prelude::*};
 /// A way to multiply such operands.
 #[tile_fn]
 pub(crate) trait Multiplier: 'static {
-    /// Tile `[i, j]` of `a × b`, with the terms of the tiles `first..end` along the inner axis.
+    /// Tile `[i, j]` of `a × b`, with the terms of the tiles `first..end` along the inner axis. `unaligned`
+    /// marks each operand that must be gathered.
     fn product<T: Mma, const M: usize, const N: usize, const K: usize>(
         a: &Tensor<T, 2>,
         b: &Tensor<T, 2>,
+        unaligned: [Option<Ragged>; 2],
         index: [usize; 2],
         steps: [usize; 2],
     ) -> Tile<f32, S![M, N]>;
@@ -29,13 +35,14 @@ impl Multiplier for AsTheyAre {
     fn product<T: Mma, const M: usize, const N: usize, const K: usize>(
         a: &Tensor<T, 2>,
         b: &Tensor<T, 2>,
+        unaligned: [Option<Ragged>; 2],
         [i, j]: [usize; 2],
         [first, end]: [usize; 2],
     ) -> Tile<f32, S![M, N]> {
         let mut sums = Tile::zeros();
         for k in first..end {
-            let rows = gather_tile::<T, M, K>(a, [i, k], 0.0);
-            sums = rows.mma(gather_tile::<T, K, N>(b, [k, j], 0.0), sums);
+            let rows = load_tile::<T, M, K>(a, [i, k], unaligned[0]);
+            sums = rows.mma(load_tile::<T, K, N>(b, [k, j], unaligned[1]), sums);
         }
         sums
     }
@@ -55,8 +62,8 @@ fn gathered_gemm_kernel<
     const K: usize,
 >(
     c: Dealt<U, S![1, 1, M, N]>,
-    a: &Tensor<T, 3>,
-    b: &Tensor<T, 3>,
+    [a, b]: [&Tensor<T, 3>; 2],
+    unaligned: [Option<Ragged>; 2],
     steps: usize,
     scale: f32,
     bias: Option<&Tensor<B, 1>>,
@@ -67,9 +74,11 @@ fn gathered_gemm_kernel<
         let a = a.select(0, batch);
         let b = b.select(0, batch);
         let sums = if const { is_turned(M, N) } {
-            W::product::<T, N, M, K>(b.transpose(), a.transpose(), [j, i], range).transpose()
+            let unaligned = [unaligned[1], unaligned[0]];
+            W::product::<T, N, M, K>(b.transpose(), a.transpose(), unaligned, [j, i], range)
+                .transpose()
         } else {
-            W::product::<T, M, N, K>(a, b, [i, j], range)
+            W::product::<T, M, N, K>(a, b, unaligned, [i, j], range)
         };
         out.tma(false).store(fuse::<B, E, M, N>(sums, j, scale, bias).reshape().cast());
     }
@@ -79,20 +88,21 @@ fn gathered_gemm_kernel<
 pub(crate) fn multiply_gathered<T: Mma, U: AnyFloat, B: Element, E: Epilogue>(
     device: &Device,
     c: &mut TensorMut<U, 4>,
-    [a, b]: [&Tensor<T, 3>; 2],
+    operands: [&Tensor<T, 3>; 2],
     tiling: Tiling,
     steps: usize,
     scale: f32,
     bias: Option<&Tensor<B, 1>>,
 ) -> Result<(), Error> {
+    let unaligned = operands.map(|x| (!Operand::new(x).is_aligned()).then_some(Ragged {}));
     let launch = if const { matches!(Kind::of::<T>(), Kind::F32) } {
         with_tiling!(@ ThreeParts, tiling, M, N, K, {
-            gathered_gemm_kernel::<T, U, B, E, ThreeParts, M, N, K>(c, a, b, steps, scale, bias)
+            gathered_gemm_kernel::<T, U, B, E, ThreeParts, M, N, K>(c, operands, unaligned, steps, scale, bias)
         }; FewRows FewColumns; Small)
     } else {
         with_tiling!(@ Unaligned, tiling, M, N, K, {
-            gathered_gemm_kernel::<T, U, B, E, AsTheyAre, M, N, K>(c, a, b, steps, scale, bias)
-        }; FewRows FewColumns; Small)
+            gathered_gemm_kernel::<T, U, B, E, AsTheyAre, M, N, K>(c, operands, unaligned, steps, scale, bias)
+        }; FewRows FewColumns ShallowSmall; Small)
     };
     launch.launch(device)
 }

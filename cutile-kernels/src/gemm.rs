@@ -230,7 +230,7 @@ fn multiply<T: Mma, U: AnyFloat, B: AnyFloat, E: Epilogue>(
     let product = Product::of::<T, U>(device, [batches, m, n, k])
         .with_epilogue(fusion.is_some())
         .straddling(operands.iter().any(Operand::straddles));
-    let plan = choose_plan(Gpu::of(device), product, k, &operands, may_be_uneven);
+    let plan = choose_plan(Gpu::of(device), product, [m, n, k], &operands, may_be_uneven);
     let is_gathered = plan.kind != Kind::of::<T>();
     match plan.kind {
         // Without tensor cores, a product is several times slower unless the rows of `b` lie whole.
@@ -240,7 +240,12 @@ fn multiply<T: Mma, U: AnyFloat, B: AnyFloat, E: Epilogue>(
             operands[0].lay_along(device, 2, plan.time / 8.0)?;
             operands[1].lay_along(device, 1, plan.time / 8.0)?;
         }
-        Kind::Unaligned => {}
+        Kind::Unaligned => {
+            let lesser = &mut operands[lesser_operand(m, n)];
+            if lesser.time_to_align(Gpu::of(device)).is_finite() {
+                lesser.align(device)?;
+            }
+        }
         _ => operands.iter_mut().try_for_each(|operand| operand.align(device))?,
     }
     let operands @ [a, b] = [&*operands[0].view()?, &*operands[1].view()?];
@@ -278,11 +283,16 @@ fn multiply<T: Mma, U: AnyFloat, B: AnyFloat, E: Epilogue>(
     sum_pieces(device, c, &pieces, fusion)
 }
 
-/// The quickest plan for a product with an inner axis of `k`. Unless its operands are gathered, they are first aligned.
+/// The position of the operand with fewer elements, in a product whose result is `m` × `n`.
+fn lesser_operand(m: usize, n: usize) -> usize {
+    usize::from(n < m)
+}
+
+/// The quickest plan for a product. Operands that it does not gather must first be aligned.
 fn choose_plan<T: Mma>(
     gpu: Gpu,
     product: Product,
-    k: usize,
+    [m, n, k]: [usize; 3],
     operands: &[Operand<'_, T>; 2],
     may_be_uneven: bool,
 ) -> Plan {
@@ -294,8 +304,13 @@ fn choose_plan<T: Mma>(
         // On other GPUs, the parts spill.
         k >= LEAST_IN_THREE_PARTS && gpu.generation == Generation::Hopper
     } else {
-        direct_time += operands.iter().map(|it| it.time_to_align(gpu)).sum::<f64>();
-        !operands.iter().all(Operand::is_aligned)
+        let lesser = lesser_operand(m, n);
+        let [for_lesser, for_greater] =
+            [lesser, 1 - lesser].map(|it| operands[it].time_to_align(gpu));
+        // Either plan aligns the lesser operand, unless its copy would be too great.
+        let saved = if for_lesser.is_finite() { for_greater } else { for_lesser };
+        direct_time += saved;
+        saved > 0.0
     };
     let gathered = may_gather.then(|| product.gathered().quickest_plan(false));
     gathered.filter(|gathered| gathered.time < direct_time).unwrap_or(direct)
@@ -433,10 +448,7 @@ pub fn matmul_fused<T: Mma, U: AnyFloat, B: AnyFloat, E: Epilogue>(
         let kernel = with_tiling!(T, tiling, |M, N, K| {
             fused_gemm_kernel::<T, U, B, E, M, N, K>(c, a, b, scale, bias)
         });
-        // With four warps, this accumulator leaves no registers for an epilogue.
-        let warps =
-            if tiling == Tiling::Medium { Hints::new().worker_warps(8) } else { Hints::new() };
-        kernel.hints(warps).launch(device)
+        kernel.hints(tiling.roomy_hints()).launch(device)
     })
 }
 

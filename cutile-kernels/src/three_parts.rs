@@ -15,7 +15,7 @@
 
 use crate::{
     gathered::Multiplier,
-    ragged::{gather_tile, positions},
+    ragged::{Ragged, gather_tile, positions},
 };
 use cutile_runtime::prelude::*;
 
@@ -40,6 +40,7 @@ impl Multiplier for ThreeParts {
     fn product<T: Mma, const M: usize, const N: usize, const K: usize>(
         a: &Tensor<T, 2>,
         b: &Tensor<T, 2>,
+        _: [Option<Ragged>; 2],
         [i, j]: [usize; 2],
         [first, end]: [usize; 2],
     ) -> Tile<f32, S![M, N]> {

@@ -154,10 +154,17 @@ impl Tiling {
             (ThreeParts, FewColumns) => TileShape::new([64, 16, 64], 130).occupancy(3),
             (ThreeParts, _) => TileShape::new([64, 64, 32], 260).occupancy(2),
 
-            (Unaligned, FewRows) => TileShape::new([16, 64, 64], 110).occupancy(3),
-            (Unaligned, FewColumns) => TileShape::new([64, 16, 64], 110).occupancy(3),
-            (Unaligned, _) => TileShape::new([64, 64, 32], 520).occupancy(3),
+            (Unaligned, FewRows) => TileShape::new([16, 64, 128], 230).occupancy(3),
+            (Unaligned, FewColumns) => TileShape::new([64, 16, 128], 230).occupancy(3),
+            (Unaligned, ShallowSmall) => TileShape::new([64, 64, 32], 520).occupancy(3),
+            (Unaligned, _) => TileShape::new([64, 64, 128], 950).occupancy(3),
         }
+    }
+
+    /// Further hints for a kernel that does more than multiply. With four warps, a medium accumulator
+    /// leaves no registers for that.
+    pub(crate) fn roomy_hints(self) -> Hints {
+        if self == Self::Medium { Hints::new().worker_warps(8) } else { Hints::new() }
     }
 
     /// Those that a GPU has the registers and the shared memory for, largest first. An epilogue takes
@@ -175,7 +182,9 @@ impl Tiling {
             (F32, Compact) => &[ShallowSmall],
             (Tf32, Compact) | (F32, _) => &[Plain],
             (Tf32, _) => &[Large, Medium, Plain],
-            (ThreeParts | Unaligned, _) => &[Small, FewRows, FewColumns],
+            (Unaligned, Compact) => &[ShallowSmall, FewRows, FewColumns],
+            (Unaligned, _) => &[Small, ShallowSmall, FewRows, FewColumns],
+            (ThreeParts, _) => &[Small, FewRows, FewColumns],
         }
     }
 
