@@ -343,6 +343,9 @@ impl<T: Real + Mma> Call<'_, T> {
                 self.in_tiles::<64, 128, 64, 32>(out, Hints::new().occupancy(2), false)
             }
             (Hopper, ..=96, _) => self.in_tiles::<64, 64, 64, 32>(out, hints(3, 4), true),
+            // Two blocks on a multiprocessor take turns at the tensor cores, which makes up for the
+            // overlap that a mask costs.
+            (Hopper, ..=128, true) => self.in_tiles::<64, 128, 128, 64>(out, hints(2, 4), false),
             (Compact, ..=128, false) => self.in_tiles::<64, 64, 128, 64>(out, hints(1, 4), false),
             (Compact, ..=128, true) => self.in_tiles::<32, 64, 128, 64>(out, hints(1, 4), false),
             (_, ..=128, _) => self.in_tiles::<128, 128, 128, 64>(out, hints(1, 8), false),

@@ -7,7 +7,7 @@ use crate::{
     ragged::positions,
     rows::{looping_width, row_ranges, with_small_row_tile},
 };
-use cutile_runtime::{AsTensor, AsTensorMut, prelude::*};
+use cutile_runtime::{AsTensor, AsTensorMut, TensorMut, prelude::*};
 
 /// Tile `j` of `R` rows of `table`: those that tile `i` of `ids` names. The kernel stops if one is missing.
 #[tile_fn]
@@ -59,9 +59,15 @@ pub fn embedding<T: Element>(
 }
 
 /// `low` and `high` are the two halves of each head. An element of one and its partner in the other
-/// are turned as a point in the plane.
+/// are turned as a point in the plane. With `BACK`, they are gradients, and are pulled back.
 #[tile_kernel]
-fn rotary_kernel<T: Float, const TOKENS: usize, const HEADS: usize, const N: usize>(
+fn rotary_kernel<
+    T: Float,
+    const BACK: bool,
+    const TOKENS: usize,
+    const HEADS: usize,
+    const N: usize,
+>(
     low: Out<T, S![TOKENS, HEADS, N]>,
     high: Out<T, S![TOKENS, HEADS, N]>,
     cos: &Tensor<f32, 2>,
@@ -72,10 +78,12 @@ fn rotary_kernel<T: Float, const TOKENS: usize, const HEADS: usize, const N: usi
     let [cos, sin] = [cos, sin].map(|table| {
         look_up::<f32, TOKENS, N>(table, token_positions, [i, j]).reshape::<S![TOKENS, 1, N]>()
     });
-    let a = low.load().cast::<f32>();
-    let b = high.load().cast::<f32>();
-    low.store((a * cos - b * sin).cast());
-    high.store((b * cos + a * sin).cast());
+    let halves = (low.load().cast::<f32>(), high.load().cast::<f32>());
+    // A rotation is linear, so its pullback is the same at any point.
+    let (turned, pullback) = vjp(|a, b| (a * cos - b * sin, b * cos + a * sin), halves);
+    let (new_low, new_high) = if BACK { pullback(halves) } else { turned };
+    low.store(new_low.cast());
+    high.store(new_high.cast());
 }
 
 /// Turns each head of `x`, of shape `[tokens, heads, size]`, in place: element `j` pairs with
@@ -88,13 +96,21 @@ pub fn rotary<T: Real>(
     sin: &impl AsTensor<f32, 2>,
     positions: &impl AsTensor<i32, 1>,
 ) -> Result<(), Error> {
-    let x = x.as_tensor_mut();
-    let cos = cos.as_tensor();
-    let sin = sin.as_tensor();
-    let positions = positions.as_tensor();
+    let tables = [cos.as_tensor(), sin.as_tensor()];
+    turn::<T, false>("rotary", device, x.as_tensor_mut(), tables, positions.as_tensor())
+}
+
+/// [`rotary`], or with `BACK` its backward pass.
+pub(crate) fn turn<T: Real, const BACK: bool>(
+    function: &'static str,
+    device: &Device,
+    x: &mut TensorMut<T, 3>,
+    [cos, sin]: [&Tensor<f32, 2>; 2],
+    positions: &Tensor<i32, 1>,
+) -> Result<(), Error> {
     let half = x.shape()[2] / 2;
     require!(
-        "rotary",
+        function,
         [x, cos, sin, positions],
         x.shape()[2] == 2 * half => "the size of a head must be even",
         cos.shape() == sin.shape() => "`cos` and `sin` must have the same shape",
@@ -109,15 +125,17 @@ pub fn rotary<T: Real>(
             launch_ranges(tokens, $tokens, blocks_each).try_for_each(|tokens| {
                 let (mut low, mut high) = x.narrow_mut(0, tokens.clone())?.split_mut(2, half)?;
                 let positions = positions.slice(tokens)?;
-                rotary_kernel::<T, $tokens, $heads, $n>(&mut low, &mut high, cos, sin, &positions)
-                    .launch(device)
+                rotary_kernel::<T, BACK, $tokens, $heads, $n>(
+                    &mut low, &mut high, cos, sin, &positions,
+                )
+                .launch(device)
             })
         }};
     }
     match [heads, half] {
         [..=4, ..=32] => tiled!(32, 1, 32),
         [..=4, _] => tiled!(16, 1, 64),
-        [_, ..=32] => tiled!(1, 8, 32),
-        _ => tiled!(1, 8, 64),
+        [_, ..=32] => tiled!(4, 8, 32),
+        _ => tiled!(4, 8, 64),
     }
 }

@@ -133,6 +133,27 @@ fn locate<G: Float>(gradients: [Option<&Tensor<G, 1>>; GROUP], block: usize) -> 
     found
 }
 
+/// What a block holds of an [`AdamState`].
+#[tile_struct]
+#[derive(Clone, Copy)]
+struct TileState {
+    mean: Tile<f32, S![TILE]>,
+    square: Tile<f32, S![TILE]>,
+    /// The weights, as `f32`.
+    exact: Tile<f32, S![TILE]>,
+}
+
+#[tile_fn]
+impl TileState {
+    fn stepped(self, gradient: Tile<f32, S![TILE]>, factors: Factors) -> Self {
+        let mean = self.mean + (gradient - self.mean) * factors.news[0];
+        let square = self.square + (gradient * gradient - self.square) * factors.news[1];
+        let divisor = square.sqrt() * factors.root_scale + factors.epsilon;
+        let exact = self.exact - self.exact * factors.decay - factors.step_size * mean / divisor;
+        Self { mean, square, exact }
+    }
+}
+
 /// Only one block touches each weight. `Atomic` is how safe code writes a tensor that data chooses.
 #[tile_kernel(worker_warps = 8)]
 fn adamw_kernel<T: Float, G: Float>(
@@ -144,42 +165,33 @@ fn adamw_kernel<T: Float, G: Float>(
 ) {
     let [own, k] = locate::<G>(gradients, mean.index()[0]);
     let positions = [Tile::<usize, S![TILE]>::iota() + k * TILE];
-    let mut stored = Tile::<T, S![TILE]>::zeros();
-    let mut g = Tile::<f32, S![TILE]>::zeros();
+    let mut state = TileState { mean: mean.load(), square: square.load(), exact: Tile::zeros() };
+    if let Some(exact) = exact {
+        state.exact = exact.load();
+    }
+    // One branch both loads and stores a weight. With two, the addresses of all tensors would be held between them.
     for (position, (weight, gradient)) in weights.into_iter().zip(gradients).enumerate() {
         if let Some(weight) = weight
             && let Some(gradient) = gradient
             && position == own
         {
             // Masked accesses need no checks, which would be repeated for each tensor.
-            stored = weight.masked(true).load(positions);
-            g = gradient.gather_or(positions, true, G::ZERO).cast();
+            let stored = weight.masked(true).load(positions);
+            let gradient = gradient.gather_or(positions, true, G::ZERO);
+            state.exact = match exact {
+                Some(_) => {
+                    (state.exact.cast::<T>() == stored).select(state.exact, stored.cast::<f32>())
+                }
+                None => stored.cast(),
+            };
+            state = state.stepped(gradient.cast(), factors);
+            weight.masked(true).store(positions, state.exact.cast::<T>());
         }
     }
-
-    let mut w = stored.cast::<f32>();
+    mean.store(state.mean);
+    square.store(state.square);
     if let Some(exact) = exact {
-        let copy = exact.load();
-        w = (copy.cast::<T>() == stored).select(copy, w);
-    }
-    let [m, v] = [mean.load(), square.load()];
-    let m = m + (g - m) * factors.news[0];
-    let v = v + (g * g - v) * factors.news[1];
-    let w = w
-        - w * factors.decay
-        - factors.step_size * m / (v.sqrt() * factors.root_scale + factors.epsilon);
-    mean.store(m);
-    square.store(v);
-    if let Some(exact) = exact {
-        exact.store(w);
-    }
-
-    for (position, weight) in weights.into_iter().enumerate() {
-        if let Some(weight) = weight
-            && position == own
-        {
-            weight.masked(true).store(positions, w.cast::<T>());
-        }
+        exact.store(state.exact);
     }
 }
 

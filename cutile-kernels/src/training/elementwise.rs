@@ -3,6 +3,7 @@
 use crate::{
     Line, Real,
     arguments::require,
+    lookup::turn,
     rows::{exp, with_row_tile},
 };
 use cutile_runtime::{AsTensor, AsTensorMut, prelude::*};
@@ -137,28 +138,6 @@ pub fn silu_mul_backward<T: Real>(
     kernel.launch(device)
 }
 
-/// Heads that one block turns.
-const HEADS: usize = 8;
-
-/// `low` and `high` are the two halves of each head of the gradient.
-#[tile_kernel]
-fn rotary_backward_kernel<T: Float, const N: usize>(
-    low: Out<T, S![1, HEADS, N]>,
-    high: Out<T, S![1, HEADS, N]>,
-    tables: [&Tensor<f32, 2>; 2],
-    positions: &Tensor<i32, 1>,
-) {
-    let [token, _, j] = low.index();
-    let position = positions.at([token]) as usize;
-    let [cos, sin] = tables.map(|table| table.tiles::<S![1, N]>().load([position, j]));
-    let halves = (low.load().cast::<f32>(), high.load().cast::<f32>());
-    // A rotation is linear, so its pullback is the same at any point.
-    let (_, pullback) = vjp(|a, b| (a * cos - b * sin, b * cos + a * sin), halves);
-    let (for_low, for_high) = pullback(halves);
-    low.store(for_low.cast());
-    high.store(for_high.cast());
-}
-
 /// The backward pass of [`rotary`](crate::rotary), in place: `gradient` comes in as that of the turned
 /// heads, and goes out as that of the heads before.
 pub fn rotary_backward<T: Real>(
@@ -168,22 +147,7 @@ pub fn rotary_backward<T: Real>(
     sin: &impl AsTensor<f32, 2>,
     positions: &impl AsTensor<i32, 1>,
 ) -> Result<(), Error> {
-    let gradient = gradient.as_tensor_mut();
-    let cos = cos.as_tensor();
-    let sin = sin.as_tensor();
+    let tables = [cos.as_tensor(), sin.as_tensor()];
     let positions = positions.as_tensor();
-    let [tokens, _, size] = gradient.shape();
-    require!(
-        "rotary_backward",
-        [gradient, cos, sin, positions],
-        cos.shape() == sin.shape() => "`cos` and `sin` must have the same shape",
-        2 * cos.shape()[1] == size => "`cos` and `sin` must have half as many columns as a head has",
-        positions.len() == tokens => "`positions` must have one element for each token",
-    );
-    let (mut low, mut high) = gradient.split_mut(2, size / 2)?;
-    match size {
-        ..=64 => rotary_backward_kernel::<T, 32>(&mut low, &mut high, [cos, sin], positions),
-        _ => rotary_backward_kernel::<T, 64>(&mut low, &mut high, [cos, sin], positions),
-    }
-    .launch(device)
+    turn::<T, true>("rotary_backward", device, gradient.as_tensor_mut(), tables, positions)
 }

@@ -17,8 +17,10 @@ use cutile_runtime::{AsTensor, AsTensorMut, prelude::*};
 
 /// The most classes that go by in small tiles.
 const SHORT_ROW: usize = 1024;
-/// With more warps, few rows run at a time, and stay in the cache between their two passes.
-const LONG_ROW_HINTS: Hints = Hints::new().worker_warps(8);
+/// Two blocks on a multiprocessor keep memory busy. With more, fewer rows stay in the cache between their two passes.
+const LONG_ROW_HINTS: Hints = Hints::new().worker_warps(8).occupancy(2);
+/// The logits of a tile that share one running peak. They lie in one thread, so the loop has no barrier.
+const SHARING: usize = 4;
 
 /// The greatest of a row's logits, and the sum of `exp(logit - greatest)`. `read` gives each of its `tiles`.
 #[tile_fn]
@@ -26,16 +28,17 @@ fn peak_and_total<const N: usize>(
     tiles: usize,
     read: impl Fn(usize) -> Tile<f32, S![1, N]>,
 ) -> [Tile<f32, S![1, 1]>; 2] {
-    // The peak starts finite, so that `-inf` adds nothing.
-    let mut peak = Tile::<f32, S![1, 1]>::splat(f32::MIN);
-    let mut totals = Tile::<f32, S![1, N]>::zeros();
+    // The peaks start finite, so that `-inf` adds nothing.
+    let mut peaks = Tile::<f32, S![1, N / SHARING]>::splat(f32::MIN);
+    let mut totals = Tile::<f32, S![1, N / SHARING]>::zeros();
     for k in 0..tiles {
-        let x = read(k);
-        let raised = peak.maximum(x.max::<1>());
-        totals = totals * exp(peak - raised) + exp(x - raised);
-        peak = raised;
+        let x = read(k).reshape::<S![SHARING, N / SHARING]>();
+        let raised = peaks.maximum(x.max::<0>());
+        totals = totals * exp(peaks - raised) + exp(x - raised).sum::<0>();
+        peaks = raised;
     }
-    [peak, totals.sum::<1>()]
+    let peak = peaks.max::<1>();
+    [peak, (totals * exp(peaks - peak)).sum::<1>()]
 }
 
 /// Stores `scale` times the gradient of a row's loss, and gives that loss. `read` gives each tile of its logits, and

@@ -19,7 +19,8 @@
 use crate::{
     Real,
     arguments::require,
-    rows::{light_hints, load_f32, with_row_tile},
+    gpu::{Generation, Gpu},
+    rows::{load_f32, with_row_tile},
 };
 use cutile_runtime::{AsTensor, AsTensorMut, TensorMut, prelude::*};
 
@@ -62,8 +63,9 @@ fn narrow_kernel<T: Float, const R: usize, const N: usize>(
     let mut d_bias = Tile::<f32, S![R, N]>::zeros();
     for out in dx {
         let [i, j] = out.index();
-        let rows = x.load_like(&out).cast::<f32>() - origin::<T, R>(x, i, centres);
-        let dy = load_f32(dy.tiles::<S![R, N]>().pad(Padding::Zero), i, j);
+        // With TMA, the next rows arrive while these are reduced.
+        let rows = load_f32(x.tiles::<S![R, N]>().tma(true), i, j) - origin::<T, R>(x, i, centres);
+        let dy = load_f32(dy.tiles::<S![R, N]>().pad(Padding::Zero).tma(true), i, j);
         let (_, pullback) = vjp(norm, (rows, weight));
         let (for_rows, for_weight) = pullback(dy);
         out.store(for_rows.cast());
@@ -162,6 +164,20 @@ fn columns_kernel<T: Float, W: Float>(
     }
 }
 
+/// How many blocks of [`narrow_kernel`] a multiprocessor has the registers for, and the warps of each.
+fn blocks_and_warps<T>(device: &Device, x: &Tensor<T, 2>) -> (usize, usize) {
+    let width = x.shape()[1].next_power_of_two();
+    let has_whole_vectors = (x.strides()[0] * size_of::<T>()).is_multiple_of(16);
+    // TMA takes warps of its own. Without it, only other blocks can keep loads in flight.
+    let has_tma = has_whole_vectors && Gpu::of(device).generation != Generation::Compact;
+    match (has_tma, width) {
+        (true, ..=2048) => (3, 4),
+        (true, _) => (1, 8),
+        (false, ..=1024) => (4, 4),
+        (false, _) => (NARROW / width, 8),
+    }
+}
+
 /// The arguments of either norm's backward pass. It is a layer norm if it has `d_bias`.
 struct Backward<'a, T, W> {
     dx: &'a mut TensorMut<T, 2>,
@@ -200,8 +216,7 @@ impl<T: Real, W: Real> Backward<'_, T, W> {
     fn in_one_pass(self, device: &Device) -> Result<(), Error> {
         let Self { dx, d_weight, d_bias, x, weight, dy, epsilon } = self;
         let [rows, columns] = x.shape();
-        // As many blocks as there are registers for, so that some always have loads in flight.
-        let resident = (NARROW / columns.next_power_of_two()).min(4);
+        let (resident, warps) = blocks_and_warps(device, x);
         let shape = [(device.multiprocessors() * resident).min(rows), columns];
         let mut weight_parts = device.empty(shape)?;
         let mut bias_parts = d_bias.is_some().then(|| device.empty(shape)).transpose()?;
@@ -209,7 +224,7 @@ impl<T: Real, W: Real> Backward<'_, T, W> {
         let bias_out = bias_parts.as_mut().map(|parts| parts as _);
         let kernel = with_row_tile!(columns, |R, N| {
             narrow_kernel::<T, R, N>(dx, &mut weight_parts, bias_out, [x, dy], weight, epsilon)
-                .hints(light_hints(N).occupancy(resident))
+                .hints(Hints::new().occupancy(resident).worker_warps(warps))
         });
         kernel.launch(device)?;
         let mut sums =

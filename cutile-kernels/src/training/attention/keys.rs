@@ -10,7 +10,8 @@ use cutile_runtime::prelude::*;
 use std::f32::consts::LN_2;
 
 /// The gradients of tile `j` of `N` keys and of their values, which takes their queries `M` at a time.
-/// With `dq_sums`, it also adds its terms of `dq` to those, before they are scaled.
+/// With `dq_sums`, it also adds its terms of `dq` to those, before they are scaled. They are transposed,
+/// `[sequences, heads, size, queries]`, as the product leaves them.
 /// [`Call`](super::launch::Call) describes `window` and `factor`.
 ///
 /// Here the scores are transposed: each row is a key. So keys that are padding change only their own
@@ -61,8 +62,8 @@ pub(super) fn key_gradients<T: Float + Mma, const M: usize, const N: usize, cons
             value_sums = weights.cast::<T>().mma(d_out, value_sums);
             key_sums = d_scores.mma(query, key_sums);
             if let Some(dq_sums) = dq_sums {
-                let terms = d_scores.transpose().matmul(keys);
-                dq_sums.add_tile([batch, head, i, 0], terms.reshape::<S![1, 1, M, D]>());
+                let terms = keys.transpose().matmul(d_scores);
+                dq_sums.add_tile([batch, head, 0, i], terms.reshape::<S![1, 1, D, M]>());
             }
         }
     }

@@ -8,7 +8,10 @@ use super::{
 };
 use crate::{
     Real,
-    gpu::{Generation::Compact, Gpu},
+    gpu::{
+        Generation::{Compact, Hopper},
+        Gpu,
+    },
     ragged::Ragged,
 };
 use cutile_runtime::{TensorMut, prelude::*};
@@ -49,6 +52,9 @@ impl<T: Real + Mma> Call<'_, T> {
         // With more rows at a time than these, the keys' kernel spills.
         match (Gpu::of(self.device).generation, size) {
             (Compact, ..=64) => self.in_tiles::<64, 32, 64>(gradients, hints(2, 4)),
+            (Hopper, ..=64) if !self.reproducible => {
+                self.in_tiles::<128, 128, 64>(gradients, hints(1, 8))
+            }
             (_, ..=64) => self.in_tiles::<64, 64, 64>(gradients, Hints::new().occupancy(2)),
             (Compact, ..=128) => self.in_tiles::<64, 16, 128>(gradients, hints(1, 4)),
             (_, ..=128) => self.in_tiles::<128, 64, 128>(gradients, hints(1, 8)),
@@ -84,7 +90,10 @@ impl<T: Real + Mma> Call<'_, T> {
             (lengths.is_some() || !k.shape()[2].is_multiple_of(tile)).then_some(Ragged {})
         };
 
-        let mut dq_sums = (!self.reproducible).then(|| device.zeros(q.shape())).transpose()?;
+        // Each row of the sums is whole vectors, so that TMA can add to it.
+        let [sequences, heads, queries, size] = q.shape();
+        let sums = || device.zeros([sequences, heads, size, queries.next_multiple_of(4)]);
+        let mut dq_sums = (!self.reproducible).then(sums).transpose()?;
         let kernel = keys_kernel::<T, OTHER, OWN, D>(
             [dk as _, dv as _],
             dq_sums.as_mut().map(|sums| sums as _),
@@ -97,6 +106,7 @@ impl<T: Real + Mma> Call<'_, T> {
         );
         kernel.hints(hints).launch(device)?;
         if let Some(sums) = dq_sums {
+            let sums = sums.narrow(3, 0..queries)?.permute([0, 1, 3, 2])?;
             return scale_kernel::<T, LIGHT_ROWS, D>(dq, &sums, factor).launch(device);
         }
         let ragged = ragged(OTHER);

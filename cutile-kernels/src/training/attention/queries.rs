@@ -73,7 +73,7 @@ pub(super) fn queries_kernel<T: Float + Mma, const M: usize, const N: usize, con
     dq.store(gradient.reshape().cast());
 }
 
-/// Finishes a `dq` whose terms the keys' kernel has added up.
+/// Finishes a `dq` whose terms the keys' kernel has added up. `sums` is a view of those with its shape.
 #[tile_kernel]
 pub(super) fn scale_kernel<T: Float, const M: usize, const D: usize>(
     dq: Rows<T, M, D>,

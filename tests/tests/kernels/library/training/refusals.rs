@@ -28,7 +28,8 @@ fn shapes_that_do_not_agree_are_refused() {
             => "`weight` and `d_weight` must have one element for each column";
         layer_norm_backward((&mut matrix(), &mut line(), &mut floats([2])), &matrix(), &line(), &matrix(), 0.1)
             => "`d_bias` must have one element for each column";
-        rotary_backward(&mut floats([2, 1, 5]), &floats([4, 2]), &floats([4, 2]), &ids)
+        rotary_backward(&mut floats([2, 1, 5]), &floats([4, 2]), &floats([4, 2]), &ids) => "the size of a head must be even";
+        rotary_backward(&mut floats([2, 1, 6]), &floats([4, 2]), &floats([4, 2]), &ids)
             => "`cos` and `sin` must have half as many columns as a head has";
         embedding_backward(&mut floats([5, 4]), &ids, &matrix()) => "`dy` must have one row of `d_table` for each id";
         dropout(&mut line(), &line(), f32::NAN, 0) => "the probability must be from 0 to 1";
