@@ -8,7 +8,7 @@
 //!
 //! Without that feature it runs on the CPU, with a model that is small enough for that.
 
-use candle_core::{D, DType, Device, Error, Result, Tensor, Var, backprop::GradStore, bail};
+use candle_core::{D, DType, Device, Error, Result, Tensor, Var, bail};
 use candle_nn::{AdamW, Optimizer, ops, rotary_emb::rope_slow};
 use std::time::Instant;
 
@@ -148,17 +148,24 @@ impl Model {
     }
 }
 
-/// The greatest distance between a weight's two gradients, relative to their length.
-fn difference_of_gradients(model: &Model) -> Result<f32> {
-    let ours = model.loss(&OURS)?.backward()?;
-    let composed = model.loss(&COMPOSED)?.backward()?;
+/// The gradient of each weight, in `f32`.
+fn gradients(model: &Model, layers: &Layers) -> Result<Vec<Tensor>> {
+    let store = model.loss(layers)?.backward()?;
+    let of = |weight: &Var| {
+        store
+            .get(weight)
+            .ok_or_else(|| Error::msg("a weight has no gradient"))?
+            .to_dtype(DType::F32)
+    };
+    model.weights.iter().map(of).collect()
+}
+
+/// The greatest distance between a weight's gradient and its `reference`, relative to the length of that.
+fn distance(found: &[Tensor], reference: &[Tensor]) -> Result<f32> {
     let length = |tensor: &Tensor| tensor.sqr()?.sum_all()?.sqrt()?.to_scalar::<f32>();
     let mut greatest = 0f32;
-    for weight in &model.weights {
-        let of = |store: &GradStore| {
-            store.get(weight).cloned().ok_or_else(|| Error::msg("a weight has no gradient"))
-        };
-        let difference = length(&(of(&ours)? - of(&composed)?)?)? / length(&of(&composed)?)?;
+    for (found, reference) in found.iter().zip(reference) {
+        let difference = length(&(found - reference)?)? / length(reference)?;
         greatest = std::cmp::max_by(greatest, difference.abs(), f32::total_cmp);
     }
     Ok(greatest)
@@ -229,10 +236,23 @@ fn main() -> Result<()> {
         if device.is_cuda() { (FOR_A_GPU, DType::BF16) } else { (FOR_THE_CPU, DType::F32) };
     println!("on {}", cutile_candle::device(&device)?);
 
-    let difference = difference_of_gradients(&Model::new(size, DType::F32, &device)?)?;
+    let exact = Model::new(size, DType::F32, &device)?;
+    let reference = gradients(&exact, &COMPOSED)?;
+    let difference = distance(&gradients(&exact, &OURS)?, &reference)?;
     println!("in f32, the gradients differ by at most {difference:.1e} of their length");
     if difference.is_nan() || difference > 1e-3 {
         bail!("the gradients differ");
+    }
+    if dtype != DType::F32 {
+        let rounded = Model::new(size, dtype, &device)?;
+        let [ours, composed] =
+            [OURS, COMPOSED].map(|layers| distance(&gradients(&rounded, &layers)?, &reference));
+        println!(
+            "in {}, ours are {:.1e} from those, and the composed ones {:.1e}",
+            dtype.as_str(),
+            ours?,
+            composed?
+        );
     }
 
     let composed = train("composed", &Model::new(size, dtype, &device)?, &COMPOSED)?;
