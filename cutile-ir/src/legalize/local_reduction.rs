@@ -3,7 +3,8 @@
 //! If a thread holds whole lines along the axis, `tileiras` writes no shuffles for a `reduce`. The results
 //! then lie in its registers in the order of the operand's lanes. Their user may want the same lanes in the
 //! same threads but in another order, as the factor of an `mma` or the result of an `if` can. `tileiras`
-//! leaves out that move, so each thread's results change places.
+//! leaves out that move, so each thread's results change places. It does the same, shuffles or not, if it
+//! takes the layout from a `broadcast` of the results. The threads that are to hold copies then share each line.
 //!
 //! An `extract` knows where its lanes are. So we combine the two halves of the tile until one lane is
 //! left along the axis. Within a thread, those are the very instructions that the reduction would take.
@@ -71,6 +72,7 @@ fn exposed_reductions(function: &Function) -> FxHashSet<Value> {
     let reshaped = webs.with_op(function, |inst| function.splits_or_merges_axes(inst));
     let largest_part = largest_parts(function, &webs);
     let threads = most_threads(function);
+    let broadcast = broadcast_matrices(function, &definitions);
 
     let mut exposed = FxHashSet::default();
     function.body.walk(&mut |inst| {
@@ -79,7 +81,8 @@ fn exposed_reductions(function: &Function) -> FxHashSet<Value> {
         let result = function.shape(inst.results[0]);
 
         // A tile with no more lanes than threads may lie whole in each of them.
-        let may_have_copies = lanes(operand) <= largest_part[&web].max(threads);
+        let may_have_copies = lanes(operand) <= largest_part[&web].max(threads)
+            || broadcast.contains(&inst.results[0]);
         let fewest_threads = if may_have_copies { 1 } else { FEWEST_THREADS };
         let has_many_results = lanes(result) >= FEWEST_REGISTERS * fewest_threads;
         let has_two_axes = long_axes(result) > 1 || reshaped.contains(&web);
@@ -97,6 +100,17 @@ fn exposed_reductions(function: &Function) -> FxHashSet<Value> {
         }
     });
     exposed
+}
+
+/// The tiles that lead to a `broadcast` of a tile with several long axes, whose lanes can lie in two orders.
+fn broadcast_matrices(function: &Function, definitions: &Definitions<'_>) -> FxHashSet<Value> {
+    let mut operands = Vec::new();
+    function.body.walk(&mut |inst| {
+        if inst.op == Opcode::Broadcast {
+            operands.extend(inst.unary().filter(|&tile| long_axes(function.shape(tile)) > 1));
+        }
+    });
+    definitions.sources(operands)
 }
 
 /// Whether `inst` repeats numbers along an inner axis. A mask takes the layout of what it selects.
