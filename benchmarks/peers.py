@@ -438,10 +438,20 @@ WORKLOADS = {
 FLUSH = torch.empty(64 << 20, dtype=torch.int32, device="cuda")
 
 
-def timed(run, count):
-    """The seconds that each of `count` runs takes, and that they take in all with the flushes."""
+# About what a flush takes, which hides as much of the host's time.
+FLUSH_SECONDS = 60e-6
+GREATEST_CLOCK = 2e9
+
+
+def timed(run, count, head_start=0):
+    """The seconds that each of `count` runs takes, and that they take in all with the flushes.
+
+    Before each, the GPU idles for `head_start` cycles, in which the host can queue the whole run.
+    """
     events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(count)]
     for start, end in events:
+        if head_start:
+            torch.cuda._sleep(head_start)
         FLUSH.zero_()
         start.record()
         run()
@@ -455,12 +465,20 @@ def rates(work, run):
     torch.cuda.reset_peak_memory_stats()
     run()
     peak = torch.cuda.max_memory_allocated() - before
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    run()
+    on_host = time.perf_counter() - start
     each = timed(run, 6)[1] / 5
+    # Through autograd, Python can take longer than the kernels. That is no part of their speed.
+    is_host_bound = on_host > max(each / 2, FLUSH_SECONDS)
+    head_start = int(2 * on_host * GREATEST_CLOCK) if is_host_bound else 0
+    each += head_start / GREATEST_CLOCK
 
     def median(rest, skipped, counted):
         time.sleep(rest)
         skipped = int(skipped / each)
-        return statistics.median(timed(run, skipped + 1 + int(counted / each))[0][skipped:])
+        return statistics.median(timed(run, skipped + 1 + int(counted / each), head_start)[0][skipped:])
 
     return {"rate": work / min(median(0.2, 0.005, 0.02) for _ in range(3)), "sustained": work / median(0, 0.2, 0.1), "bytes": peak}
 

@@ -89,7 +89,7 @@ def cross_entropy(rows: int, classes: int) -> Workload:
     return with_peers(4 * rows * classes / 1e9, "GB/s", lambda logits: F.cross_entropy(logits.float(), targets), fused, [logits], None)
 
 
-def linear_loss(rows: int, width: int, classes: int) -> Workload:
+def linear_loss(rows: int, width: int, classes: int, _rows_at_once: int) -> Workload:
     x = rand(rows, width)
     targets = targets_beside(x, classes)
 
@@ -124,7 +124,7 @@ KINDS: dict[str, tuple[Callable[..., Workload], Sequence[tuple[int, ...]]]] = {
     "silu_mul bf16": (silu_mul, [(16384, 14336), (16384, 8192)]),
     "rotary bf16": (rotary, [(16384, 40, 128), (16384, 40, 64)]),
     "cross_entropy bf16": (cross_entropy, [(4096, 128256), (4096, 50304), (16384, 32000)]),
-    "linear_loss bf16": (linear_loss, [(8192, 2048, 128256), (8192, 4096, 128256)]),
+    "linear_loss bf16": (linear_loss, [(8192, 2048, 128256, 2048), (8192, 4096, 128256, 2048), (8192, 2048, 128256, 256)]),
     "adamw f32": (adamw, [(30, 576, 192, 1536, 49152), (16, 2048, 512, 8192, 128256)]),
 }
 

@@ -18,7 +18,7 @@ use cutile_runtime::prelude::*;
 pub trait Real: Float + sealed::Sealed {}
 
 mod sealed {
-    pub trait Sealed {}
+    pub trait Sealed: cutile_runtime::AtomicNumber {}
 }
 
 macro_rules! reals {

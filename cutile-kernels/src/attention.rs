@@ -133,7 +133,7 @@ pub(crate) fn length_of(lengths: Option<&Tensor<i32, 1>>, keys: usize, batch: us
 }
 
 // What may keep a query from a key of a tile.
-/// Nothing does, and the scale is [`usual_scale`]. Only with no mask and a constant scale does `tileiras`
+/// Nothing does, and the scale is the usual one. Only with no mask and a constant scale does `tileiras`
 /// overlap one tile's softmax with the next one's product, which is a tenth faster.
 const BARE: u8 = 0;
 /// The key lies past the end of its sequence.
@@ -141,7 +141,8 @@ const PADDED: u8 = 1;
 /// That, or it comes after the query.
 const CAUSAL: u8 = 2;
 
-/// Attends from one tile of queries to the keys of their sequence. `MASK` is one of the above.
+/// Attends from one tile of queries to the keys of their sequence. `MASK` is one of the above. With no
+/// `scale` it takes the [usual one](usual_scale), as a constant.
 ///
 /// A head of 96 elements is no power of two, and would leave a quarter of each product idle. So it
 /// comes in two parts: `D` elements, and the `E` of `out_rest` and of the `rest` of `q`, `k` and `v`.
@@ -159,7 +160,7 @@ fn attention_kernel<
     q: &Tensor<T, 4>,
     k: &Tensor<T, 4>,
     v: &Tensor<T, 4>,
-    scale: f32,
+    scale: Option<f32>,
     lengths: Option<&Tensor<i32, 1>>,
     out_rest: Option<Out<T, S![1, 1, M, E]>>,
     rest: Option<[&Tensor<T, 4>; 3]>,
@@ -192,7 +193,7 @@ fn attention_kernel<
     let seen_by_any = if causal { len.min(seen_by_first + M - 1) } else { len };
     let usual =
         if rest.is_some() { const { usual_scale(3 * E) } } else { const { usual_scale(D) } };
-    let scale = if MASK == BARE { Scale::small(usual) } else { Scale::new(scale) };
+    let scale = if let Some(scale) = scale { Scale::new(scale) } else { Scale::small(usual) };
     // In tile `j`, the last key that each query may see, and the last key that counts.
     let diagonal =
         |j: usize| Tile::<i32, S![M, 1]>::iota() + (seen_by_first as i32 - 1 - (j * N) as i32);
@@ -376,18 +377,18 @@ impl<T: Real + Mma> Call<'_, T> {
         let usual = usual_scale(if in_two_parts { D + E } else { D });
         let is_usual = (scale / usual - 1.0).abs() <= 2.0 * f32::EPSILON;
         macro_rules! masked {
-            ($mask:ident) => {
+            ($mask:ident, $scale:expr) => {
                 attention_kernel::<T, M, N, D, E, $mask>(
-                    &mut out, &q, &k, &v, scale, lengths, out_rest, rest, log_sums,
+                    &mut out, &q, &k, &v, $scale, lengths, out_rest, rest, log_sums,
                 )
             };
         }
         let launch = if causal {
-            masked!(CAUSAL)
+            masked!(CAUSAL, (!is_usual).then_some(scale))
         } else if lengths.is_none() && k.shape()[2].is_multiple_of(N) && is_usual {
-            masked!(BARE)
+            masked!(BARE, None)
         } else {
-            masked!(PADDED)
+            masked!(PADDED, Some(scale))
         };
         launch.hints(hints).launch(device)
     }

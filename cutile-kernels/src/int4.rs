@@ -10,8 +10,12 @@
 //! Unpacking is most of the work, so each weight stays in its lane, and becomes a float with no conversion:
 //! `w` in the last bits of 2²³ is 2²³ + w. One row of `x` takes a kernel without tensor cores.
 
-use crate::{Real, arguments::require, gpu::Gpu};
-use cutile_runtime::{AsTensor, AsTensorMut, TensorMut, prelude::*};
+use crate::{Real, arguments::require, gpu::Gpu, ragged::positions};
+use cutile_runtime::{
+    AsTensor, AsTensorMut, TensorMut,
+    prelude::*,
+    shape::{C, Dim},
+};
 
 /// The outputs of one block: for this many rows of `x`, this many rows of the weights.
 const ROWS: usize = 16;
@@ -24,6 +28,9 @@ const OCCUPANCY: usize = 4;
 /// For one row: the outputs of a block, and the words of eight weights that it takes for each at a time.
 const VECTOR_FEATURES: usize = 8;
 const WORDS: usize = 256;
+/// A *run* is the words that a thread loads at once. They lie in one group.
+const RUN: usize = 4;
+const RUNS: usize = WORDS / RUN;
 
 /// A matrix of `[n, k]` weights, each of which is `(w - 8) · scale + zero` for a `w` from 0 to 15.
 #[derive(Clone, Copy, Debug)]
@@ -47,6 +54,11 @@ impl<'a, T: Real> Int4Weights<'a, T> {
     }
 }
 
+#[tile_fn]
+fn sums_of_runs<R: Dim>(words: Tile<f32, (R, C<WORDS>)>) -> Tile<f32, (R, C<RUNS>)> {
+    words.reshape::<(R, C<RUNS>, C<RUN>)>().sum::<2>().reshape()
+}
+
 /// One row of `x`, which comes as eight terms for each word. A group has `G` words.
 #[tile_kernel(occupancy = 4)]
 fn vector_kernel<T: Float, const G: usize>(
@@ -59,15 +71,12 @@ fn vector_kernel<T: Float, const G: usize>(
     let [_, j] = y.index();
     let words = words.tiles::<S![VECTOR_FEATURES, WORDS]>().pad(Padding::Zero);
     let x = x.tiles::<S![1, WORDS, 1]>().pad(Padding::Zero);
-    let mut sums = Tile::<f32, S![VECTOR_FEATURES, WORDS]>::zeros();
+    let features = positions::<S![VECTOR_FEATURES, 1]>(j, VECTOR_FEATURES);
+    let mut sums = Tile::<f32, S![VECTOR_FEATURES, RUNS]>::zeros();
     for k in 0..words.count(1) {
+        let groups = positions::<S![1, RUNS]>(k, RUNS) / (G / RUN);
         let of_group = |numbers: &Tensor<T, 2>| {
-            let numbers =
-                numbers.tiles::<S![VECTOR_FEATURES, WORDS / G]>().pad(Padding::Zero).load([j, k]);
-            let numbers = numbers.cast::<f32>().reshape::<S![VECTOR_FEATURES, WORDS / G, 1]>();
-            numbers
-                .broadcast::<S![VECTOR_FEATURES, WORDS / G, G]>()
-                .reshape::<S![VECTOR_FEATURES, WORDS]>()
+            numbers.gather_or((features, groups), true, T::ZERO).cast::<f32>()
         };
         let eights = words.load([j, k]);
         let mut dots = Tile::<f32, S![VECTOR_FEATURES, WORDS]>::zeros();
@@ -82,9 +91,9 @@ fn vector_kernel<T: Float, const G: usize>(
             dots += (weights - f32::from_bits(power | (8u32 << bit))) * terms;
             term_sums += terms;
         }
-        sums += dots * of_group(scales);
+        sums += sums_of_runs(dots) * of_group(scales);
         if let Some(zeros) = zeros {
-            sums += term_sums * of_group(zeros);
+            sums += sums_of_runs(term_sums) * of_group(zeros);
         }
     }
     y.store(sums.sum::<1>().reshape().cast());

@@ -51,7 +51,8 @@ pub fn cross_entropy(
     Ok(())
 }
 
-pub fn linear(bench: &mut Bench, name: &str, [rows, width, classes]: [usize; 3]) -> Outcome {
+pub fn linear(bench: &mut Bench, name: &str, shape: [usize; 4]) -> Outcome {
+    let [rows, width, classes, rows_at_once] = shape;
     let x = bench.random::<bf16, 2>([rows, width])?;
     let weight = bench.scaled::<bf16, 2>([classes, width], (width as f32).sqrt().recip())?;
     let targets = targets(&bench.device, rows, classes)?;
@@ -68,7 +69,7 @@ pub fn linear(bench: &mut Bench, name: &str, [rows, width, classes]: [usize; 3])
         }
         Ok(gradient)
     };
-    let options = LinearLoss::new(1.0 / rows as f32);
+    let options = LinearLoss::new(1.0 / rows as f32).rows_at_once(rows_at_once);
     let mut run = |device: &Device, dx: &mut Tensor<bf16, 2>| {
         kernels::linear_cross_entropy(
             device,

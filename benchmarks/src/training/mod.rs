@@ -17,8 +17,9 @@ const GATES: [[usize; 2]; 2] = [[16384, 14336], [16384, 8192]];
 const LOGITS: [[usize; 2]; 3] = [[4096, 128_256], [4096, 50304], [16384, 32000]];
 /// Tokens, the heads of the queries and the keys together, and the size of a head.
 const ROTARY: [[usize; 3]; 2] = [[16384, 40, 128], [16384, 40, 64]];
-/// Rows, their width, and classes.
-const LINEAR_LOSS: [[usize; 3]; 2] = [[8192, 2048, 128_256], [8192, 4096, 128_256]];
+/// Rows, their width, the classes, and the rows that we take at once: our default, or as many as Liger takes.
+const LINEAR_LOSS: [[usize; 4]; 3] =
+    [[8192, 2048, 128_256, 2048], [8192, 4096, 128_256, 2048], [8192, 2048, 128_256, 256]];
 /// Layers, width, the width of the keys, the hidden width and the vocabulary: SmolLM2-135M and Llama 3.2 1B.
 const MODELS: [[usize; 5]; 2] = [[30, 576, 192, 1536, 49152], [16, 2048, 512, 8192, 128_256]];
 

@@ -12,8 +12,8 @@
 //!     d_weight += logitsᵀ × x
 //! ```
 
-use crate::{Fusion, Real, arguments::require, matmul, matmul_fused, rows::exp};
-use cutile_runtime::{AsTensor, AsTensorMut, prelude::*};
+use crate::{Fusion, Real, arguments::require, gemm::product, matmul, matmul_fused, rows::exp};
+use cutile_runtime::{AsTensor, AsTensorMut, TensorMut, prelude::*};
 
 /// The most classes that go by in small tiles.
 const SHORT_ROW: usize = 1024;
@@ -150,23 +150,35 @@ pub fn cross_entropy_with_gradient<T: Real>(
     .launch(device)
 }
 
-/// `sum = scale * a × b`, or `+=` if it `adds`.
+/// `sum += scale * a × b`, with a block for each tile of `sum`. Only that block adds to it, so the order is
+/// fixed. Unlike a load and a store, the atomic addition is not waited for.
 #[tile_kernel]
-fn add_product_kernel<T: Mma, W: Float, const M: usize, const N: usize, const K: usize>(
-    sum: Out<W, S![M, N]>,
+fn add_product_kernel<T: Mma, W: Real, const M: usize, const N: usize, const K: usize>(
+    sum: Atomic<W, 2>,
     [a, b]: [&Tensor<T, 2>; 2],
     scale: f32,
-    adds: bool,
 ) {
-    let [i, j] = sum.index();
-    let a = a.tiles::<S![M, K]>();
-    let b = b.tiles::<S![K, N]>();
-    let mut product = Tile::<f32, S![M, N]>::zeros();
-    for k in 0..a.count(1) {
-        product = a.load([i, k]).mma(b.load([k, j]), product);
-    }
-    let before = if adds { sum.load().cast::<f32>() } else { Tile::zeros() };
-    sum.store((before + product * scale).cast());
+    let [j, i, _] = block_index();
+    sum.add_tile([i, j], (product::<T, M, N, K>(a, b, [i, j]) * scale).cast::<W>());
+}
+
+/// Launches [`add_product_kernel`].
+fn add_product<T: Mma, W: Real, const M: usize, const N: usize, const K: usize>(
+    device: &Device,
+    sum: &mut TensorMut<W, 2>,
+    [a, b]: [&Tensor<T, 2>; 2],
+    scale: f32,
+) -> Result<(), Error> {
+    // A grid has at most 65,535 blocks along y.
+    let [rows, columns] = sum.shape();
+    (0..rows).step_by(M << 15).try_for_each(|start| {
+        let part = start..rows.min(start + (M << 15));
+        let grid = [columns.div_ceil(N), part.len().div_ceil(M), 1];
+        let a = a.narrow(0, part.clone())?;
+        add_product_kernel::<T, W, M, N, K>(&mut sum.narrow_mut(0, part)?, [&a, b], scale)
+            .grid(grid)
+            .launch(device)
+    })
 }
 
 /// The options of [`linear_cross_entropy`].
@@ -246,12 +258,12 @@ pub fn linear_cross_entropy<T: Real + Mma, W: Real>(
             weight,
             Fusion::new().scale(scale),
         )?;
-        let factors = [&*logits.transpose(), &*x];
-        match size_of::<T>() {
-            ..=2 => add_product_kernel::<T, W, 128, 256, 64>(d_weight, factors, scale, start > 0),
-            _ => add_product_kernel::<T, W, 64, 64, 16>(d_weight, factors, scale, start > 0),
-        }
-        .launch(device)?;
+        let factors @ [a, b] = [&*logits.transpose(), &*x];
+        match (start, size_of::<T>()) {
+            (0, _) => matmul_fused(device, d_weight, a, b, Fusion::new().scale(scale)),
+            (_, ..=2) => add_product::<T, W, 128, 256, 64>(device, d_weight, factors, scale),
+            _ => add_product::<T, W, 64, 64, 16>(device, d_weight, factors, scale),
+        }?;
     }
     Ok(())
 }

@@ -172,6 +172,7 @@ fn blocks_and_warps<T>(device: &Device, x: &Tensor<T, 2>) -> (usize, usize) {
     let has_tma = has_whole_vectors && Gpu::of(device).generation != Generation::Compact;
     match (has_tma, width) {
         (true, ..=2048) => (3, 4),
+        (true, ..=4096) => (2, 4),
         (true, _) => (1, 8),
         (false, ..=1024) => (4, 4),
         (false, _) => (NARROW / width, 8),

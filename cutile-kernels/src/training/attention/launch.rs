@@ -110,6 +110,11 @@ impl<T: Real + Mma> Call<'_, T> {
             return scale_kernel::<T, LIGHT_ROWS, D>(dq, &sums, factor).launch(device);
         }
         let ragged = ragged(OTHER);
+        // With a causal mask, two such blocks on a multiprocessor take almost a third longer than three.
+        let is_hopper = Gpu::of(device).generation == Hopper;
+        let has_room = is_hopper && size_of::<T>() == 2 && D == 64;
+        let hints =
+            if has_room && window.is_some() { hints.occupancy(3).worker_warps(4) } else { hints };
         queries_kernel::<T, OWN, OTHER, D>(dq, numbers, inputs, lengths, window, ragged, factor)
             .hints(hints)
             .launch(device)
