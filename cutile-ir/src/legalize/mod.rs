@@ -48,6 +48,7 @@ mod tf32_async_copy;
 mod tf32_padding;
 mod tma_fit;
 mod transposed_operand;
+mod twin_sides;
 mod unfit_gather;
 mod unfit_tf32;
 mod unpack_by_shifts;
@@ -111,11 +112,12 @@ pub static WORKAROUNDS: &[&Workaround] = &[
     &permuted_bounds::WORKAROUND,
     // After all that take such promises, or TMA, from a load.
     &transposed_operand::WORKAROUND,
-    // These four come after all that build branches and loops.
+    // These five come after all that build branches and loops.
     &yielded_past_carried::WORKAROUND,
     &yielded_loop::WORKAROUND,
     &yielded_f8::WORKAROUND,
     &yielded_mask::WORKAROUND,
+    &twin_sides::WORKAROUND,
     // After all that reshape tiles or compute with their positions.
     &equal_lanes::WORKAROUND,
     &padded_in_bounds::WORKAROUND,
