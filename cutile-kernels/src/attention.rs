@@ -133,7 +133,7 @@ pub(crate) fn length_of(lengths: Option<&Tensor<i32, 1>>, keys: usize, batch: us
 }
 
 // What may keep a query from a key of a tile.
-/// Nothing does, and the scale is the usual one. Only with no mask and a constant scale does `tileiras`
+/// Nothing does, and the scale is [`usual_scale`]. Only with no mask and a constant scale does `tileiras`
 /// overlap one tile's softmax with the next one's product, which is a tenth faster.
 const BARE: u8 = 0;
 /// The key lies past the end of its sequence.
@@ -141,8 +141,7 @@ const PADDED: u8 = 1;
 /// That, or it comes after the query.
 const CAUSAL: u8 = 2;
 
-/// Attends from one tile of queries to the keys of their sequence. `MASK` is one of the above. With no
-/// `scale` it takes the [usual one](usual_scale), as a constant.
+/// Attends from one tile of queries to the keys of their sequence. `MASK` is one of the above.
 ///
 /// A head of 96 elements is no power of two, and would leave a quarter of each product idle. So it
 /// comes in two parts: `D` elements, and the `E` of `out_rest` and of the `rest` of `q`, `k` and `v`.
@@ -160,7 +159,7 @@ fn attention_kernel<
     q: &Tensor<T, 4>,
     k: &Tensor<T, 4>,
     v: &Tensor<T, 4>,
-    scale: Option<f32>,
+    scale: f32,
     lengths: Option<&Tensor<i32, 1>>,
     out_rest: Option<Out<T, S![1, 1, M, E]>>,
     rest: Option<[&Tensor<T, 4>; 3]>,
@@ -193,7 +192,7 @@ fn attention_kernel<
     let seen_by_any = if causal { len.min(seen_by_first + M - 1) } else { len };
     let usual =
         if rest.is_some() { const { usual_scale(3 * E) } } else { const { usual_scale(D) } };
-    let scale = if let Some(scale) = scale { Scale::new(scale) } else { Scale::small(usual) };
+    let scale = if MASK == BARE { Scale::small(usual) } else { Scale::new(scale) };
     // In tile `j`, the last key that each query may see, and the last key that counts.
     let diagonal =
         |j: usize| Tile::<i32, S![M, 1]>::iota() + (seen_by_first as i32 - 1 - (j * N) as i32);
@@ -344,9 +343,6 @@ impl<T: Real + Mma> Call<'_, T> {
                 self.in_tiles::<64, 128, 64, 32>(out, Hints::new().occupancy(2), false)
             }
             (Hopper, ..=96, _) => self.in_tiles::<64, 64, 64, 32>(out, hints(3, 4), true),
-            // Two blocks on a multiprocessor take turns at the tensor cores, which makes up for the
-            // overlap that a mask costs.
-            (Hopper, ..=128, true) => self.in_tiles::<64, 128, 128, 64>(out, hints(2, 4), false),
             (Compact, ..=128, false) => self.in_tiles::<64, 64, 128, 64>(out, hints(1, 4), false),
             (Compact, ..=128, true) => self.in_tiles::<32, 64, 128, 64>(out, hints(1, 4), false),
             (_, ..=128, _) => self.in_tiles::<128, 128, 128, 64>(out, hints(1, 8), false),
@@ -377,18 +373,18 @@ impl<T: Real + Mma> Call<'_, T> {
         let usual = usual_scale(if in_two_parts { D + E } else { D });
         let is_usual = (scale / usual - 1.0).abs() <= 2.0 * f32::EPSILON;
         macro_rules! masked {
-            ($mask:ident, $scale:expr) => {
+            ($mask:ident) => {
                 attention_kernel::<T, M, N, D, E, $mask>(
-                    &mut out, &q, &k, &v, $scale, lengths, out_rest, rest, log_sums,
+                    &mut out, &q, &k, &v, scale, lengths, out_rest, rest, log_sums,
                 )
             };
         }
         let launch = if causal {
-            masked!(CAUSAL, (!is_usual).then_some(scale))
+            masked!(CAUSAL)
         } else if lengths.is_none() && k.shape()[2].is_multiple_of(N) && is_usual {
-            masked!(BARE, None)
+            masked!(BARE)
         } else {
-            masked!(PADDED, Some(scale))
+            masked!(PADDED)
         };
         launch.hints(hints).launch(device)
     }
