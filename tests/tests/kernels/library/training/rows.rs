@@ -133,6 +133,20 @@ tests::on_both_devices! {
         check_norms::<f32, f32>(device, [0, 5])?;
     }
 
+    fn rows_of_padding_add_nothing_to_a_weights_gradient_with_no_epsilon(device) {
+        // Either norm leaves these rows as they are.
+        let x = device.tensor([3, 2], &[1.0f32, -1.0].repeat(3))?;
+        let dy = device.full([3, 2], 1.0)?;
+        let weight = device.full([2], 1.0)?;
+        let mut dx = stale::<f32, 2>(device, [3, 2])?;
+        let mut d_weight = stale::<f32, 1>(device, [2])?;
+        kernels::rms_norm_backward(device, (&mut dx, &mut d_weight), &x, &weight, &dy, 0.0)?;
+        tests::assert_close(&d_weight.to_vec()?, &[3.0, -3.0], 1e-5);
+        let outputs = (&mut dx, &mut d_weight, &mut stale(device, [2])?);
+        kernels::layer_norm_backward(device, outputs, &x, &weight, &dy, 0.0)?;
+        tests::assert_close(&d_weight.to_vec()?, &[3.0, -3.0], 1e-5);
+    }
+
     fn a_layer_norm_bears_a_mean_that_is_far_from_zero(device) {
         for columns in [100, 8200] {
             let xs = Vec::from_iter((0..columns).map(|j| 1e6 + (j % 5) as f32));
