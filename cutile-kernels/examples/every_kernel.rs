@@ -176,7 +176,14 @@ fn training_rows(device: &Device) -> Result<(), Error> {
     kernels::silu_mul_backward(device, (&mut matrix()?, &mut matrix()?), &x, &x, &x)?;
     kernels::embedding_backward(device, &mut matrix()?, &ids, &x)?;
     let outputs = (&mut device.zeros([256])?, &mut matrix()?, &mut matrix()?);
-    kernels::linear_cross_entropy(device, outputs, &x, &x, &ids, LinearLoss::new(1.0))
+    kernels::linear_cross_entropy(
+        device,
+        outputs,
+        &x,
+        &x,
+        &ids,
+        LinearLoss::new(1.0).rows_at_once(128),
+    )
 }
 
 fn training_rest(device: &Device) -> Result<(), Error> {

@@ -12,7 +12,14 @@
 //!     d_weight += logitsᵀ × x
 //! ```
 
-use crate::{Fusion, Real, arguments::require, gemm::product, matmul, matmul_fused, rows::exp};
+use crate::{
+    Fusion, Real,
+    arguments::require,
+    gemm::product,
+    gpu::{Generation, Gpu},
+    matmul, matmul_fused,
+    rows::exp,
+};
 use cutile_runtime::{AsTensor, AsTensorMut, TensorMut, prelude::*};
 
 /// The most classes that go by in small tiles.
@@ -150,10 +157,21 @@ pub fn cross_entropy_with_gradient<T: Real>(
     .launch(device)
 }
 
-/// `sum += scale * a × b`, with a block for each tile of `sum`. Only that block adds to it, so the order is
-/// fixed. Unlike a load and a store, the atomic addition is not waited for.
+/// `sum += scale * a × b`
 #[tile_kernel]
-fn add_product_kernel<T: Mma, W: Real, const M: usize, const N: usize, const K: usize>(
+fn add_product_kernel<T: Mma, W: Float, const M: usize, const N: usize, const K: usize>(
+    sum: Out<W, S![M, N]>,
+    [a, b]: [&Tensor<T, 2>; 2],
+    scale: f32,
+) {
+    let terms = product::<T, M, N, K>(a, b, sum.index());
+    sum.store((sum.load().cast::<f32>() + terms * scale).cast());
+}
+
+/// The same by an atomic addition, which unlike a load takes no registers and is not waited for. Only one
+/// block adds to each tile, so the order is still fixed.
+#[tile_kernel]
+fn add_atomically_kernel<T: Mma, W: Real, const M: usize, const N: usize, const K: usize>(
     sum: Atomic<W, 2>,
     [a, b]: [&Tensor<T, 2>; 2],
     scale: f32,
@@ -162,20 +180,31 @@ fn add_product_kernel<T: Mma, W: Real, const M: usize, const N: usize, const K: 
     sum.add_tile([i, j], (product::<T, M, N, K>(a, b, [i, j]) * scale).cast::<W>());
 }
 
-/// Launches [`add_product_kernel`].
-fn add_product<T: Mma, W: Real, const M: usize, const N: usize, const K: usize>(
+/// `sum += scale * a × b`
+fn add_product<T: Mma, W: Real>(
     device: &Device,
     sum: &mut TensorMut<W, 2>,
     [a, b]: [&Tensor<T, 2>; 2],
     scale: f32,
 ) -> Result<(), Error> {
+    if const { size_of::<T>() > 2 } {
+        return add_product_kernel::<T, W, 64, 64, 16>(sum, [a, b], scale).launch(device);
+    }
+    // Only on Hopper is every `tileiras` able to add a tile of `bf16` atomically.
+    if Gpu::of(device).generation != Generation::Hopper {
+        return add_product_kernel::<T, W, 128, 128, 32>(sum, [a, b], scale)
+            .hints(Hints::new().worker_warps(8))
+            .launch(device);
+    }
+    const M: usize = 128;
+    const N: usize = 256;
     // A grid has at most 65,535 blocks along y.
     let [rows, columns] = sum.shape();
     (0..rows).step_by(M << 15).try_for_each(|start| {
         let part = start..rows.min(start + (M << 15));
         let grid = [columns.div_ceil(N), part.len().div_ceil(M), 1];
         let a = a.narrow(0, part.clone())?;
-        add_product_kernel::<T, W, M, N, K>(&mut sum.narrow_mut(0, part)?, [&a, b], scale)
+        add_atomically_kernel::<T, W, M, N, 64>(&mut sum.narrow_mut(0, part)?, [&a, b], scale)
             .grid(grid)
             .launch(device)
     })
@@ -259,10 +288,9 @@ pub fn linear_cross_entropy<T: Real + Mma, W: Real>(
             Fusion::new().scale(scale),
         )?;
         let factors @ [a, b] = [&*logits.transpose(), &*x];
-        match (start, size_of::<T>()) {
-            (0, _) => matmul_fused(device, d_weight, a, b, Fusion::new().scale(scale)),
-            (_, ..=2) => add_product::<T, W, 128, 256, 64>(device, d_weight, factors, scale),
-            _ => add_product::<T, W, 64, 64, 16>(device, d_weight, factors, scale),
+        match start {
+            0 => matmul_fused(device, d_weight, a, b, Fusion::new().scale(scale)),
+            _ => add_product(device, d_weight, factors, scale),
         }?;
     }
     Ok(())

@@ -106,9 +106,8 @@ fn adding(sums: Atomic<bf16, 1>) {
 }
 
 #[tile_kernel]
-fn inserting(out: Out<f32, S![32]>) {
-    let tile = out.load();
-    out.store(tile.insert([1], tile.extract::<S![8]>([0]))); // the insert
+fn raising(out: Out<f32, S![32]>, power: i32) {
+    out.store(out.load().powi(power)); // the power
 }
 
 #[test]
@@ -132,12 +131,12 @@ fn what_a_gpu_lacks_names_the_line_and_the_gpu_that_has_it() -> Result<(), Error
 #[test]
 fn what_a_version_lacks_names_the_line_and_the_version_that_has_it() -> Result<(), Error> {
     // This GPU has no dependent launch, which needs the same version.
-    let written = inserting(&mut Device::cpu().zeros([32])?).bytecode_for("sm_89")?;
+    let written = raising(&mut Device::cpu().zeros([32])?, 3).bytecode_for("sm_89")?;
     let module = bytecode::read(&written).unwrap().0;
     let message =
         check_support(&module.functions[0], None, Version::V13_3).unwrap_err().to_string();
-    assert!(message.contains("`insert` requires tileiras 13.4 or later"), "{message}");
-    assert!(message.contains(&format!("errors.rs:{}:", line("the insert"))), "{message}");
+    assert!(message.contains("`fpowi` requires tileiras 13.4 or later"), "{message}");
+    assert!(message.contains(&format!("errors.rs:{}:", line("the power"))), "{message}");
     Ok(())
 }
 
