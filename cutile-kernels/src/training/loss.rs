@@ -177,7 +177,14 @@ fn add_atomically_kernel<T: Mma, W: Real, const M: usize, const N: usize, const 
     scale: f32,
 ) {
     let [j, i, _] = block_index();
-    sum.add_tile([i, j], (product::<T, M, N, K>(a, b, [i, j]) * scale).cast::<W>());
+    // Padding that is not asked for would cost the addition a mask and a check.
+    let a = a.tiles::<S![M, K]>().pad(Padding::Zero);
+    let b = b.tiles::<S![K, N]>().pad(Padding::Zero);
+    let mut terms = Tile::<f32, S![M, N]>::zeros();
+    for k in 0..a.count(1) {
+        terms = a.load([i, k]).mma(b.load([k, j]), terms);
+    }
+    sum.add_tile([i, j], (terms * scale).cast::<W>());
 }
 
 /// `sum += scale * a × b`
