@@ -58,6 +58,7 @@ mod yielded_f8;
 mod yielded_loop;
 mod yielded_mask;
 mod yielded_past_carried;
+mod yields;
 
 pub use target::{ParseReleaseError, Release, Target};
 

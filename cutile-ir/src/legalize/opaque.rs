@@ -39,6 +39,12 @@ pub(super) fn first_of(b: &mut Builder<'_>, first: Value, second: Value) -> Valu
     b.if_else(never, |_| smallvec![second], |_| smallvec![first])[0]
 }
 
+/// `value`, though the compiler cannot tell that it is never zero.
+pub(super) fn selected(b: &mut Builder<'_>, value: Value) -> Value {
+    let zero = b.zero(b.ty(value).clone());
+    first_of(b, value, zero)
+}
+
 /// What `body` gives, from a `loop` that runs it once, though the compiler cannot tell.
 pub(super) fn once(b: &mut Builder<'_>, body: impl FnOnce(&mut Builder<'_>) -> Values) -> Values {
     let never = never(b);

@@ -9,7 +9,10 @@
 //! else { yield b[0] + b[1] }             else { yield b[0] + b[1] }
 //! ```
 
-use super::{EVERY_ARCH, Refusal, Release, Target, Workaround, layouts::lanes, opaque::first_of};
+use super::{
+    EVERY_ARCH, Refusal, Release, Target, Workaround, layouts::lanes, opaque::selected,
+    yields::replace_yielded,
+};
 use crate::{Block, Function, Inst, Opcode, Value};
 
 pub(super) static WORKAROUND: Workaround = Workaround {
@@ -24,17 +27,9 @@ pub(super) static WORKAROUND: Workaround = Workaround {
 fn apply(function: &mut Function, _: &Target) -> Result<(), Refusal> {
     function.rewrite_op(Opcode::If, |b, mut branch| {
         let exposed = exposed_results(b.function(), &branch);
-        let then = &mut branch.regions[0].insts;
-        if let Some(mut end) = then.pop_if(|_| !exposed.is_empty()) {
-            then.extend(b.collect(|b| {
-                for &position in &exposed {
-                    let tile = &mut end.operands[position];
-                    let other = b.zero(b.ty(*tile).clone());
-                    *tile = first_of(b, *tile, other);
-                }
-            }));
-            then.push(end);
-        }
+        replace_yielded(b, &mut branch.regions[0], |b, position, tile| {
+            if exposed.contains(&position) { selected(b, tile) } else { tile }
+        });
         b.push(branch);
     });
     Ok(())

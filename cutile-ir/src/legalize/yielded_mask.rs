@@ -8,7 +8,7 @@
 //! if c { yield all } else { yield none }    =>    if c { yield xori all, zeros } else { yield none }
 //! ```
 
-use super::{EVERY_ARCH, Refusal, Release, Target, Workaround, opaque};
+use super::{EVERY_ARCH, Refusal, Release, Target, Workaround, opaque, yields::replace_yielded};
 use crate::{Elem, Function, Opcode};
 
 pub(super) static WORKAROUND: Workaround = Workaround {
@@ -22,19 +22,14 @@ pub(super) static WORKAROUND: Workaround = Workaround {
 
 fn apply(function: &mut Function, _: &Target) -> Result<(), Refusal> {
     function.rewrite_op(Opcode::If, |b, mut branch| {
-        let then = &mut branch.regions[0].insts;
-        if let Some(mut end) = then.pop_if(|last| last.op == Opcode::Yield) {
-            then.extend(b.collect(|b| {
-                for value in &mut end.operands {
-                    let shape = b.shape(*value);
-                    if b.lane(*value) == Elem::I1.into() && !shape.is_empty() {
-                        let zeros = opaque::zeros(b, Elem::I1, &shape);
-                        *value = b.xor(*value, zeros);
-                    }
-                }
-            }));
-            then.push(end);
-        }
+        replace_yielded(b, &mut branch.regions[0], |b, _, value| {
+            let shape = b.shape(value);
+            if b.lane(value) != Elem::I1.into() || shape.is_empty() {
+                return value;
+            }
+            let zeros = opaque::zeros(b, Elem::I1, &shape);
+            b.xor(value, zeros)
+        });
         b.push(branch);
     });
     Ok(())

@@ -17,7 +17,8 @@
 //! It first removes ops that change nothing, so whatever a side makes from such a tile counts too.
 
 use super::{
-    EVERY_ARCH, Refusal, Release, Target, Workaround, next_values::next_values, opaque::first_of,
+    EVERY_ARCH, Refusal, Release, Target, Workaround, next_values::next_values, opaque::selected,
+    yields::replace_yielded,
 };
 use crate::{Block, Function, Inst, LoopParts, Opcode, Type, Value, analysis::Definitions};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -48,18 +49,10 @@ fn apply(function: &mut Function, _: &Target) -> Result<(), Refusal> {
     }
     function.rewrite_op(Opcode::If, |b, mut branch| {
         for (side, block) in branch.regions.iter_mut().enumerate() {
-            let Some(mut end) = block.insts.pop_if(|last| last.op == Opcode::Yield) else {
-                continue;
-            };
-            block.insts.extend(b.collect(|b| {
-                for (value, &result) in end.operands.iter_mut().zip(&branch.results) {
-                    if exposed.contains(&(result, side)) {
-                        let other = b.zero(b.ty(*value).clone());
-                        *value = first_of(b, *value, other);
-                    }
-                }
-            }));
-            block.insts.push(end);
+            replace_yielded(b, block, |b, position, value| {
+                let is_exposed = exposed.contains(&(branch.results[position], side));
+                if is_exposed { selected(b, value) } else { value }
+            });
         }
         b.push(branch);
     });

@@ -294,11 +294,12 @@ pub fn linear_cross_entropy<T: Real + Mma, W: Real>(
             weight,
             Fusion::new().scale(scale),
         )?;
-        let factors @ [a, b] = [&*logits.transpose(), &*x];
-        match start {
-            0 => matmul_fused(device, d_weight, a, b, Fusion::new().scale(scale)),
-            _ => add_product(device, d_weight, factors, scale),
-        }?;
+        let by_class = logits.transpose();
+        if start == 0 {
+            matmul_fused(device, d_weight, &by_class, &x, Fusion::new().scale(scale))?;
+        } else {
+            add_product(device, d_weight, [&by_class, &x], scale)?;
+        }
     }
     Ok(())
 }
