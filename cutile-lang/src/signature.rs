@@ -2,7 +2,7 @@
 //!
 //! A number is one parameter of the entry, and a tensor is several: see [`ParamLayout`]. The blocks of
 //! a kernel with an `Out` or a `Band` each own a tile, whose index follows from the block's number.
-//! How it follows depends on whether the body multiplies matrices. So the body is traced with
+//! How it follows depends on the matrices that the body multiplies. So the body is traced with
 //! placeholders for the index, and the code that computes it is put in front afterwards:
 //!
 //! ```text
@@ -19,7 +19,8 @@ use crate::{
     given::Given,
     parameter::{ParamLayout, Role, TensorParam},
     trace::{
-        Dims, Handle, MAX_RANK, Memory, Slice, TensorInfo, Tracer, Ty, Val, Window, grid, trace,
+        Dims, Handle, MAX_RANK, Memory, Slice, TensorInfo, Tracer, Ty, Val, Window, grid,
+        order::Order, trace,
     },
     value::apply,
 };
@@ -202,10 +203,12 @@ impl Signature {
         t.loc = t.function.loc;
         let mut body = t.close_kernel();
         if let Some(counts) = self.owned_tile_counts(t) {
-            let is_grouped = counts.len() == 2 && body.any(|inst| inst.op.is_mma());
             let block = grid::block_id(t)[0];
-            let index = grid::tile_index(t, block, &counts, is_grouped);
             let placeholders = t.values(&self.index);
+            let index = match Order::of(&body, &placeholders) {
+                Order::LongestFirst(axis) => grid::longest_first(t, block, &counts, axis),
+                order => grid::tile_index(t, block, &counts, order == Order::Grouped),
+            };
             replace_uses(&mut body, &placeholders, &t.values(&index));
         }
         t.append_block(body);

@@ -11,6 +11,9 @@
 //!              6  7  8                   6  8 10
 //!              9 10 11                   7  9 11
 //! ```
+//!
+//! With the *longest first*, the axis along which the work grows stands for the columns, and runs backwards.
+//! The axis before it, such as attention's heads, stands for the rows.
 
 use super::{Binary, Counter, Dims, Tracer, Ty, Val, Window};
 use cutile_ir::{Attrs, Notes, Opcode};
@@ -83,6 +86,22 @@ pub(crate) fn tile_index(
         index[0] = number;
     }
     index.into_iter().zip(counts).map(|(index, &count)| with_range(t, index, count)).collect()
+}
+
+/// As [`tile_index`], with the tiles at the end of `axis` first.
+pub(crate) fn longest_first(t: &mut Tracer, number: Val, counts: &[Val], axis: usize) -> Vec<Val> {
+    let moved = axis.saturating_sub(1)..axis + 1;
+    let mut counts = counts.to_vec();
+    counts[moved.start..].rotate_left(moved.len());
+    let mut index = tile_index(t, number, &counts, true);
+
+    let last = counts.len() - 1;
+    let last_tile = t.by(Binary::Sub, counts[last], 1);
+    let from_the_end = t.binary(Binary::Sub, last_tile, index[last]);
+    let from_the_end = t.by(Binary::Max, from_the_end.with_sign(true), 0).with_sign(false);
+    index[last] = with_range(t, from_the_end, counts[last]);
+    index[moved.start..].rotate_right(moved.len());
+    index
 }
 
 /// The row and the column of tile `number` in grouped order.

@@ -29,6 +29,7 @@ mod frame;
 mod gather;
 pub(crate) mod grid;
 mod jump;
+pub(crate) mod order;
 mod padding;
 mod part;
 mod reduce;

@@ -25,4 +25,5 @@ mod positions;
 mod random;
 mod reductions;
 mod shapes;
+mod tile_order;
 mod views;
