@@ -56,18 +56,31 @@ fn every_saved_fault_compiles() {
 #[ignore = "needs a GPU"]
 fn every_saved_fault_is_right_on_the_gpu_but_not_without_its_workaround() {
     let home = Home::new();
-    let check = |(workarounds, file): &(Vec<&str>, String)| {
-        let args = ["fuzz", "--shrink", "0", file];
-        home.run(&args).expect(0, &["1 on the GPU"]);
-        let without = home.run_with(&[("CUTILE_SKIP_WORKAROUNDS", &workarounds.join(","))], &args);
-        assert_eq!(without.status, 1, "{file} is right without {workarounds:?}");
+    let faults = faults();
+    let files = faults.iter().map(|(_, file)| file.as_str());
+    let all = Vec::from_iter(["fuzz", "--shrink", "0"].into_iter().chain(files));
+    home.run(&all).expect(0, &[&format!("{} on the GPU", faults.len())]);
+
+    let is_right_without = |(workarounds, file): &&(Vec<&str>, String)| {
+        let skip = [("CUTILE_SKIP_WORKAROUNDS", &*workarounds.join(","))];
+        home.run_with(&skip, &["fuzz", "--shrink", "0", file]).status != 1
     };
     // A hang takes ten seconds to notice, so several run at a time.
-    std::thread::scope(|scope| {
-        for some in faults().chunks(8).map(<[_]>::to_vec) {
-            scope.spawn(move || some.iter().for_each(check));
-        }
+    let still_right: Vec<_> = std::thread::scope(|scope| {
+        let check =
+            |some| scope.spawn(move || Vec::from_iter(<[_]>::iter(some).filter(is_right_without)));
+        let threads = Vec::from_iter(faults.chunks(6).map(check));
+        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
     });
+    assert!(still_right.is_empty(), "right without their workarounds: {still_right:#?}");
+}
+
+/// Its loop goes on only in block 0. There, a test of the block's index alone is one that the compiler can decide.
+#[test]
+#[ignore = "needs a GPU"]
+fn a_workaround_holds_in_a_branch_for_one_block() {
+    let file = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/mended/select-in-block-zero.tir");
+    Home::new().run(&["fuzz", "--shrink", "0", file]).expect(0, &["1 on the GPU"]);
 }
 
 #[test]

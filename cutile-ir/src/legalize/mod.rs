@@ -12,6 +12,7 @@ mod bits;
 mod boolean_async_copy;
 mod carried_gather;
 mod clusters;
+mod constant_factor;
 mod deep_pipeline;
 mod equal_lanes;
 mod gather_index_width;
@@ -113,6 +114,8 @@ pub static WORKAROUNDS: &[&Workaround] = &[
     &permuted_bounds::WORKAROUND,
     // After all that take such promises, or TMA, from a load.
     &transposed_operand::WORKAROUND,
+    // After all that make the factors of a product.
+    &constant_factor::WORKAROUND,
     // These five come after all that build branches and loops.
     &yielded_past_carried::WORKAROUND,
     &yielded_loop::WORKAROUND,

@@ -1,5 +1,6 @@
 //! Values that `tileiras` cannot see through, for the workarounds that keep one of its rewrites off.
 
+use super::bits::{from_bits, to_bits};
 use crate::{
     Builder, Elem, Inst, Opcode, Predicate,
     Signedness::{Signed, Unsigned},
@@ -7,17 +8,25 @@ use crate::{
 };
 use smallvec::smallvec;
 
-/// A scalar that is always false: whether the block's number is the number of blocks.
+/// Two numbers of which the first is always the less, though the compiler cannot tell.
 ///
-/// `tileiras` sees through what follows from the range of one number, such as `block_id < 0`.
-pub(super) fn never(b: &mut Builder<'_>) -> Value {
-    let [block_id, block_count] = id_and_count(b);
-    b.compare(Predicate::Eq, block_id, block_count, Signed)
+/// It knows the range of each block index and count, but not that an index is below its count. That alone
+/// is no secret in a branch such as `if block == 0`. So each gets a term that depends on another count,
+/// `layers`. It is below 2¹⁶, so `layers² >> 16` is less than it.
+fn lesser_and_greater(b: &mut Builder<'_>) -> [Value; 2] {
+    let [index, counts] = [Opcode::BlockId, Opcode::BlockCount]
+        .map(|op| b.emit(b.inst(op, &[]), [Elem::I32; 3].map(Type::scalar)));
+    let layers = counts[2];
+    let square = b.mul(layers, layers);
+    let sixteen = b.number_like(16, square);
+    let fewer = b.shr(square, sixteen, Unsigned);
+    [b.add(index[0], fewer), b.add(counts[0], layers)]
 }
 
-fn id_and_count(b: &mut Builder<'_>) -> [Value; 2] {
-    [Opcode::BlockId, Opcode::BlockCount]
-        .map(|op| b.emit(b.inst(op, &[]), [Elem::I32; 3].map(Type::scalar))[0])
+/// A scalar that is always false.
+pub(super) fn never(b: &mut Builder<'_>) -> Value {
+    let [lesser, greater] = lesser_and_greater(b);
+    b.compare(Predicate::Eq, lesser, greater, Signed)
 }
 
 /// A tile of integers that are all zero, though the compiler cannot tell.
@@ -25,11 +34,19 @@ fn id_and_count(b: &mut Builder<'_>) -> [Value; 2] {
 /// They come from no comparison. Short of registers, `ptxas` may compute a comparison's 0 or 1 again
 /// later, from a predicate register that it has overwritten by then.
 pub(super) fn zeros(b: &mut Builder<'_>, elem: Elem, shape: &[u32]) -> Value {
-    let [block_id, block_count] = id_and_count(b);
-    let same_id = b.min(block_id, block_count, Unsigned);
-    let zero = b.xor(block_id, same_id);
+    let [lesser, greater] = lesser_and_greater(b);
+    let same = b.min(lesser, greater, Unsigned);
+    let zero = b.xor(lesser, same);
     let zero = b.convert(zero, elem, Unsigned);
     b.spread(zero, shape)
+}
+
+/// `tile`, though the compiler can tell none of its bits.
+pub(super) fn same_bits(b: &mut Builder<'_>, tile: Value) -> Value {
+    let bits = to_bits(b, tile);
+    let zeros = zeros(b, b.elem(bits), &b.shape(bits));
+    let same = b.xor(bits, zeros);
+    from_bits(b, same, b.lane(tile))
 }
 
 /// `first`, though the compiler cannot tell that it is never `second`.

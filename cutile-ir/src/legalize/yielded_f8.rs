@@ -14,7 +14,7 @@
 
 use super::{EVERY_ARCH, Refusal, Release, Target, Workaround, layouts::lanes, opaque};
 use crate::{
-    Elem, Function, Inst, Opcode,
+    Function, Inst, Opcode,
     analysis::{Definitions, for_each_transfer},
 };
 
@@ -44,10 +44,7 @@ fn apply(function: &mut Function, _: &Target) -> Result<(), Refusal> {
             return b.push(inst);
         }
         let floats = b.copy(&inst)[0];
-        let bits = b.bitcast(floats, Elem::I8);
-        let zeros = opaque::zeros(b, Elem::I8, &b.shape(bits));
-        let same_bits = b.xor(bits, zeros);
-        let same_floats = b.bitcast(same_bits, b.lane(floats));
+        let same_floats = opaque::same_bits(b, floats);
         b.define(inst.result(), same_floats);
     });
     Ok(())

@@ -258,3 +258,29 @@ on_both_devices! {
         check(device, [96, 8], &expected, |y, run| run(limit_all_but_one(y, &x, &other, &limits, 5)))?;
     }
 }
+
+/// Each row of `y` sums the first rows of `x`: all 32, or as many as its own number.
+#[tile_kernel]
+fn sums_by_a_constant_factor<T: Mma, const ALL: bool>(y: Out<f32, S![128, 64]>, x: &Tensor<T, 2>) {
+    let is_earlier = Tile::<i32, S![1, 32]>::iota() < Tile::<i32, S![128, 1]>::iota();
+    let factor = if ALL { Tile::splat(1.0f32) } else { is_earlier.select(1.0f32, 0.0) };
+    y.store(factor.cast::<T>().matmul(x.tiles::<S![32, 64]>().load([0, 0])));
+}
+
+fn constant_factors<T: Mma>(device: &Device, convert: fn(f32) -> T) -> Result<(), Error> {
+    let values = numbers(32 * 64, 1);
+    let x = matrix(device, [32, 64], &values, convert)?;
+    let sum = |rows: usize, j: usize| values.chunks(64).take(rows).map(|row| row[j]).sum();
+    let all = table([128, 64], |_, j| sum(32, j));
+    check(device, [128, 64], &all, |y, run| run(sums_by_a_constant_factor::<T, true>(y, &x)))?;
+    let earlier = table([128, 64], sum);
+    check(device, [128, 64], &earlier, |y, run| run(sums_by_a_constant_factor::<T, false>(y, &x)))
+}
+
+on_both_devices! {
+    fn a_factor_can_be_constant(device) {
+        constant_factors(device, bf16::from_f32)?;
+        constant_factors(device, tf32::from_f32)?;
+        constant_factors(device, f8e4m3::from_f32)?;
+    }
+}
