@@ -38,22 +38,29 @@ impl<const M: usize, const D: usize> Partial<M, D> {
         Self { peak: Tile::splat(scale.lowest), total: Tile::zeros(), sum: Tile::zeros() }
     }
 
-    /// Takes in `N` more keys. `values` loads their values, at the point where they are needed. Gives the
-    /// keys' weights, and what the earlier sums were scaled by.
+    /// Takes in `N` more keys. `values` loads their values, at the point where they are needed.
     pub(crate) fn add<T: Float + Mma, const N: usize>(
         &mut self,
         scores: Tile<f32, S![M, N]>,
         scale: Scale,
         values: impl Fn() -> Tile<T, S![N, D]>,
-    ) -> (Tile<T, S![M, N]>, Tile<f32, S![M, 1]>) {
+    ) {
+        let weighed = self.weigh::<T, N>(scores, scale);
+        self.sum = weighed.onto(self.sum, values());
+    }
+
+    /// The first half of [`add`](Self::add), which leaves `sum` as it is.
+    fn weigh<T: Float + Mma, const N: usize>(
+        &mut self,
+        scores: Tile<f32, S![M, N]>,
+        scale: Scale,
+    ) -> Weighed<T, M, N> {
         let peak = self.peak.maximum(scores.max::<1>());
         let weights = scale.weights(scores, peak);
         let decay = scale.decay(self.peak, peak);
         self.total = self.total * decay + weights.sum::<1>();
-        let weights = weights.cast::<T>();
-        self.sum = weights.mma(values(), self.sum * decay);
         self.peak = peak;
-        (weights, decay)
+        Weighed { weights: weights.cast(), decay }
     }
 
     /// The weighted mean of the values, or zero where there was no key.
@@ -66,6 +73,26 @@ impl<const M: usize, const D: usize> Partial<M, D> {
     pub(crate) fn log_sums(self, scale: Scale) -> Tile<f32, S![M, 2]> {
         let log_total = (self.total.log2() - scale.excess(self.peak)) * LN_2;
         (Tile::<i32, S![1, 2]>::iota() == 0).select(self.peak, log_total)
+    }
+}
+
+/// `N` keys whose values have yet to be summed.
+#[tile_struct]
+#[derive(Clone, Copy)]
+struct Weighed<T: Float + Mma, const M: usize, const N: usize> {
+    weights: Tile<T, S![M, N]>,
+    /// What the sum of all earlier values must be scaled by.
+    decay: Tile<f32, S![M, 1]>,
+}
+
+#[tile_fn]
+impl<T: Float + Mma, const M: usize, const N: usize> Weighed<T, M, N> {
+    fn onto<const D: usize>(
+        self,
+        sum: Tile<f32, S![M, D]>,
+        values: Tile<T, S![N, D]>,
+    ) -> Tile<f32, S![M, D]> {
+        self.weights.mma(values, sum * self.decay)
     }
 }
 
@@ -133,15 +160,19 @@ pub(crate) fn length_of(lengths: Option<&Tensor<i32, 1>>, keys: usize, batch: us
 }
 
 // What may keep a query from a key of a tile.
-/// Nothing does, and the scale is [`usual_scale`]. Only with no mask and a constant scale does `tileiras`
-/// overlap one tile's softmax with the next one's product, which is a tenth faster.
+/// Nothing does. With no mask and a constant scale, `tileiras` overlaps one tile's softmax with another's
+/// product by itself, which is a tenth faster.
 const BARE: u8 = 0;
 /// The key lies past the end of its sequence.
 const PADDED: u8 = 1;
 /// That, or it comes after the query.
 const CAUSAL: u8 = 2;
 
-/// Attends from one tile of queries to the keys of their sequence. `MASK` is one of the above.
+/// Attends from one tile of queries to the keys of their sequence. `MASK` is one of the above. With no
+/// `scale`, it is the [usual one](usual_scale).
+///
+/// If it `LAGS`, each tile's values are summed a step late, so that the tensor cores do that during the next
+/// tile's softmax. That takes more registers, and `M` must be at most `N`.
 ///
 /// A head of 96 elements is no power of two, and would leave a quarter of each product idle. So it
 /// comes in two parts: `D` elements, and the `E` of `out_rest` and of the `rest` of `q`, `k` and `v`.
@@ -154,12 +185,13 @@ fn attention_kernel<
     const D: usize,
     const E: usize,
     const MASK: u8,
+    const LAGS: bool,
 >(
     out: Out<T, S![1, 1, M, D]>,
     q: &Tensor<T, 4>,
     k: &Tensor<T, 4>,
     v: &Tensor<T, 4>,
-    scale: f32,
+    scale: Option<f32>,
     lengths: Option<&Tensor<i32, 1>>,
     out_rest: Option<Out<T, S![1, 1, M, E]>>,
     rest: Option<[&Tensor<T, 4>; 3]>,
@@ -192,7 +224,7 @@ fn attention_kernel<
     let seen_by_any = if causal { len.min(seen_by_first + M - 1) } else { len };
     let usual =
         if rest.is_some() { const { usual_scale(3 * E) } } else { const { usual_scale(D) } };
-    let scale = if MASK == BARE { Scale::small(usual) } else { Scale::new(scale) };
+    let scale = if let Some(scale) = scale { Scale::new(scale) } else { Scale::small(usual) };
     // In tile `j`, the last key that each query may see, and the last key that counts.
     let diagonal =
         |j: usize| Tile::<i32, S![M, 1]>::iota() + (seen_by_first as i32 - 1 - (j * N) as i32);
@@ -201,32 +233,60 @@ fn attention_kernel<
     let up_to = |last: Tile<i32, S![M, 1]>, scores: Tile<f32, S![M, N]>| {
         (Tile::<i32, S![1, N]>::iota() <= last).select(scores, f32::NEG_INFINITY)
     };
+    // The last query's keys end with the tensor, so the diagonal masks the padding too.
+    let masked = |j: usize, scores| up_to(if causal { diagonal(j) } else { end(j) }, scores);
+    // Both parts of the sum, with the values of tile `j`.
+    let with_values = |sum, sum_rest, weighed: Weighed<T, M, N>, j: usize| {
+        let sum = weighed.onto(sum, source.values(j));
+        let Some((_, source)) = rest else { return (sum, sum_rest) };
+        (sum, weighed.onto(sum_rest, source.values(j)))
+    };
+    // Unlike `j - 1`, this has a range that proves the checks on indices.
+    let before = |j: usize| j.max(1) - 1;
 
     let tiles = (seen_by_any + N - 1) / N;
-    // A last tile that `len` cuts short may hold anything past it, so it is taken after the loop.
-    let looped = if ragged { tiles.min(len / N) } else { tiles };
-    let masks_in_loop = causal || (MASK == PADDED && !ragged);
-    let mut partial = Partial::new(scale);
+    let unmasked = seen_by_all / N;
+    let has_masks = causal || (MASK == PADDED && !ragged);
+    // A last tile that `len` cuts short may hold anything past it, so it is left for the end.
+    let mut taken = if ragged { tiles.min(len / N) } else { tiles };
+    let mut partial = Partial::<M, D>::new(scale);
     let mut sum_rest = Tile::<f32, S![M, E]>::zeros();
-    for j in 0..looped {
-        let mut scores = scores_of(j);
-        if masks_in_loop && j >= seen_by_all / N {
-            // The last query's keys end with the tensor, so the diagonal masks the padding too.
-            scores = up_to(if causal { diagonal(j) } else { end(j) }, scores);
+    if LAGS {
+        // A mask in the loop would undo the gain. So one masked tile comes first, and a second is left too.
+        taken = taken.min(unmasked + 1);
+        if taken > 0 {
+            let first = before(taken);
+            let scores = if has_masks { masked(first, scores_of(first)) } else { scores_of(first) };
+            let mut weighed = partial.weigh(scores, scale);
+            for j in 0..first {
+                let scores = scores_of(j);
+                let late = if j == 0 { first } else { before(j) };
+                (partial.sum, sum_rest) = with_values(partial.sum, sum_rest, weighed, late);
+                weighed = partial.weigh(scores, scale);
+            }
+            (partial.sum, sum_rest) = with_values(partial.sum, sum_rest, weighed, before(first));
         }
-        let (weights, decay) = partial.add(scores, scale, || source.values(j));
-        if let Some((_, source)) = rest {
-            sum_rest = weights.mma(source.values(j), sum_rest * decay);
+    } else {
+        for j in 0..taken {
+            let mut scores = scores_of(j);
+            if has_masks && j >= unmasked {
+                scores = masked(j, scores);
+            }
+            let weighed = partial.weigh(scores, scale);
+            (partial.sum, sum_rest) = with_values(partial.sum, sum_rest, weighed, j);
         }
     }
-    if ragged && looped < tiles {
-        let last = if causal { diagonal(looped).minimum(end(looped)) } else { end(looped) };
-        let scores = up_to(last, scores_of(looped));
-        let values = || counted(|| source.values(looped), len, looped);
-        let (weights, decay) = partial.add(scores, scale, values);
-        if let Some((_, source)) = rest {
-            sum_rest =
-                weights.mma(counted(|| source.values(looped), len, looped), sum_rest * decay);
+    if (ragged || (LAGS && causal)) && taken < tiles {
+        let j = before(tiles);
+        let last = if causal { diagonal(j).minimum(end(j)) } else { end(j) };
+        let weighed = partial.weigh::<T, N>(up_to(last, scores_of(j)), scale);
+        if ragged {
+            partial.sum = weighed.onto(partial.sum, counted(|| source.values(j), len, j));
+            if let Some((_, source)) = rest {
+                sum_rest = weighed.onto(sum_rest, counted(|| source.values(j), len, j));
+            }
+        } else {
+            (partial.sum, sum_rest) = with_values(partial.sum, sum_rest, weighed, j);
         }
     }
     out.store(partial.mean().reshape().cast());
@@ -331,36 +391,53 @@ impl<T: Real + Mma> Call<'_, T> {
         // Tensor cores do not multiply `f32`, and large tiles of it only take long to compile.
         if const { size_of::<T>() > 2 } {
             return match size {
-                ..=64 => self.in_tiles::<16, 16, 64, 32>(out, Hints::new(), false),
-                _ => self.in_tiles::<16, 16, 256, 128>(out, Hints::new(), false),
+                ..=64 => self.in_tiles::<16, 16, 64, 32, false>(out, Hints::new(), false),
+                _ => self.in_tiles::<16, 16, 256, 128, false>(out, Hints::new(), false),
             };
         }
         // Hopper takes the tiles that are fastest, and the others some that do not spill there.
         use Generation::{Blackwell, Compact, Hopper};
         match (Gpu::of(self.device).generation, size, self.causal) {
-            (Hopper, ..=64, true) => self.in_tiles::<64, 64, 64, 32>(out, hints(4, 4), false),
+            (Hopper, ..=64, true) => {
+                self.in_tiles::<64, 64, 64, 32, false>(out, hints(4, 4), false)
+            }
             (_, ..=64, _) => {
-                self.in_tiles::<64, 128, 64, 32>(out, Hints::new().occupancy(2), false)
+                self.in_tiles::<64, 128, 64, 32, false>(out, Hints::new().occupancy(2), false)
             }
-            (Hopper, ..=96, _) => self.in_tiles::<64, 64, 64, 32>(out, hints(3, 4), true),
-            (Compact, ..=128, false) => self.in_tiles::<64, 64, 128, 64>(out, hints(1, 4), false),
-            (Compact, ..=128, true) => self.in_tiles::<32, 64, 128, 64>(out, hints(1, 4), false),
-            (_, ..=128, _) => self.in_tiles::<128, 128, 128, 64>(out, hints(1, 8), false),
-            (Hopper, ..) => self.in_tiles::<128, 64, 256, 128>(out, hints(1, 8), false),
+            (Hopper, ..=96, _) => self.in_tiles::<64, 64, 64, 32, false>(out, hints(3, 4), true),
+            (Hopper, ..=128, _) => {
+                self.in_tiles::<128, 128, 128, 64, true>(out, hints(1, 8), false)
+            }
+            (Compact, ..=128, false) => {
+                self.in_tiles::<64, 64, 128, 64, false>(out, hints(1, 4), false)
+            }
+            (Compact, ..=128, true) => {
+                self.in_tiles::<32, 64, 128, 64, false>(out, hints(1, 4), false)
+            }
+            (_, ..=128, _) => self.in_tiles::<128, 128, 128, 64, false>(out, hints(1, 8), false),
+            (Hopper, ..) => self.in_tiles::<128, 64, 256, 128, false>(out, hints(1, 8), false),
             (Blackwell, ..) => {
-                self.in_tiles::<64, 64, 256, 128>(out, Hints::new().occupancy(1), false)
+                self.in_tiles::<64, 64, 256, 128, false>(out, Hints::new().occupancy(1), false)
             }
-            (Compact, ..) => self.in_tiles::<32, 32, 256, 128>(out, hints(1, 4), false),
+            (Compact, ..) => self.in_tiles::<32, 32, 256, 128, false>(out, hints(1, 4), false),
         }
     }
 
     /// Launches tiles of `M` queries, `N` keys and `D` elements of a head, and `E` more if it is `in_two_parts`.
-    fn in_tiles<const M: usize, const N: usize, const D: usize, const E: usize>(
+    /// [`attention_kernel`] explains `LAGS`.
+    fn in_tiles<
+        const M: usize,
+        const N: usize,
+        const D: usize,
+        const E: usize,
+        const LAGS: bool,
+    >(
         &self,
         (out, log_sums): Outputs<'_, T>,
         hints: Hints,
         in_two_parts: bool,
     ) -> Result<(), Error> {
+        const { assert!(!LAGS || M <= N) };
         let Self { device, inputs, scale, lengths, causal } = *self;
         let at = out.shape()[3].min(D);
         let (mut out, mut out_rest) = out.split_mut(3, at)?;
@@ -372,19 +449,22 @@ impl<T: Real + Mma> Call<'_, T> {
 
         let usual = usual_scale(if in_two_parts { D + E } else { D });
         let is_usual = (scale / usual - 1.0).abs() <= 2.0 * f32::EPSILON;
+        let is_bare = !causal && lengths.is_none() && k.shape()[2].is_multiple_of(N) && is_usual;
+        // A constant scale is faster only in a loop that has no mask.
+        let scale = (!(is_bare || LAGS && is_usual)).then_some(scale);
         macro_rules! masked {
-            ($mask:ident) => {
-                attention_kernel::<T, M, N, D, E, $mask>(
+            ($mask:ident, $lags:expr) => {
+                attention_kernel::<T, M, N, D, E, $mask, $lags>(
                     &mut out, &q, &k, &v, scale, lengths, out_rest, rest, log_sums,
                 )
             };
         }
         let launch = if causal {
-            masked!(CAUSAL)
-        } else if lengths.is_none() && k.shape()[2].is_multiple_of(N) && is_usual {
-            masked!(BARE)
+            masked!(CAUSAL, LAGS)
+        } else if is_bare {
+            masked!(BARE, false)
         } else {
-            masked!(PADDED)
+            masked!(PADDED, LAGS)
         };
         launch.hints(hints).launch(device)
     }

@@ -118,6 +118,20 @@ on_both_devices! {
         Case { lengths: Some(&[3, 150]), causal: true, ..PLAIN }.check::<f32>(device)?;
     }
 
+    // On Hopper, heads of 128 sum each tile's values a step late.
+    fn any_number_of_tiles_is_summed_whole(device) {
+        for [queries, keys] in [[1, 1], [128, 128], [129, 129], [130, 256], [130, 400], [1, 256]] {
+            for causal in [false, true] {
+                Case { queries, keys, size: 128, causal, ..PLAIN }.check::<bf16>(device)?;
+            }
+        }
+        for lengths in [[0, 127], [128, 300], [256, 384]] {
+            for causal in [false, true] {
+                Case { queries: 140, keys: 400, size: 128, causal, lengths: Some(&lengths), scale: None }.check::<f16>(device)?;
+            }
+        }
+    }
+
     fn a_length_may_end_anywhere_in_a_tile(device) {
         for lengths in [[127, 128], [256, 257], [383, 400]] {
             for (queries, causal) in [(1, false), (140, false), (140, true)] {
