@@ -8,18 +8,49 @@ use crate::{
     rows::{light_hints, looping_width, row_ranges, with_small_row_tile},
 };
 use cutile_runtime::{AsTensor, AsTensorMut, TensorMut, prelude::*};
+use std::ops::Range;
 
 /// The shape of the tiles that [`map`] and [`zip_map`] give to their functions.
 pub type Line = S![1024];
 const LINE: usize = 1024;
 
+const FOUR_LINES: usize = 4 * LINE;
+/// From this length on, a launch lasts long enough that its rate matters more than its start.
+const LONG: usize = 1 << 22;
+
+/// The range of each launch. `tileiras` loads whole vectors only if they divide the length, so the odd end of a
+/// long tensor gets a launch of its own.
+fn parts(len: usize) -> impl Iterator<Item = Range<usize>> {
+    let end = if len >= LONG && !len.is_multiple_of(8) { len - len % FOUR_LINES } else { len };
+    (end < len).then_some(end..len).into_iter().chain(launch_ranges(end, LINE, 1))
+}
+
+/// Whether each block should take four lines. With one, of so few `bytes` for each element, the blocks ask for
+/// too little at a time to keep the fastest memory busy. A short tensor gains more from having many blocks.
+fn takes_four_lines(len: usize, bytes: usize) -> bool {
+    bytes <= 4 && len >= LONG
+}
+
+/// One line or four, end to end.
+#[tile_fn]
+fn lines<U: Element, const N: usize>(line: impl Fn(usize) -> Tile<U, Line>) -> Tile<U, S![N]> {
+    let pair = |first: usize| line(first).concat::<0, S![2 * LINE]>(line(first + 1));
+    if const { N == LINE } { line(0).reshape() } else { pair(0).concat::<0, S![N]>(pair(2)) }
+}
+
 #[tile_kernel]
-fn map_kernel<T: Element, U: Element, F: Fn(Tile<T, Line>) -> Tile<U, Line> + Copy>(
-    y: Out<U, Line>,
+fn map_kernel<
+    T: Element,
+    U: Element,
+    F: Fn(Tile<T, Line>) -> Tile<U, Line> + Copy,
+    const N: usize,
+>(
+    y: Out<U, S![N]>,
     x: &Tensor<T, 1>,
     f: F,
 ) {
-    y.store(f(x.load_like(&y)));
+    let x = x.load_like(&y);
+    y.store(lines::<U, N>(|line| f(x.extract([line]))));
 }
 
 /// `y = f(x)`, where `f` is a `#[tile_fn]` or a `tile_closure!` that works lane by lane.
@@ -46,8 +77,14 @@ pub fn map<T: Element, U: Element>(
         [y, x],
         x.shape() == y.shape() => "`x` and `y` must have the same shape",
     );
-    launch_ranges(y.len(), LINE, 1).try_for_each(|part| {
-        map_kernel(&mut y.slice_mut(part.clone())?, &x.slice(part)?, f).launch(device)
+    parts(y.len()).try_for_each(|part| {
+        let mut y = y.slice_mut(part.clone())?;
+        let x = x.slice(part)?;
+        if takes_four_lines(x.len(), size_of::<T>()) {
+            map_kernel::<T, U, _, FOUR_LINES>(&mut y, &x, f).launch(device)
+        } else {
+            map_kernel::<T, U, _, LINE>(&mut y, &x, f).launch(device)
+        }
     })
 }
 
@@ -57,13 +94,16 @@ fn zip_kernel<
     B: Element,
     U: Element,
     F: Fn(Tile<A, Line>, Tile<B, Line>) -> Tile<U, Line> + Copy,
+    const N: usize,
 >(
-    y: Out<U, Line>,
+    y: Out<U, S![N]>,
     a: &Tensor<A, 1>,
     b: &Tensor<B, 1>,
     f: F,
 ) {
-    y.store(f(a.load_like(&y), b.load_like(&y)));
+    let a = a.load_like(&y);
+    let b = b.load_like(&y);
+    y.store(lines::<U, N>(|line| f(a.extract([line]), b.extract([line]))));
 }
 
 /// `y = f(a, b)`, as [`map`] with two inputs.
@@ -90,9 +130,15 @@ fn zip<A: Element, B: Element, U: Element>(
         [y, a, b],
         [a.shape(), b.shape()] == [y.shape(); 2] => "`a`, `b` and `y` must have the same shape",
     );
-    launch_ranges(y.len(), LINE, 1).try_for_each(|part| {
+    parts(y.len()).try_for_each(|part| {
         let mut y = y.slice_mut(part.clone())?;
-        zip_kernel(&mut y, &a.slice(part.clone())?, &b.slice(part)?, f).launch(device)
+        let a = a.slice(part.clone())?;
+        let b = b.slice(part)?;
+        if takes_four_lines(a.len(), size_of::<A>() + size_of::<B>()) {
+            zip_kernel::<A, B, U, _, FOUR_LINES>(&mut y, &a, &b, f).launch(device)
+        } else {
+            zip_kernel::<A, B, U, _, LINE>(&mut y, &a, &b, f).launch(device)
+        }
     })
 }
 

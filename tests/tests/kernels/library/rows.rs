@@ -331,6 +331,20 @@ on_both_devices! {
         assert_eq!(sums.to_vec()?, [f32::INFINITY; 2]);
     }
 
+    // These take four lines to a block, of which the last has only a part of one. Its padding may not divide.
+    fn long_maps_match(device) {
+        for len in [(1 << 22) + 5, (1 << 22) + 8] {
+            let numbers = Vec::from_iter((0..len).map(|at| (at % 30_011) as i16));
+            let divisors = Vec::from_iter((0..len).map(|at| (at % 7 + 1) as i16));
+            let [a, b] = [device.tensor([len], &numbers)?, device.tensor([len], &divisors)?];
+            let mut y = device.full([len], -1i16)?;
+            kernels::map(device, &mut y, &a, tile_closure!(|a| a + 1))?;
+            assert!(y.to_vec()?.into_iter().eq(numbers.iter().map(|a| a + 1)));
+            kernels::zip_map(device, &mut y, &a, &b, tile_closure!(|a, b| a / b))?;
+            assert!(y.to_vec()?.into_iter().eq(numbers.iter().zip(&divisors).map(|(a, b)| a / b)));
+        }
+    }
+
     fn a_zip_takes_views_of_two_types(device) {
         let (keep, x, mut y) = (device.tensor([3], &[true, false, true])?, device.tensor([4], &[1, 2, 3, 4])?, device.full([4], 9)?);
         kernels::zip_map(device, &mut y.slice_mut(..3)?, &keep, &x.slice(1..)?, tile_closure!(|keep, x| keep.select(x, 0)))?;
