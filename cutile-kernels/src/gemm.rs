@@ -1,17 +1,18 @@
 //! Matrix products. A transposed operand is a transposed view: its strides tell the compiler.
 //!
 //! A product takes one of three forms. With one row or one column, it is a [reduction](crate::reduction)
-//! of the other operand. Otherwise it is cut into [tiles](crate::tiling). If there are too few of those,
+//! of the other operand. Otherwise it is cut into tiles, which are [streamed](crate::tiling) or
+//! [gathered](crate::gathered), whichever should end sooner. If there are too few of those,
 //! each is summed in *pieces* of the inner axis, and a second launch adds the pieces up, in a fixed order.
 
 use crate::{
     Epilogue, Fusion, Identity,
     arguments::require,
-    gathered::multiply_gathered,
-    gpu::{Generation, Gpu},
+    gathered::{self, Call},
+    product_plan::Plan,
     realign::Operand,
     reduction::{Reducer, Sum, as_batch},
-    tiling::{Kind, Plan, Product, Tiling, uneven_split, with_tiling},
+    tiling::{Kind, Product, Tiling, uneven_split, with_tiling},
 };
 use cutile_runtime::{AsTensor, AsTensorMut, TensorMut, prelude::*};
 
@@ -230,90 +231,35 @@ fn multiply<T: Mma, U: AnyFloat, B: AnyFloat, E: Epilogue>(
     let product = Product::of::<T, U>(device, [batches, m, n, k])
         .with_epilogue(fusion.is_some())
         .straddling(operands.iter().any(Operand::straddles));
-    let plan = choose_plan(Gpu::of(device), product, [m, n, k], &operands, may_be_uneven);
-    let is_gathered = plan.kind != Kind::of::<T>();
-    match plan.kind {
-        // Without tensor cores, a product is several times slower unless the rows of `b` lie whole.
-        Kind::F32 => operands[1].lay_along(device, 2, plan.time / 2.0)?,
-        // With them, it takes over a third less time if both operands lie along the inner axis.
-        Kind::ThreeParts => {
-            operands[0].lay_along(device, 2, plan.time / 8.0)?;
-            operands[1].lay_along(device, 1, plan.time / 8.0)?;
-        }
-        Kind::Unaligned => {
-            let lesser = &mut operands[lesser_operand(m, n)];
-            if lesser.time_to_align(Gpu::of(device)).is_finite() {
-                lesser.align(device)?;
-            }
-        }
-        _ => operands.iter_mut().try_for_each(|operand| operand.align(device))?,
-    }
+    let plan = Plan::quickest(product, &operands, may_be_uneven);
+    plan.prepare(device, &mut operands)?;
     let operands @ [a, b] = [&*operands[0].view()?, &*operands[1].view()?];
-    let Plan { tiling, steps, .. } = plan;
-    if plan.pieces == 1 && is_gathered {
-        let mut c = c.reshape_mut([1, batches, m, n])?;
-        let (scale, bias) = scale_and_bias(fusion);
-        return multiply_gathered::<T, U, B, E>(
-            device,
-            c.as_tensor_mut(),
-            operands,
-            tiling,
-            steps,
-            scale,
-            bias,
-        );
-    }
-    if plan.pieces == 1 {
-        return in_tiles(c, operands, tiling);
-    }
 
-    // Its rows are whole vectors.
-    let mut pieces = device.empty([plan.pieces, batches, m, n.next_multiple_of(4)])?;
-    if is_gathered {
-        let pieces = pieces.as_tensor_mut();
-        multiply_gathered::<T, f32, f32, Identity>(
-            device, pieces, operands, tiling, steps, 1.0, None,
-        )?;
-    } else {
-        let launch = with_tiling!(T, tiling, |M, N, K| {
-            batched_gemm_kernel::<T, f32, M, N, K>(&mut pieces, a, b, steps)
-        });
-        launch.launch(device)?;
-    }
-    sum_pieces(device, c, &pieces, fusion)
-}
-
-/// The position of the operand with fewer elements, in a product whose result is `m` × `n`.
-fn lesser_operand(m: usize, n: usize) -> usize {
-    usize::from(n < m)
-}
-
-/// The quickest plan for a product. Operands that it does not gather must first be aligned.
-fn choose_plan<T: Mma>(
-    gpu: Gpu,
-    product: Product,
-    [m, n, k]: [usize; 3],
-    operands: &[Operand<'_, T>; 2],
-    may_be_uneven: bool,
-) -> Plan {
-    // Fewer terms gain nothing from tensor cores, and a plain sum of so few is the more accurate.
-    const LEAST_IN_THREE_PARTS: usize = 64;
-    let direct = product.quickest_plan(may_be_uneven);
-    let mut direct_time = direct.time;
-    let may_gather = if direct.kind == Kind::F32 {
-        // On other GPUs, the parts spill.
-        k >= LEAST_IN_THREE_PARTS && gpu.generation == Generation::Hopper
-    } else {
-        let lesser = lesser_operand(m, n);
-        let [for_lesser, for_greater] =
-            [lesser, 1 - lesser].map(|it| operands[it].time_to_align(gpu));
-        // Either plan aligns the lesser operand, unless its copy would be too great.
-        let saved = if for_lesser.is_finite() { for_greater } else { for_lesser };
-        direct_time += saved;
-        saved > 0.0
+    // Their rows are whole vectors.
+    let room_for = |pieces| device.empty([pieces, batches, m, n.next_multiple_of(4)]);
+    let pieces = match plan {
+        Plan::Streamed(plan) if plan.pieces == 1 => return in_tiles(c, operands, plan.tiling),
+        Plan::Streamed(plan) => {
+            let mut pieces = room_for(plan.pieces)?;
+            let launch = with_tiling!(T, plan.tiling, |M, N, K| {
+                batched_gemm_kernel::<T, f32, M, N, K>(&mut pieces, a, b, plan.steps)
+            });
+            launch.launch(device)?;
+            pieces
+        }
+        Plan::Gathered(gathered::plan::Plan { number, loaded, pieces: 1, steps, .. }) => {
+            let (scale, bias) = scale_and_bias(fusion);
+            let call = Call { device, operands, loaded, steps, scale, bias };
+            return call.run::<U, E>(c.reshape_mut([1, batches, m, n])?.as_tensor_mut(), number);
+        }
+        Plan::Gathered(gathered::plan::Plan { number, loaded, pieces, steps, .. }) => {
+            let mut pieces = room_for(pieces)?;
+            let call = Call::<T, f32> { device, operands, loaded, steps, scale: 1.0, bias: None };
+            call.run::<f32, Identity>(pieces.as_tensor_mut(), number)?;
+            pieces
+        }
     };
-    let gathered = may_gather.then(|| product.gathered().quickest_plan(false));
-    gathered.filter(|gathered| gathered.time < direct_time).unwrap_or(direct)
+    sum_pieces(device, c, &pieces, fusion)
 }
 
 fn scale_and_bias<B: AnyFloat, E>(

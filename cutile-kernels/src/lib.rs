@@ -36,6 +36,7 @@ mod norm;
 mod packed;
 mod paged;
 mod pieces;
+mod product_plan;
 mod ragged;
 mod realign;
 mod reduce;
@@ -46,7 +47,6 @@ mod scan;
 mod score_scale;
 mod seen;
 mod softmax;
-mod three_parts;
 mod tiling;
 mod training;
 

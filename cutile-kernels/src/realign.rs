@@ -55,6 +55,11 @@ impl<'a, T: Element> Operand<'a, T> {
         Ok(())
     }
 
+    /// Whether its elements lie closer along `axis` than along the other.
+    pub(crate) fn lies_along(&self, axis: usize) -> bool {
+        self.axes[2] == axis
+    }
+
     /// Whether it is used as it lies, with rows that start in the middle of a sector.
     pub(crate) fn straddles(&self) -> bool {
         let row_bytes = self.given.strides()[self.axes[1]] * size_of::<T>();

@@ -1,4 +1,5 @@
-//! Chooses the tiles of a matrix product, and into how many pieces its inner axis is split.
+//! Chooses the tiles of a *streamed* matrix product, whose aligned operands go straight to shared memory, and into
+//! how many pieces its inner axis is split.
 //!
 //! A GPU runs blocks in waves. Large tiles multiply faster, but there are fewer of them, so more of the
 //! GPU is idle in the last wave. With 132 multiprocessors, an output of 1,024 × 2,048 is 64 tiles of
@@ -17,14 +18,9 @@ pub(crate) enum Kind {
     Tf32,
     /// Without tensor cores.
     F32,
-    /// `f32` [on tensor cores](crate::three_parts).
-    ThreeParts,
-    /// Any other type, if the operands are [gathered](crate::gathered).
-    Unaligned,
 }
 
 impl Kind {
-    /// That of aligned operands of type `T`.
     pub(crate) const fn of<T: Element>() -> Self {
         match (size_of::<T>(), T::NAME.as_bytes()) {
             (1, _) => Self::Byte,
@@ -149,15 +145,6 @@ impl Tiling {
 
             (F32, ShallowSmall) => TileShape::new([32, 64, 16], 150).eight_warps(),
             (F32, _) => TileShape::new([32, 64, 16], 150).occupancy(2),
-
-            (ThreeParts, FewRows) => TileShape::new([16, 64, 64], 100).occupancy(3),
-            (ThreeParts, FewColumns) => TileShape::new([64, 16, 64], 130).occupancy(3),
-            (ThreeParts, _) => TileShape::new([64, 64, 32], 260).occupancy(2),
-
-            (Unaligned, FewRows) => TileShape::new([16, 64, 128], 230).occupancy(3),
-            (Unaligned, FewColumns) => TileShape::new([64, 16, 128], 230).occupancy(3),
-            (Unaligned, ShallowSmall) => TileShape::new([64, 64, 32], 520).occupancy(3),
-            (Unaligned, _) => TileShape::new([64, 64, 128], 950).occupancy(3),
         }
     }
 
@@ -182,9 +169,6 @@ impl Tiling {
             (F32, Compact) => &[ShallowSmall],
             (Tf32, Compact) | (F32, _) => &[Plain],
             (Tf32, _) => &[Large, Medium, Plain],
-            (Unaligned, Compact) => &[ShallowSmall, FewRows, FewColumns],
-            (Unaligned, _) => &[Small, ShallowSmall, FewRows, FewColumns],
-            (ThreeParts, _) => &[Small, FewRows, FewColumns],
         }
     }
 
@@ -198,7 +182,6 @@ impl Tiling {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Plan {
-    pub(crate) kind: Kind,
     pub(crate) tiling: Tiling,
     /// The blocks that share the inner axis of one tile.
     pub(crate) pieces: usize,
@@ -216,10 +199,10 @@ fn quickest(plans: impl Iterator<Item = Plan>) -> Plan {
 /// A product to plan.
 #[derive(Clone, Copy)]
 pub(crate) struct Product {
-    gpu: Gpu,
+    pub(crate) gpu: Gpu,
     kind: Kind,
     /// `[batches, m, n, k]`
-    shape: [usize; 4],
+    pub(crate) shape: [usize; 4],
     operand_bytes: usize,
     result_bytes: usize,
     has_epilogue: bool,
@@ -250,14 +233,6 @@ impl Product {
         Self { straddles, ..self }
     }
 
-    /// The same product, with its operands [gathered](crate::gathered).
-    pub(crate) fn gathered(self) -> Self {
-        Self {
-            kind: if self.kind == Kind::F32 { Kind::ThreeParts } else { Kind::Unaligned },
-            ..self
-        }
-    }
-
     /// The plan that should finish soonest. Only the kernels for single matrices have uneven tiles.
     pub(crate) fn quickest_plan(self, may_be_uneven: bool) -> Plan {
         let can_be_uneven = may_be_uneven && uneven_split(self.shape[2]).is_some();
@@ -272,7 +247,13 @@ impl Product {
 
     fn tilings(self, with_uneven: bool) -> impl Iterator<Item = Tiling> {
         let all = Tiling::all(self.gpu, self.kind, self.has_epilogue).iter().copied();
-        all.filter(move |&tiling| with_uneven || tiling != Tiling::Uneven)
+        let [_, m, n, _] = self.shape;
+        all.filter(move |tiling| match tiling {
+            Tiling::Uneven => with_uneven,
+            // Its many blocks would each load `b` in short pieces, which the estimate does not see.
+            Tiling::FewColumns => m > 16 || n <= 16,
+            _ => true,
+        })
     }
 
     /// With up to `most_pieces`, of which none is empty.
@@ -281,7 +262,7 @@ impl Product {
         let all_steps = self.shape[3].div_ceil(tile.depth).max(1);
         let steps = all_steps.div_ceil(most_pieces.max(1));
         let pieces = all_steps.div_ceil(steps);
-        Plan { kind: self.kind, tiling, pieces, steps, time: self.time(tile, pieces, steps) }
+        Plan { tiling, pieces, steps, time: self.time(tile, pieces, steps) }
     }
 
     fn tiles(self, tile: TileShape) -> usize {
@@ -296,7 +277,7 @@ impl Product {
 
     /// In nanoseconds.
     fn time(self, tile: TileShape, pieces: usize, steps: usize) -> f64 {
-        let [batches, m, n, k] = self.shape.map(|extent| extent as f64);
+        let [_, m, n, _] = self.shape.map(|extent| extent as f64);
         let multiprocessors = self.gpu.multiprocessors as f64;
         let blocks = self.tiles(tile) as f64 * (pieces * tile.ctas) as f64;
 
@@ -312,16 +293,42 @@ impl Product {
         }
         let arithmetic = (blocks / multiprocessors).ceil() * block_time;
 
-        let bytes =
-            batches * ((m + n) * k * self.operand_bytes as f64 + m * n * self.result_bytes as f64);
-        let memory = self.gpu.memory_time(bytes, blocks);
-
-        let piece_bytes = 2.0 * batches * m * n * (pieces * size_of::<f32>()) as f64;
-        let summing = LAUNCH_TIME + self.gpu.memory_time(piece_bytes, multiprocessors);
+        let memory = self.memory_time(blocks);
         // The two overlap, but not wholly.
-        arithmetic.max(memory)
-            + 0.1 * arithmetic.min(memory)
-            + if pieces > 1 { summing } else { 0.0 }
+        arithmetic.max(memory) + 0.1 * arithmetic.min(memory) + self.summing_time(pieces)
+    }
+
+    /// The nanoseconds that a plan takes beyond its `time`: to fill its pipeline and to store its tiles. They
+    /// decide little between tilings, but much against a [gathered](crate::gathered) product.
+    pub(crate) fn overhead(self, plan: Plan) -> f64 {
+        const START: f64 = 3100.0;
+        const EACH_WAVE: f64 = 300.0;
+        const UNALIGNED_STORE: f64 = 0.11;
+        let tile = plan.tiling.tile(self.kind);
+        let waves = self.tiles(tile).saturating_mul(plan.pieces).div_ceil(self.resident(tile));
+        let lanes = tile.rows * tile.columns * tile.occupancy / tile.ctas;
+        let store = f64::from(self.stores_unaligned(plan.pieces)) * lanes as f64 * UNALIGNED_STORE;
+        START + waves as f64 * (EACH_WAVE + store)
+    }
+
+    /// Whether blocks store the result's own rows, and those are not whole vectors.
+    pub(crate) fn stores_unaligned(self, pieces: usize) -> bool {
+        pieces == 1 && !(self.shape[2] * self.result_bytes).is_multiple_of(16)
+    }
+
+    /// The nanoseconds in which so many `blocks` read the operands once, and write the result.
+    pub(crate) fn memory_time(self, blocks: f64) -> f64 {
+        let [batches, m, n, k] = self.shape.map(|extent| extent as f64);
+        let bytes = (m + n) * k * self.operand_bytes as f64 + m * n * self.result_bytes as f64;
+        self.gpu.memory_time(batches * bytes, blocks)
+    }
+
+    /// The nanoseconds that it takes to store so many `pieces`, and add them up.
+    pub(crate) fn summing_time(self, pieces: usize) -> f64 {
+        let [batches, m, n, _] = self.shape.map(|extent| extent as f64);
+        let bytes = 2.0 * batches * m * n * (pieces * size_of::<f32>()) as f64;
+        let time = LAUNCH_TIME + self.gpu.memory_time(bytes, f64::INFINITY);
+        if pieces > 1 { time } else { 0.0 }
     }
 }
 

@@ -26,6 +26,11 @@ fn products(device: &Device) -> Result<(), Error> {
     }
     product::<f32>(device, [2048, 2048, 16])?;
     product::<bf16>(device, [1, 4096, 4096])?;
+    // These are gathered.
+    for shape in [[4001, 3001, 9], [90_001, 7, 9], [9, 9001, 99], [9001, 9, 999], [301, 301, 301]] {
+        product::<bf16>(device, shape)?;
+        product::<f32>(device, shape)?;
+    }
 
     let matrix = || device.zeros::<bf16, 2>([2048; 2]);
     let bias = device.zeros::<bf16, 1>([2048])?;

@@ -8,6 +8,27 @@ fn product(a: &[f64], b: &[f64], k: usize) -> Vec<f64> {
     a.chunks(k).flat_map(|row| b.chunks(k).map(move |column| dot(row, column))).collect()
 }
 
+/// Operands `a` of `[m, k]` and `b` of `[n, k]`, and `a × bᵀ`. Their rows repeat, so that a large product is
+/// quick to check. The periods are primes, so no wrong index that a tile makes finds the right row.
+fn repeating<T: Element>(
+    device: &Device,
+    [m, n, k]: [usize; 3],
+    from: fn(f32) -> T,
+    to: impl Fn(T) -> f64 + Copy,
+) -> Result<([Tensor<T, 2>; 2], Vec<f64>), Error> {
+    const PERIODS: [usize; 2] = [61, 67];
+    let operand = |rows: usize, period: usize| {
+        let once = Vec::from_iter(tests::random(period * k, period as u64).into_iter().map(from));
+        let all = Vec::from_iter(once.iter().copied().cycle().take(rows * k));
+        Ok::<_, Error>((device.tensor([rows, k], &all)?, Vec::from_iter(once.into_iter().map(to))))
+    };
+    let (a, left) = operand(m, PERIODS[0])?;
+    let (b, right) = operand(n, PERIODS[1])?;
+    let sums = product(&left, &right, k);
+    let sum = |at: usize| sums[at / n % PERIODS[0] * PERIODS[1] + at % n % PERIODS[1]];
+    Ok(([a, b], (0..m * n).map(sum).collect()))
+}
+
 /// Each operand is given as it lies, or as a transposed view of its transpose.
 fn matmul<T: Real>(
     device: &Device,
@@ -33,12 +54,8 @@ fn storage_only<T: Mma>(
     from: fn(f32) -> T,
     to: fn(T) -> f32,
 ) -> Result<(), Error> {
-    let values = |len, seed| Vec::from_iter(tests::random(len, seed).into_iter().map(from));
-    let exact = |values: &[T]| Vec::from_iter(values.iter().map(|&value| f64::from(to(value))));
-    let (left, right) = (values(m * k, 8), values(n * k, 9));
-    let (a, b) = (device.tensor([m, k], &left)?, device.tensor([n, k], &right)?);
-    let (sums, mut c) =
-        (product(&exact(&left), &exact(&right), k), device.full([m, n], bf16::NAN)?);
+    let ([a, b], sums) = repeating(device, [m, n, k], from, |value| to(value).into())?;
+    let mut c = device.full([m, n], bf16::NAN)?;
     kernels::matmul_fused(device, &mut c, &a, &b.transpose(), Fusion::new().scale(0.25))?;
     expect(&c, sums.iter().map(|sum| sum * 0.25))?;
     kernels::matmul(device, &mut c, &a, &b.transpose().contiguous()?)?;
@@ -109,13 +126,17 @@ on_both_devices! {
         matmul::<f16>(device, [129, 257, 65], [false, true])?;
         matmul::<bf16>(device, [3, 200, 520], [false, true])?;
         matmul::<bf16>(device, [104, 136, 72], [true, true])?;
+        matmul::<bf16>(device, [1000, 1528, 8], [false, false])?;
     }
 
     // Large enough for each of the wide tilings on a GPU.
     fn large_products_match(device) {
-        matmul::<bf16>(device, [1000, 1528, 8], [false, true])?;
-        matmul::<bf16>(device, [120, 33_000, 8], [false, true])?;
-        matmul::<bf16>(device, [2040, 2040, 8], [false, false])?;
+        for shape @ [m, n, _] in [[1000, 1528, 512], [120, 33_000, 256], [2040, 2040, 256]] {
+            let ([a, b], sums) = repeating(device, shape, bf16::from_f32, f64::from)?;
+            let mut c = device.full([m, n], bf16::NAN)?;
+            kernels::matmul(device, &mut c, &a, &b.transpose())?;
+            expect(&c, sums)?;
+        }
     }
 
     fn few_tiles_with_a_long_inner_axis_match(device) {
@@ -209,9 +230,8 @@ on_both_devices! {
     // These take tiles of 128 × 192 on Hopper.
     fn uneven_tiles_match(device) {
         for [m, n] in [[1000, 3000], [8400, 375]] {
-            let ((a, left), (b, right)) = (input::<bf16, 2>(device, [m, 8], 1)?, input::<bf16, 2>(device, [n, 8], 2)?);
+            let ([a, b], sums) = repeating(device, [m, n, 256], bf16::from_f32, f64::from)?;
             let ((bias, biases), mut c) = (input::<bf16, 1>(device, [n], 3)?, device.full([m, n], bf16::NAN)?);
-            let sums = product(&left, &right, 8);
             kernels::matmul_fused(device, &mut c, &a, &b.transpose(), Fusion::new().scale(2.0).bias(&bias).epilogue(Relu))?;
             expect(&c, sums.iter().zip(biases.iter().cycle()).map(|(sum, bias)| (2.0 * sum + bias).max(0.0)))?;
             let (bias, biases) = input::<f32, 1>(device, [n], 3)?;
@@ -244,7 +264,7 @@ on_both_devices! {
 
     // Each shape takes another tiling on a GPU.
     fn eight_bit_and_tf32_products_match(device) {
-        for shape in [[3, 70, 144], [130, 70, 144], [1000, 1528, 16], [2040, 2040, 16]] {
+        for shape in [[3, 70, 144], [130, 70, 144], [1000, 1528, 144], [2040, 2040, 144]] {
             storage_only(device, shape, f8e4m3::from_f32, f8e4m3::to_f32)?;
             storage_only(device, shape, tf32::from_f32, tf32::to_f32)?;
         }

@@ -13,10 +13,8 @@
 //! The parts of an infinity, or of a number near either end of the range of `f32`, do not add up to it.
 //! Each of those makes a NaN, and a tile of the result that has one is computed again, term by term.
 
-use crate::{
-    gathered::Multiplier,
-    ragged::{Ragged, gather_tile, positions},
-};
+use super::multipliers::{Multiplier, Share};
+use crate::ragged::gather_tile;
 use cutile_runtime::prelude::*;
 
 /// The least number whose last bit a `bf16` holds without being subnormal: 2⁻¹⁰³.
@@ -33,17 +31,16 @@ fn parts<S: Shape>(x: Tile<f32, S>) -> [Tile<bf16, S>; 3] {
 }
 
 /// Its operands are `f32`.
-pub(crate) struct ThreeParts;
+pub(super) struct ThreeParts;
 
 #[tile_fn]
 impl Multiplier for ThreeParts {
-    fn product<T: Mma, const M: usize, const N: usize, const K: usize>(
-        a: &Tensor<T, 2>,
-        b: &Tensor<T, 2>,
-        _: [Option<Ragged>; 2],
-        [i, j]: [usize; 2],
-        [first, end]: [usize; 2],
+    const USES_TENSOR_CORES: bool = true;
+
+    fn sums<T: Mma, const M: usize, const N: usize, const K: usize>(
+        share: Share<T>,
     ) -> Tile<f32, S![M, N]> {
+        let Share { a, b, index: [i, j], steps: [first, end], .. } = share;
         let mut sums = Tile::<f32, S![M, N]>::zeros();
         for k in first..end {
             let [a_high, a_middle, a_low] = parts(gather_tile::<T, M, K>(a, [i, k], 0.0).cast());
@@ -58,11 +55,7 @@ impl Multiplier for ThreeParts {
         if !sums.is_finite().all::<1>().all::<0>().item() {
             sums = Tile::zeros();
             for k in first * K..(end * K).min(a.shape()[1]) {
-                let column =
-                    a.gather_or((positions::<S![M, 1]>(i, M), k), true, 0.0f32 as T).cast::<f32>();
-                let row =
-                    b.gather_or((k, positions::<S![1, N]>(j, N)), true, 0.0f32 as T).cast::<f32>();
-                sums += column * row;
+                sums += share.term::<M, N>(k);
             }
         }
         sums
