@@ -128,11 +128,11 @@ on_both_drivers! {
             let device = Device::cuda(0)?;
             // One wave of tiles of 128 × 192, whose kernel has a bias.
             let [m, n] = [64 * device.multiprocessors(), 368];
-            let a = device.zeros::<bf16, 2>([m, 64])?;
-            let b = device.zeros([64, n])?;
+            let a = device.zeros::<bf16, 2>([m, 1024])?;
+            let b = device.zeros([1024, n])?;
             let mut c = device.zeros::<bf16, 2>([m, n])?;
             let with_gaps = device.zeros::<f32, 2>([2, 12_008])?;
- let rows = with_gaps.narrow(1, ..12_000)?;
+            let rows = with_gaps.narrow(1, ..12_000)?;
             let targets = device.zeros([2])?;
             let mut y = device.zeros([2, 12_000])?;
             let mut loss = device.zeros([2])?;
