@@ -67,7 +67,7 @@ pub mod __private {
             branch, call, check_patterns, converted, converting, defaulted, derives, enumerate,
             float, floats_like, from_fn, function, function_in, given, given_in, has_method,
             indexed, indexed_in, indexing, int, ints_like, iterate, iterated, iterated_in,
-            kernel_body, known, labeled, leaked, method, method_of, negative_int, operator,
+            kernel_body, known, labeled, leaked, method, method_of, negative_int, number, operator,
             print::{Message, Spec, fails},
             produced, range, range_from, refuse_nested_lowering, repeat, returned, right_operand,
             right_operand_in, same, settle, subscript, unhidden, unhidden_path, update,

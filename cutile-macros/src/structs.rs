@@ -130,9 +130,17 @@ fn note_derives(runtime: &Runtime, fields: &Fields, methods: &[&str]) -> Option<
     let root = runtime.root(Span::call_site());
     let private = runtime.private(Span::call_site());
     let types: Vec<_> = fields.iter().map(|field| &field.ty).collect();
+    // A derived `default` builds the struct where no kernel's check can see it.
+    let admit = methods.contains(&"default").then(|| {
+        quote! {
+            use #private::Admit as _;
+            #private::Built::new(<Self as #root::Carry>::unset()).admit();
+        }
+    });
     (!methods.is_empty()).then(|| quote! {
         #[inline]
         fn note_derives() {
+            #admit
             #private::derives(::core::any::type_name::<Self>(), &[#(#methods),*], &[#(::core::any::type_name::<#types>()),*]);
             #(<#types as #root::Carry>::note_derives();)*
         }

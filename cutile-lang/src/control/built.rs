@@ -12,6 +12,7 @@ use crate::{LowerErrorKind, trace::trace};
 use std::{
     any::type_name,
     cell::Cell,
+    marker::PhantomData,
     mem::needs_drop,
     ops::{Deref, DerefMut},
 };
@@ -54,6 +55,7 @@ impl<T> Built<T> {
 
 impl<T: Carry> Built<T> {
     /// Tells the tracer what the struct derives, which generic code that is given it could not.
+    #[track_caller]
     pub fn noted(self) -> Self {
         <T as Carry>::note_derives();
         self
@@ -127,29 +129,56 @@ crate::for_tuples!(constructors);
 /// Checks what a `Constructor` builds, since no [`Built`] will see that. As with [`Admit`], the impls
 /// are tried in order. The last is for a path that names no constructor.
 pub trait AdmitMade<T, Fields> {
-    /// Checks the type, and gives the constructor back.
+    /// What holds the constructor until it is admitted.
+    type Next;
+
+    /// Checks the type.
     #[track_caller]
-    fn admit_made(self) -> Built<T>;
+    fn admit_made(self) -> Self::Next;
 }
 
 #[allow(drop_bounds, reason = "the type's own `impl Drop` is what is asked about")]
 impl<T: Constructor<Fields, Made: Drop>, Fields> AdmitMade<T, Fields> for Built<T> {
-    fn admit_made(self) -> Built<T> {
+    type Next = Self;
+
+    fn admit_made(self) -> Self {
         trace(|t| t.fail(DESTRUCTOR));
         self
     }
 }
 
 impl<T: Constructor<Fields, Made: Deref>, Fields> AdmitMade<T, Fields> for &Built<T> {
-    fn admit_made(self) -> Built<T> {
+    type Next = MakesPointers<T, T::Made>;
+
+    fn admit_made(self) -> Self::Next {
         expect_method(type_name::<T::Made>(), &["deref"]);
-        Built::new(self.take())
+        MakesPointers(self.take(), PhantomData)
     }
 }
 
 impl<T> AdmitMade<T, ()> for &mut Built<T> {
+    type Next = Built<T>;
+
     fn admit_made(self) -> Built<T> {
         Built::new(self.take())
+    }
+}
+
+/// The constructor of a type `Made` that has `Deref`, and so may have `DerefMut` too.
+pub struct MakesPointers<T, Made>(T, PhantomData<Made>);
+
+impl<T, Made: DerefMut> MakesPointers<T, Made> {
+    /// Checks that as well, and gives the constructor back.
+    #[track_caller]
+    pub fn admit(self) -> T {
+        expect_method(type_name::<Made>(), &["deref_mut"]);
+        self.0
+    }
+}
+
+impl<T, Made> Admit<T> for MakesPointers<T, Made> {
+    fn admit(self) -> T {
+        self.0
     }
 }
 

@@ -38,6 +38,7 @@ pub trait Carry {
         Self: Sized;
     /// Tells the tracer what the structs in this derive. See `derived.rs`.
     #[doc(hidden)]
+    #[track_caller]
     fn note_derives()
     where
         Self: Sized,

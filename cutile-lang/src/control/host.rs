@@ -219,6 +219,7 @@ fn take_refusal(site: u32) -> Option<LowerErrorKind> {
 )]
 pub trait Defaulted {
     /// See [`Carry::note_derives`].
+    #[track_caller]
     fn note_derives();
 }
 

@@ -51,6 +51,11 @@ pub fn float<T: Element>(_witness: impl FloatLiteral<T>, wide: u64, narrow: u32)
     Scalar::from_handle(typed_float(Ty::of::<T>(), T::NAME, f64::from_bits(wide), narrow).handle)
 }
 
+/// The value of a `const` block that is made of literals.
+pub fn number<T: Element>(value: T) -> Scalar<T> {
+    Scalar::constant(value)
+}
+
 /// An array of integer literals, which have the type of `_one`.
 #[track_caller]
 pub fn ints_like<T: Element, const N: usize>(_one: Scalar<T>, values: [i128; N]) -> [Scalar<T>; N] {

@@ -45,7 +45,7 @@ pub use indirect::{
     assigned_in, converted, converting, given, given_in, indexed, indexed_in, indexing, iterated,
     iterated_in, produced, subscript,
 };
-pub use literal::{float, floats_like, int, ints_like, negative_int};
+pub use literal::{float, floats_like, int, ints_like, negative_int, number};
 pub use pattern::check_patterns;
 pub use probe::{AnyType, CopiedType, Type};
 pub use range::{Range, Steps, range, range_from};

@@ -34,6 +34,7 @@ impl<T> Type<T> {
 
 impl<T: Carry> Type<T> {
     /// Tells the tracer what is known about its `clone` and its `default`.
+    #[track_caller]
     pub fn noted(self) -> Self {
         T::note_derives();
         self

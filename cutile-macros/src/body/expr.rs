@@ -8,7 +8,8 @@
 //! ```
 
 use super::{
-    Rewriter, borrows::only_reads, calls::first_span, indirect::after, refuse, scope::Write,
+    Rewriter, borrows::only_reads, calls::first_span, indirect::after, literal::ends_in_literals,
+    refuse, scope::Write,
 };
 use crate::{hidden_methods, hygiene::hidden, types};
 use proc_macro2::{Span, TokenStream};
@@ -71,6 +72,7 @@ impl Rewriter<'_> {
             Expr::Cast(expr) => self.cast(expr),
             Expr::Range(expr) => self.range(expr),
             Expr::MethodCall(expr) => self.method_call(expr),
+            Expr::Const(expr) if ends_in_literals(&expr.block) => self.untyped_constant(&expr),
             Expr::Const(expr) => {
                 let lifted = self.lift(expr.span(), &quote!(#expr));
                 self.admitted_constant(&Expr::Const(expr), &lifted)

@@ -12,7 +12,7 @@ use super::{Rewriter, expr::bare, refuse};
 use crate::types::{self, INTEGERS};
 use proc_macro2::Literal;
 use quote::{quote, quote_spanned};
-use syn::{Expr, Lit, Type, UnOp, spanned::Spanned};
+use syn::{BinOp, Expr, Lit, Type, UnOp, spanned::Spanned};
 
 /// The literal that `expr` is, after whether it has a minus sign.
 pub(super) fn signed_literal(expr: &Expr) -> Option<(bool, &Lit)> {
@@ -34,7 +34,35 @@ pub(super) fn float_bits(float: &syn::LitFloat, negative: bool) -> Option<(u64, 
     Some((wide.to_bits(), narrow.to_bits()))
 }
 
+/// Whether the value of `block` is made of number literals, so that its use decides its type.
+pub(super) fn ends_in_literals(block: &syn::Block) -> bool {
+    matches!(block.stmts.last(), Some(syn::Stmt::Expr(last, None)) if is_of_literals(last))
+}
+
+fn is_of_literals(expr: &Expr) -> bool {
+    match bare(expr) {
+        Expr::Lit(literal) => matches!(literal.lit, Lit::Int(_) | Lit::Float(_)),
+        Expr::Unary(unary) => is_of_literals(&unary.expr),
+        Expr::Binary(binary) => {
+            let is_shift = matches!(binary.op, BinOp::Shl(_) | BinOp::Shr(_));
+            is_of_literals(&binary.left) && (is_shift || is_of_literals(&binary.right))
+        }
+        Expr::Block(inner) => ends_in_literals(&inner.block),
+        // The branches have one type, so any of them tells.
+        Expr::If(choice) => ends_in_literals(&choice.then_branch),
+        Expr::Match(choice) => choice.arms.iter().any(|arm| is_of_literals(&arm.body)),
+        _ => false,
+    }
+}
+
 impl Rewriter<'_> {
+    /// A `const` block that [ends in literals](ends_in_literals). Lifting it would need its type too early.
+    pub(super) fn untyped_constant(&self, constant: &syn::ExprConst) -> Expr {
+        let span = constant.span();
+        let private = self.private(span);
+        Expr::Verbatim(quote_spanned!(span=> #private::number(#constant)))
+    }
+
     /// Rewrites the operand of `as` if it is a literal, even one under `!`, `-` or braces.
     pub(super) fn cast_literal(&self, operand: &Expr, ty: &Type) -> Option<Expr> {
         self.literal(bare(operand), Some(ty)).or_else(|| match bare(operand) {

@@ -102,7 +102,13 @@ impl Iterator for Once {
     }
 }
 
+#[tile_struct]
+#[derive(Default)]
 struct Either(One, One);
+
+#[tile_struct]
+#[derive(Default)]
+struct Holder([Either; 1]);
 
 impl Deref for Either {
     type Target = One;
@@ -199,6 +205,10 @@ fn mistaken<const CASE: usize, F: Fn(One) -> Option<One> + Copy>(y: Out<i32, S![
         29 => { let chosen: One = pair.into(); y.store(chosen) } // Pair::from` is host code
         30 => pair = [tile, tile].into(), // Pair::from` is host code
         31 => pair = [pair, pair].into_iter().sum(), // Pair::sum` is host code
+        32 => y.store(*Either::default()), // Either::deref` is host code
+        33 => y.store(*Holder::default().0[0]), // Either::deref` is host code
+        34 => y.store(*None::<Either>.unwrap_or_default()), // Either::deref` is host code
+        35 => { let make = Target; let mut target = make(tile, tile); *target = *target + 1 } // Target::deref_mut` is host code
         _ => {}
     }
     y.store(pair.0);
@@ -212,7 +222,7 @@ fn host_code_is_refused_however_it_is_reached() -> Result<(), Error> {
     macro_rules! errors {
         ($($case:literal)*) => { [$(mistaken::<$case, _>(&mut y, plain).launch(&device).err()),*] };
     }
-    let errors = errors!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31);
+    let errors = errors!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32 33 34 35);
     let accepted: Vec<usize> = (0..errors.len()).filter(|&case| errors[case].is_none()).collect();
     assert_eq!(accepted, [0; 0]);
     for (case, error) in errors.into_iter().enumerate() {
@@ -239,6 +249,8 @@ impl Iterator for Stack {
     }
 }
 
+#[tile_struct]
+#[derive(Default)]
 struct Boxed(One);
 
 #[tile_fn]
@@ -272,7 +284,7 @@ fn tripled(tile: One) -> Option<One> {
 #[tile_kernel]
 fn allowed<F: Fn(One) -> One + Copy>(y: Band<i32, S![1], 0>, f: F) {
     let two = One::splat(2);
-    let _unused = Boxed(two);
+    let _unused = (Boxed(two), Boxed::default());
     y.tile(0).store(Stack([Some(two), Some(two + 1)]).map(|item| item * 10).sum());
     y.tile(1).store(None.map(never_called).unwrap_or(two));
     y.tile(2).store([two, two].into_iter().filter_map(tripled).sum());

@@ -73,6 +73,10 @@ bodies! {
     fn constants(a: i32) -> (i32, u32, f32) { const LOCAL: i32 = LIMIT * 2; (a % LOCAL + LIMIT + PAIR.0, TABLE[a as usize % 4], PAIR.1) }
     fn associated_constants(a: i32) -> (i32, u32, f32) { (i32::MAX - a, u64::BITS, f32::EPSILON + core::f32::consts::PI) }
     fn inline_constant(a: usize) -> usize { a + const { 3usize.pow(4) } + TABLE.len() }
+    fn inline_constants_take_their_type_from_their_use(a: u8, b: f32) -> (u8, f32, [u64; 2]) {
+        let chosen = const { if LIMIT > 50 { 6 } else { 2 } };
+        (a + chosen, b * const { 1.0 / 3.0 }, [const { 2 + 3 } as u64, const { 1 << TABLE.len() }])
+    }
     fn traits_on_numbers(a: u8, b: f64) -> (u8, f64) { (twice_plus_one(a), twice_plus_one(b)) }
 }
 
