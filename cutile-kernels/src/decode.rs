@@ -3,8 +3,9 @@
 use crate::{
     Attention, Real,
     attention::{Keys, length_of},
-    gpu::launch_ranges,
-    pieces::{GROUP, attend_to_piece, in_pieces, store_piece},
+    gpu::{Generation, Gpu, launch_ranges},
+    pieces::{GROUP, PastTheEnd, attend_to_piece, in_pieces, store_piece},
+    ragged::gather_tile,
 };
 use cutile_runtime::{AsTensor, AsTensorMut, TensorMut, prelude::*};
 
@@ -22,10 +23,13 @@ fn decode_kernel<T: Float + Mma, U: Float, const N: usize, const D: usize>(
     let [batch, head, split, i, _] = means.index();
     let len = length_of(lengths, k.shape()[2], batch);
     let source = Keys::<T, N, D>::new(k, v, [batch, head]);
-    let query = q.tiles::<S![1, 1, GROUP, D]>().load([batch, head, i, 0]).reshape::<S![GROUP, D]>();
+    // TMA would take longer to set up than this one tile takes to load.
+    let query = gather_tile::<T, GROUP, D>(q.select(0, batch).select(0, head), [i, 0], 0.0);
     let scores = |j: usize| source.scores(query, j);
-    let partial =
-        attend_to_piece([split, means.shape()[2]], len, scale, scores, |j: usize| source.values(j));
+    let values = |j: usize| source.values(j);
+    let piece = [split, means.shape()[2]];
+    let past_the_end = lengths.map_or(PastTheEnd::Zeros, |_| PastTheEnd::Anything);
+    let partial = attend_to_piece(piece, len, past_the_end, scale, scores, values);
     store_piece(means, weights, partial.mean(), partial);
 }
 
@@ -70,9 +74,14 @@ pub fn decode_attention<T: Real + Mma>(
         return Ok(());
     }
     let is_f32 = size_of::<T>() > 2;
+    // Longer tiles take fewer steps. But with lengths, a sequence may be too short to share them among its blocks.
+    let takes_long_tiles =
+        options.lengths.is_none() && Gpu::of(device).generation == Generation::Hopper;
     let decode = match (is_f32, size) {
         (true, ..=64) => decode_in_tiles::<T, 16, 64>,
         (true, _) => decode_in_tiles::<T, 16, 256>,
+        (false, ..=64) if takes_long_tiles => decode_in_tiles::<T, 128, 64>,
+        (false, ..=128) if takes_long_tiles => decode_in_tiles::<T, 128, 128>,
         (false, ..=64) => decode_in_tiles::<T, 64, 64>,
         (false, ..=128) => decode_in_tiles::<T, 64, 128>,
         (false, _) => decode_in_tiles::<T, 32, 256>,

@@ -81,7 +81,9 @@ pub fn map<T: Element, U: Element>(
         let mut y = y.slice_mut(part.clone())?;
         let x = x.slice(part)?;
         if takes_four_lines(x.len(), size_of::<T>()) {
-            map_kernel::<T, U, _, FOUR_LINES>(&mut y, &x, f).launch(device)
+            map_kernel::<T, U, _, FOUR_LINES>(&mut y, &x, f)
+                .hints(light_hints(FOUR_LINES))
+                .launch(device)
         } else {
             map_kernel::<T, U, _, LINE>(&mut y, &x, f).launch(device)
         }
@@ -135,7 +137,9 @@ fn zip<A: Element, B: Element, U: Element>(
         let a = a.slice(part.clone())?;
         let b = b.slice(part)?;
         if takes_four_lines(a.len(), size_of::<A>() + size_of::<B>()) {
-            zip_kernel::<A, B, U, _, FOUR_LINES>(&mut y, &a, &b, f).launch(device)
+            zip_kernel::<A, B, U, _, FOUR_LINES>(&mut y, &a, &b, f)
+                .hints(light_hints(FOUR_LINES))
+                .launch(device)
         } else {
             zip_kernel::<A, B, U, _, LINE>(&mut y, &a, &b, f).launch(device)
         }

@@ -11,8 +11,9 @@ use crate::{
     gathered::{self, Call},
     product_plan::Plan,
     realign::Operand,
-    reduction::{Reducer, Sum, as_batch},
-    tiling::{Kind, Product, Tiling, uneven_split, with_tiling},
+    reduction::as_batch,
+    tiling::{Product, Tiling, uneven_split, with_tiling},
+    vector_product::VectorProduct,
 };
 use cutile_runtime::{AsTensor, AsTensorMut, TensorMut, prelude::*};
 
@@ -142,14 +143,18 @@ fn uneven_gemm_kernel<T: Mma, U: AnyFloat, B: Element, E: Epilogue>(
     scale: f32,
     biases: Option<[&Tensor<B, 1>; 2]>,
 ) {
-    let a = a.tiles::<S![128, 64]>();
+    // A multiprocessor runs one block, which waits for memory unless it asks further ahead.
+    const LATENCY: usize = 7;
+    let a = a.tiles::<S![128, 64]>().latency(LATENCY);
+    let b = b.tiles::<S![64, 128]>().latency(LATENCY);
+    let b_rest = b_rest.tiles::<S![64, 64]>().latency(LATENCY);
     let [i, j] = c.index();
     let mut sums = Tile::zeros();
     let mut sums_rest = Tile::zeros();
     for k in 0..a.count(1) {
         let rows = a.load([i, k]);
-        sums = rows.mma(b.tiles::<S![64, 128]>().load([k, j]), sums);
-        sums_rest = rows.mma(b_rest.tiles::<S![64, 64]>().load([k, j]), sums_rest);
+        sums = rows.mma(b.load([k, j]), sums);
+        sums_rest = rows.mma(b_rest.load([k, j]), sums_rest);
     }
     finish::<U, B, E, 128, 128>(c, sums, scale, biases.map(|[bias, _]| bias));
     finish::<U, B, E, 128, 64>(c_rest, sums_rest, scale, biases.map(|[_, rest]| rest));
@@ -218,12 +223,12 @@ fn multiply<T: Mma, U: AnyFloat, B: AnyFloat, E: Epilogue>(
     if c.is_empty() {
         return Ok(());
     }
-    if k > 0 && (n == 1 && suits_a_reduction(a, 2) || m == 1 && suits_a_reduction(b, 1)) {
+    if let Some(product) = VectorProduct::of([a, b])? {
         if fusion.is_none() {
-            return multiply_vector(device, c, [a, b]);
+            return product.store(device, c);
         }
         let mut sums = device.empty([batches, m, n])?;
-        multiply_vector::<T, f32>(device, sums.as_tensor_mut(), [a, b])?;
+        product.store::<f32>(device, sums.as_tensor_mut())?;
         return sum_pieces(device, c, &sums.into_shape([1, batches, m, n])?, fusion);
     }
 
@@ -266,32 +271,6 @@ fn scale_and_bias<B: AnyFloat, E>(
     fusion: Option<Fusion<'_, B, E>>,
 ) -> (f32, Option<&Tensor<B, 1>>) {
     fusion.map_or((1.0, None), |fusion| (fusion.scale, fusion.bias))
-}
-
-/// Whether the product of `matrix` and a vector, along axis `inner`, is quicker without tensor cores.
-fn suits_a_reduction<T: Mma>(matrix: &Tensor<T, 3>, inner: usize) -> bool {
-    let strides = matrix.strides();
-    let is_one_line = matrix.shape()[3 - inner] == 1;
-    let lies_along_inner = strides[inner] <= strides[3 - inner];
-    is_one_line
-        || lies_along_inner
-        || Kind::of::<T>() == Kind::F32
-        || !Operand::new(matrix).is_aligned()
-}
-
-/// A product with one row or one column, whose inner axis is not empty.
-fn multiply_vector<T: Mma, U: AnyFloat>(
-    device: &Device,
-    c: &mut TensorMut<U, 3>,
-    [a, b]: [&Tensor<T, 3>; 2],
-) -> Result<(), Error> {
-    let (matrix, vector, axes) = match c.shape() {
-        [_, _, 1] => (a, b.select(2, 0)?, [0, 1, 2]),
-        _ => (b, a.select(1, 0)?, [0, 2, 1]),
-    };
-    let matrix = matrix.permute(axes)?;
-    let mut c = c.permute_mut(axes)?;
-    Reducer::<T, Sum, 1>::new(device, &matrix).times(&vector).results(c.as_tensor_mut())
 }
 
 fn sum_pieces<U: AnyFloat, B: AnyFloat, E: Epilogue>(

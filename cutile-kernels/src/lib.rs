@@ -49,6 +49,7 @@ mod seen;
 mod softmax;
 mod tiling;
 mod training;
+mod vector_product;
 
 pub use arguments::Real;
 pub use attention::{attention, attention_with_log_sums};

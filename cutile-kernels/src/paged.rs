@@ -11,7 +11,7 @@ use crate::{
     Attention, Real,
     arguments::require,
     attention::length_of,
-    pieces::{GROUP, attend_to_piece, in_pieces, store_piece},
+    pieces::{GROUP, PastTheEnd, attend_to_piece, in_pieces, store_piece},
 };
 use cutile_runtime::{AsTensor, AsTensorMut, prelude::*};
 
@@ -200,8 +200,9 @@ fn paged_kernel<
     let query = q.tiles::<S![1, 1, GROUP, D]>().load([batch, head, i, 0]).reshape::<S![GROUP, D]>();
     let scores = |j: usize| query.matmul(sequence.tile(keys, j).cast::<T>().transpose());
     let values = |j: usize| sequence.tile(values, j).cast::<T>();
+    let piece = [split, means.shape()[2]];
     let partial =
-        attend_to_piece::<T, N, D>([split, means.shape()[2]], len, scales[0], scores, values);
+        attend_to_piece::<T, N, D>(piece, len, PastTheEnd::Anything, scales[0], scores, values);
     assert!(pages_needed <= keys.shape()[0] as u64, "the table names a page that the cache lacks");
     store_piece(means, weights, partial.mean() * scales[1], partial);
 }

@@ -6,6 +6,7 @@ use crate::{
     Real,
     attention::{Partial, counted},
     gpu::{Gpu, LAUNCH_TIME},
+    ragged::positions,
     score_scale::Scale,
 };
 use cutile_runtime::{TensorMut, prelude::*};
@@ -14,8 +15,8 @@ use cutile_runtime::{TensorMut, prelude::*};
 pub(crate) const GROUP: usize = 16;
 /// The blocks that a multiprocessor runs at once. With more, each has too few registers.
 pub(crate) const OCCUPANCY: usize = 2;
-/// The pieces that one tile of [`merge_kernel`] holds.
-const MERGED: usize = 32;
+/// The most that one tile of [`merge_kernel`] holds.
+const MOST_PIECES: usize = 256;
 
 /// Runs `$launch`, a kernel over tiles of `$N` keys, and merges its pieces into `$out`.
 /// That is `[sequences, key heads, query heads of each, size]`, and the keys are of type `$C`.
@@ -78,7 +79,13 @@ impl Pieces {
         out: &mut TensorMut<T, 4>,
         scale: f32,
     ) -> Result<(), Error> {
-        merge_kernel::<T, 32>(out, &self.means, &self.peaks, &self.totals, scale).launch(device)
+        let pieces = [&self.means, &self.peaks, &self.totals];
+        match self.means.shape()[2] {
+            ..=8 => merge_kernel::<T, 8, 128>(out, pieces, scale),
+            9..=32 => merge_kernel::<T, 32, 32>(out, pieces, scale),
+            _ => merge_kernel::<T, MOST_PIECES, 8>(out, pieces, scale),
+        }
+        .launch(device)
     }
 }
 
@@ -98,17 +105,26 @@ fn quickest_splits(gpu: Gpu, blocks: usize, tiles: usize, tile_bytes: usize) -> 
             + wave(last_wave)
             + if splits > 1 { LAUNCH_TIME } else { 0.0 }
     };
-    // The best split fills its last wave. Beyond a few waves, that no longer matters.
-    let filling = (0..=3).map(|waves| (waves * resident / blocks).min(tiles).max(1));
-    filling.min_by(|&a, &b| time(a).total_cmp(&time(b))).unwrap_or(1)
+    // The best split gives each multiprocessor as many blocks. Beyond a few waves, that no longer matters.
+    let filling = [0, 1, OCCUPANCY, 2 * OCCUPANCY, 3 * OCCUPANCY]
+        .map(|each| (each * gpu.multiprocessors / blocks).min(tiles).clamp(1, MOST_PIECES));
+    filling.into_iter().min_by(|&a, &b| time(a).total_cmp(&time(b))).unwrap_or(1)
+}
+
+/// What a tile of keys or values holds where its sequence has ended.
+#[derive(Clone, Copy)]
+pub(crate) enum PastTheEnd {
+    Zeros,
+    Anything,
 }
 
 /// Attends to piece `split`, out of `splits`, of a sequence of `len` keys. `scores` and `values` give those of
-/// a tile of `N` keys, and may hold anything past the sequence's end.
+/// a tile of `N` keys.
 #[tile_fn]
 pub(crate) fn attend_to_piece<T: Float + Mma, const N: usize, const D: usize>(
     [split, splits]: [usize; 2],
     len: usize,
+    past_the_end: PastTheEnd,
     scale: f32,
     scores: impl Fn(usize) -> Tile<f32, S![GROUP, N]>,
     values: impl Fn(usize) -> Tile<T, S![N, D]>,
@@ -122,15 +138,24 @@ pub(crate) fn attend_to_piece<T: Float + Mma, const N: usize, const D: usize>(
 
     let scale = Scale::new(scale);
     let mut partial = Partial::new(scale);
-    for j in start..end.min(whole_tiles) {
-        partial.add(scores(j), scale, || values(j));
-    }
-    // After the whole tiles may come one that `len` cuts short. Only one block has it.
-    let last = whole_tiles;
-    if start <= last && last < end {
-        let counts = Tile::<i32, S![1, N]>::iota() < (len % N) as i32;
-        let scores = counts.select(scores(last), f32::NEG_INFINITY);
-        partial.add(scores, scale, || counted(|| values(last), len, last));
+    let masked_scores = |j: usize| {
+        let counts = Tile::<i32, S![1, N]>::iota() < (len - j * N).min(N) as i32;
+        counts.select(scores(j), f32::NEG_INFINITY)
+    };
+    if let PastTheEnd::Zeros = past_the_end {
+        // With one loop for all tiles, the last is loaded ahead too.
+        for j in start..end {
+            partial.add(masked_scores(j), scale, || values(j));
+        }
+    } else {
+        for j in start..end.min(whole_tiles) {
+            partial.add(scores(j), scale, || values(j));
+        }
+        // After the whole tiles may come one that `len` cuts short. Only one block has it.
+        let last = whole_tiles;
+        if start <= last && last < end {
+            partial.add(masked_scores(last), scale, || counted(|| values(last), len, last));
+        }
     }
     partial
 }
@@ -150,35 +175,20 @@ pub(crate) fn store_piece<U: Float, const D: usize>(
     }
 }
 
-/// The mean of any number of pieces' means, each weighted by its total under the greatest of their peaks.
+/// The mean of up to `P` pieces' means, each weighted by its total under the greatest of their peaks.
 #[tile_kernel]
-fn merge_kernel<T: Float, const D: usize>(
+fn merge_kernel<T: Float, const P: usize, const D: usize>(
     out: Out<T, S![1, 1, 1, D]>,
-    means: &Tensor<f32, 5>,
-    peaks: &Tensor<f32, 5>,
-    totals: &Tensor<f32, 5>,
+    [means, peaks, totals]: [&Tensor<f32, 5>; 3],
     scale: f32,
 ) {
     let [batch, head, i, j] = out.index();
     let scale = Scale::new(scale);
-    let means = means.tiles::<S![1, 1, MERGED, 1, D]>().pad(Padding::Zero);
-    let peaks = peaks.tiles::<S![1, 1, MERGED, 1, 1]>().pad(Padding::NegInf);
-    let totals = totals.tiles::<S![1, 1, MERGED, 1, 1]>().pad(Padding::Zero);
-    // Each row of these merges the pieces that pass through it.
-    let mut peak = Tile::<f32, S![MERGED, 1]>::splat(scale.lowest);
-    let mut total = Tile::<f32, S![MERGED, 1]>::zeros();
-    let mut sum = Tile::<f32, S![MERGED, D]>::zeros();
-    for k in 0..means.count(2) {
-        let peaks = peaks.load([batch, head, k, i, 0]).reshape();
-        let totals = totals.load([batch, head, k, i, 0]).reshape::<S![MERGED, 1]>();
-        let raised = peak.maximum(peaks);
-        let decay = scale.decay(peak, raised);
-        let weights = totals * scale.decay(peaks, raised);
-        sum = sum * decay + means.load([batch, head, k, i, j]).reshape::<S![MERGED, D]>() * weights;
-        total = total * decay + weights;
-        peak = raised;
-    }
-    let decay = scale.decay::<MERGED>(peak, peak.max::<0>().broadcast());
-    let mean = (sum * decay).sum::<0>() / (total * decay).sum::<0>().maximum(f32::MIN_POSITIVE);
+    let pieces = Tile::<usize, S![P, 1]>::iota();
+    let peaks = peaks.gather_or((batch, head, pieces, i, 0usize), true, scale.lowest);
+    let totals = totals.gather_or((batch, head, pieces, i, 0usize), true, 0.0);
+    let means = means.gather_or((batch, head, pieces, i, positions::<S![1, D]>(j, D)), true, 0.0);
+    let weights = totals * scale.decay::<P>(peaks, peaks.max::<0>().broadcast());
+    let mean = (means * weights).sum::<0>() / weights.sum::<0>().maximum(f32::MIN_POSITIVE);
     out.store(mean.reshape().cast());
 }

@@ -15,23 +15,28 @@ use crate::{
     Real,
     arguments::require,
     gpu::Gpu,
+    ragged::{Ragged, load_tile},
     reduction::{Reducer, Sum, as_batch},
     rows::{
-        coarse_width, load_f32, looping_width, row_ranges, with_coarse_row_tile,
+        TILE_AREA, coarse_width, lies_by_columns, looping_width, row_ranges, with_coarse_row_tile,
         with_small_row_tile,
     },
 };
 use cutile_runtime::{AsTensor, AsTensorMut, TensorMut, prelude::*};
 
+/// The threads of a block.
+const THREADS: usize = 128;
+
 #[tile_kernel]
 fn cumsum_kernel<T: Float, const R: usize, const N: usize>(
     y: Band<T, S![R, N], 1>,
     x: &Tensor<T, 2>,
+    ragged: Option<Ragged>,
 ) {
     // The sum of the tiles before this one.
     let mut before = Tile::<f32, S![R, 1]>::zeros();
     for k in 0..y.count() {
-        let x = load_f32(x.tiles::<S![R, N]>(), y.index()[0], k);
+        let x = load_tile::<T, R, N>(x, [y.index()[0], k], ragged).cast::<f32>();
         y.tile(k).store((before + x.cumsum::<1>()).cast());
         before += x.sum::<1>();
     }
@@ -56,11 +61,16 @@ fn scan_rows<T: Real>(
     x: &Tensor<T, 2>,
 ) -> Result<(), Error> {
     let shape @ [rows, columns] = x.shape();
-    let width = looping_width(shape, x.strides());
-    let tiles = columns.div_ceil(width);
+    let gpu = Gpu::of(device);
+    // With a row for each thread, the threads need not meet. That takes many rows that lie side by side.
+    let is_tall = lies_by_columns(shape, x.strides()) && rows >= THREADS * gpu.multiprocessors;
+    let widest = if is_tall { TILE_AREA / THREADS } else { TILE_AREA };
+    let width = looping_width(shape, x.strides()).min(widest);
     // The split takes two more launches, and reads `x` twice.
-    if !Gpu::of(device).should_split(2 * x.len() * size_of::<T>(), tiles / 2) {
-        return with_small_row_tile!(width, |R, N| cumsum_kernel::<T, R, N>(y, x)).launch(device);
+    if is_tall || !gpu.should_split(2 * x.len() * size_of::<T>(), columns.div_ceil(width) / 2) {
+        let ragged = is_tall.then_some(Ragged {});
+        let launch = with_small_row_tile!(width, |R, N| cumsum_kernel::<T, R, N>(y, x, ragged));
+        return launch.launch(device);
     }
     let width = coarse_width(shape, x.strides());
     let tiles = columns.div_ceil(width);

@@ -10,8 +10,8 @@ use crate::{
     ragged::{Ragged, gather_tile},
     reduction::{Elements, Reducer, Reduction, as_batch, load_state},
     rows::{
-        coarse_width, exp, lies_by_columns, load_f32, masked_hints, one_tile_holds_a_row,
-        row_ranges, with_coarse_row_tile, with_row_tile,
+        TILE_AREA, coarse_width, exp, lies_by_columns, load_f32, masked_hints,
+        one_tile_holds_a_row, row_ranges, with_coarse_row_tile, with_row_tile,
     },
 };
 use cutile_runtime::{AsTensor, AsTensorMut, View, prelude::*};
@@ -199,6 +199,11 @@ fn split_softmax_kernel<T: Float, const R: usize, const N: usize>(
     out.store((exp(x - peak) * total.recip()).cast());
 }
 
+/// Whether all the blocks for `x` run at once. A launch then lasts as long as one thread does.
+fn is_brief<T>(device: &Device, x: &Tensor<T, 2>) -> bool {
+    x.len() <= 4 * TILE_AREA * Gpu::of(device).multiprocessors
+}
+
 /// The softmax of each row of `x`.
 pub fn softmax<T: Real>(
     device: &Device,
@@ -218,9 +223,12 @@ pub fn softmax<T: Real>(
         match Method::of(device, x) {
             Method::Narrow => with_row_tile!(x.shape()[1], |R, N| {
                 let ragged = Ragged::of(x.shape()[1], [R, N]);
-                softmax_kernel::<T, R, N>(y, x, ragged)
-                    .hints(masked_hints(N, ragged))
-                    .launch(device)
+                let hints = if is_brief(device, x) {
+                    Hints::new().worker_warps(8)
+                } else {
+                    masked_hints(N, ragged)
+                };
+                softmax_kernel::<T, R, N>(y, x, ragged).hints(hints).launch(device)
             }),
             Method::Wide => {
                 wide_softmax_kernel(y, x, flat(x).as_deref()).hints(WIDE_HINTS).launch(device)

@@ -155,14 +155,18 @@ impl Tiling {
     }
 
     /// Those that a GPU has the registers and the shared memory for, largest first. An epilogue takes
-    /// registers too.
-    fn all(gpu: Gpu, kind: Kind, has_epilogue: bool) -> &'static [Self] {
+    /// registers too, and so do unaligned stores.
+    fn all(product: Product) -> &'static [Self] {
         use {Generation::*, Kind::*, Tiling::*};
+        let Product { gpu, kind, has_epilogue, .. } = product;
         match (kind, gpu.generation) {
             (Byte, Compact) => &[Medium, ShallowFewRows],
             (Byte, _) => &[Medium, Small, FewRows],
             (Half, Hopper) => &[Paired, Large, Medium, Small, FewRows, FewColumns, Uneven],
             (Half, Blackwell) if has_epilogue => &[Medium, Small, FewRows, FewColumns],
+            (Half, Blackwell) if product.stores_unaligned(1) => {
+                &[Large, Small, FewRows, FewColumns]
+            }
             (Half, Blackwell) => &[Paired, Large, Medium, Small, FewRows, FewColumns],
             (Half, Compact) if has_epilogue => &[ShallowSmall, ShallowFewRows, FewColumns],
             (Half, Compact) => &[ShallowMedium, ShallowFewRows, FewColumns],
@@ -189,6 +193,14 @@ pub(crate) struct Plan {
     pub(crate) steps: usize,
     /// The estimate, in nanoseconds.
     pub(crate) time: f64,
+}
+
+/// Cuts an inner axis of so many `terms` into up to `most_pieces`, of which none is empty. Gives their
+/// number, and the tiles of `depth` terms in each.
+pub(crate) fn pieces_and_steps(terms: usize, depth: usize, most_pieces: usize) -> [usize; 2] {
+    let all_steps = terms.div_ceil(depth).max(1);
+    let steps = all_steps.div_ceil(most_pieces.max(1));
+    [all_steps.div_ceil(steps), steps]
 }
 
 /// Of equals, the first is taken.
@@ -240,13 +252,13 @@ impl Product {
         let split = self.tilings(false).map(|tiling| {
             // As many pieces as one wave has room for, which also bounds their memory.
             let tile = tiling.tile(self.kind);
-            self.plan(tiling, self.resident(tile) / self.tiles(tile).max(1))
+            self.plan(tiling, self.resident(tile) / self.tiles(tile.rows, tile.columns).max(1))
         });
         quickest(whole.chain(split))
     }
 
     fn tilings(self, with_uneven: bool) -> impl Iterator<Item = Tiling> {
-        let all = Tiling::all(self.gpu, self.kind, self.has_epilogue).iter().copied();
+        let all = Tiling::all(self).iter().copied();
         let [_, m, n, _] = self.shape;
         all.filter(move |tiling| match tiling {
             Tiling::Uneven => with_uneven,
@@ -256,18 +268,16 @@ impl Product {
         })
     }
 
-    /// With up to `most_pieces`, of which none is empty.
     fn plan(self, tiling: Tiling, most_pieces: usize) -> Plan {
         let tile = tiling.tile(self.kind);
-        let all_steps = self.shape[3].div_ceil(tile.depth).max(1);
-        let steps = all_steps.div_ceil(most_pieces.max(1));
-        let pieces = all_steps.div_ceil(steps);
+        let [pieces, steps] = pieces_and_steps(self.shape[3], tile.depth, most_pieces);
         Plan { tiling, pieces, steps, time: self.time(tile, pieces, steps) }
     }
 
-    fn tiles(self, tile: TileShape) -> usize {
+    /// How many tiles of these extents the result has.
+    pub(crate) fn tiles(self, rows: usize, columns: usize) -> usize {
         let [batches, m, n, _] = self.shape;
-        batches.saturating_mul(m.div_ceil(tile.rows)).saturating_mul(n.div_ceil(tile.columns))
+        batches.saturating_mul(m.div_ceil(rows)).saturating_mul(n.div_ceil(columns))
     }
 
     /// The tiles that the GPU works on at once.
@@ -279,7 +289,7 @@ impl Product {
     fn time(self, tile: TileShape, pieces: usize, steps: usize) -> f64 {
         let [_, m, n, _] = self.shape.map(|extent| extent as f64);
         let multiprocessors = self.gpu.multiprocessors as f64;
-        let blocks = self.tiles(tile) as f64 * (pieces * tile.ctas) as f64;
+        let blocks = self.tiles(tile.rows, tile.columns) as f64 * (pieces * tile.ctas) as f64;
 
         let operations =
             steps as f64 * (2 * tile.rows * tile.columns * tile.depth / tile.ctas) as f64;
@@ -305,7 +315,10 @@ impl Product {
         const EACH_WAVE: f64 = 300.0;
         const UNALIGNED_STORE: f64 = 0.11;
         let tile = plan.tiling.tile(self.kind);
-        let waves = self.tiles(tile).saturating_mul(plan.pieces).div_ceil(self.resident(tile));
+        let waves = self
+            .tiles(tile.rows, tile.columns)
+            .saturating_mul(plan.pieces)
+            .div_ceil(self.resident(tile));
         let lanes = tile.rows * tile.columns * tile.occupancy / tile.ctas;
         let store = f64::from(self.stores_unaligned(plan.pieces)) * lanes as f64 * UNALIGNED_STORE;
         START + waves as f64 * (EACH_WAVE + store)

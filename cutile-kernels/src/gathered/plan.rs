@@ -6,7 +6,7 @@ use crate::{
     Identity,
     gpu::{Generation, Gpu},
     realign::Operand,
-    tiling::Product,
+    tiling::{Product, pieces_and_steps},
 };
 use cutile_runtime::prelude::*;
 
@@ -43,7 +43,7 @@ impl Plan {
         product: Product,
         operands: &[Operand<'_, T>; 2],
     ) -> impl Iterator<Item = Self> {
-        let Product { gpu, shape: [batches, m, n, k], .. } = product;
+        let Product { gpu, shape: [_, m, n, k], .. } = product;
         let lesser = usize::from(n < m);
         let time_to_align = operands[lesser].time_to_align(gpu);
         let are_aligned = operands.each_ref().map(Operand::is_aligned);
@@ -63,14 +63,10 @@ impl Plan {
                 let is_awkward = tile.reads_crosswise && lie_along_inner[at];
                 f64::from(is_unaligned) * UNALIGNED_LOAD + f64::from(is_awkward) * AWKWARD_LOAD
             });
-            let count = batches
-                .saturating_mul(m.div_ceil(tile.rows))
-                .saturating_mul(n.div_ceil(tile.columns));
-            let all_steps = k.div_ceil(tile.depth).max(1);
+            let count = product.tiles(tile.rows, tile.columns);
             // With no more blocks than the GPU runs at once, the pieces take little memory.
             [1, gpu.multiprocessors, gpu.multiprocessors * tile.occupancy].map(|blocks| {
-                let steps = all_steps.div_ceil((blocks / count).max(1));
-                let pieces = all_steps.div_ceil(steps);
+                let [pieces, steps] = pieces_and_steps(k, tile.depth, blocks / count);
                 let time =
                     time(product, &tile, lane_times, count as f64 * pieces as f64, [pieces, steps]);
                 let time = time + if tile.gathers_one { time_to_align } else { 0.0 };

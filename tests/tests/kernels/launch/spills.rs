@@ -26,6 +26,14 @@ fn products(device: &Device) -> Result<(), Error> {
     }
     product::<f32>(device, [2048, 2048, 16])?;
     product::<bf16>(device, [1, 4096, 4096])?;
+    product::<bf16>(device, [4001, 3001, 1024])?;
+    let by_columns = device.zeros::<bf16, 2>([4096; 2])?;
+    kernels::matmul(
+        device,
+        &mut device.zeros::<bf16, 2>([1, 4096])?,
+        &by_columns.narrow(0, 0..1)?,
+        &by_columns,
+    )?;
     // These are gathered.
     for shape in [[4001, 3001, 9], [90_001, 7, 9], [9, 9001, 99], [9001, 9, 999], [301, 301, 301]] {
         product::<bf16>(device, shape)?;
@@ -70,7 +78,8 @@ fn rows(device: &Device) -> Result<(), Error> {
         kernels::cumsum(device, &mut y, &x)?;
         kernels::argmax(device, &mut device.zeros([rows])?, &x)?;
     }
-    Ok(())
+    let columns = || device.zeros::<bf16, 2>([41, 20_001]);
+    kernels::cumsum(device, &mut columns()?.transpose_mut(), &columns()?.transpose())
 }
 
 fn check(arch: u16) -> Result<(), Error> {

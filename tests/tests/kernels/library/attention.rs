@@ -163,6 +163,10 @@ on_both_devices! {
 
     fn decoding_matches_in_one_piece_and_in_many(device) {
         Case { queries: 1, keys: 60, size: 64, ..PLAIN }.check::<bf16>(device)?;
+        // Each takes another tile of the merge.
+        for keys in [1000, 3001, 9001] {
+            Case { queries: 1, keys, size: 72, ..PLAIN }.check::<bf16>(device)?;
+        }
         Case { queries: 1, keys: 5000, size: 96, lengths: Some(&[4999, 2100]), ..PLAIN }.check::<bf16>(device)?;
     }
 

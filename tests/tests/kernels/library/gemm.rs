@@ -157,6 +157,9 @@ on_both_devices! {
             matmul::<bf16>(device, [1, 304, 576], turned)?;
             matmul::<f32>(device, [70, 1, 33], turned)?;
             matmul::<f16>(device, [1, 3, 30_001], turned)?;
+            matmul::<f32>(device, [131, 1, 1101], turned)?;
+            matmul::<bf16>(device, [1, 136, 1024], turned)?;
+            matmul::<bf16>(device, [1, 40, 576], turned)?;
         }
         storage_only(device, [1, 70, 144], f8e4m3::from_f32, f8e4m3::to_f32)?;
         storage_only(device, [70, 1, 144], tf32::from_f32, tf32::to_f32)?;
@@ -260,6 +263,17 @@ on_both_devices! {
         let mut c = device.full([3, 70, 50], f32::NAN)?;
         kernels::batched_matmul(device, &mut c, &a, &b.permute([0, 2, 1])?)?;
         expect(&c, left.chunks(70 * 40).zip(right.chunks(50 * 40)).flat_map(|(a, b)| product(a, b, 40)))?;
+    }
+
+    // With so many, each block of the last takes several tiles of the inner axis.
+    fn batches_of_products_with_a_vector_match(device) {
+        for [batches, n, k] in [[3, 70, 40], [3, 131, 1057], [40, 72, 1100]] {
+            let (a, left) = input::<bf16, 3>(device, [batches, 1, k], 6)?;
+            let (b, right) = input::<bf16, 3>(device, [batches, n, k], 7)?;
+            let mut c = device.full([batches, 1, n], f32::NAN)?;
+            kernels::batched_matmul(device, &mut c, &a, &b.permute([0, 2, 1])?.contiguous()?)?;
+            expect(&c, left.chunks(k).zip(right.chunks(n * k)).flat_map(|(a, b)| product(a, b, k)))?;
+        }
     }
 
     // Each shape takes another tiling on a GPU.

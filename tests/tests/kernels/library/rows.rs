@@ -201,6 +201,7 @@ on_both_devices! {
 
     fn many_short_rows_match(device) {
         reductions::<f32>(device, [131_075, 5])?;
+        reductions::<bf16>(device, [17_001, 35])?;
         for shape in [[1100, 2], [700, 3], [300, 8], [130, 13], [70, 32]] {
             norms::<f32>(device, shape)?;
             softmaxes::<f32>(device, shape)?;
