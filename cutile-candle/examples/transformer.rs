@@ -173,7 +173,7 @@ fn distance(found: &[Tensor], reference: &[Tensor]) -> Result<f32> {
 
 /// Trains the model, and gives the seconds that a step takes.
 fn train(name: &str, model: &Model, layers: &Layers) -> Result<f64> {
-    let mut optimizer = AdamW::new_lr(model.weights.clone(), 1e-3)?;
+    let mut optimizer = AdamW::new_lr(model.weights.clone(), 3e-4)?;
     let mut step = || {
         let loss = model.loss(layers)?;
         optimizer.backward_step(&loss)?;

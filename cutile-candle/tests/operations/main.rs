@@ -1,4 +1,5 @@
 //! Operations on candle's CPU device. With `--features candle-core/cuda`, they run on the first GPU instead.
+//! Then add `-- --test-threads 1`: docs/candle.md says why.
 
 mod gradients;
 mod graph;
