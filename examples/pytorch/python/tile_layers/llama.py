@@ -5,6 +5,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 from transformers import LlamaConfig
 from transformers.modeling_outputs import CausalLMOutputWithPast
 from transformers.models.llama import modeling_llama as llama
@@ -59,7 +60,11 @@ class FeedForward(llama.LlamaMLP):
     def forward(self, x: Tensor) -> Any:
         if self.config.hidden_act != "silu":
             return super().forward(x)
-        return self.down_proj(silu_mul(self.gate_proj(x), self.up_proj(x)))
+        # The backward pass runs `silu_mul` again. Keeping its result would take a fifth of a layer's activations.
+        return checkpoint(self.project_down, self.gate_proj(x), self.up_proj(x), use_reentrant=False)
+
+    def project_down(self, gate: Tensor, up: Tensor) -> Any:
+        return self.down_proj(silu_mul(gate, up))
 
 
 class Attention(llama.LlamaAttention):
