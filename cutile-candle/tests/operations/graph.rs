@@ -2,11 +2,7 @@
 
 use crate::{assert_close, assert_refused, trials, variable};
 use candle_core::{Result, Tensor, Var};
-use std::{
-    panic::{self, AssertUnwindSafe},
-    sync::Barrier,
-    thread,
-};
+use std::thread;
 
 /// The gradient of `z` by `a` is -1, and that of `y` is `b`.
 fn blend(a: &Var, b: &Var) -> Result<(Tensor, Tensor)> {
@@ -20,19 +16,13 @@ fn threads_go_back_through_one_graph_at_once() -> Result<()> {
     let (y, z) = blend(&a, &b)?;
     let minus_ones = a.ones_like()?.neg()?;
     cutile_candle::device(a.device())?.synchronize().unwrap();
-    let finished = Barrier::new(2);
     thread::scope(|scope| {
         for (output, expected) in [(&y, b.as_tensor()), (&z, &minus_ones)] {
-            let (a, finished) = (&a, &finished);
+            let a = &a;
             scope.spawn(move || {
-                let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
-                    for _ in 0..50 {
-                        assert_close(output.backward().unwrap().get(a).unwrap(), expected, 0.0);
-                    }
-                }));
-                // The GPU's driver can hang if one thread ends while the other works.
-                finished.wait();
-                outcome.unwrap();
+                for _ in 0..50 {
+                    assert_close(output.backward().unwrap().get(a).unwrap(), expected, 0.0);
+                }
             });
         }
     });

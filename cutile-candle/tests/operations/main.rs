@@ -1,19 +1,21 @@
 //! Operations on candle's CPU device. With `--features candle-core/cuda`, they run on the first GPU instead.
-//! Then add `-- --test-threads 1`: docs/candle.md says why.
 
 mod gradients;
 mod graph;
 mod refusals;
 mod trials;
 
-use candle_core::{DType, Device, Result, Shape, Tensor, Var};
+use candle_core::{DType, Device, Result, Shape, Tensor, Var, utils::cuda_is_available};
 use std::sync::LazyLock;
 
 mod framework {
     pub use cutile_candle::{kernels, prelude::*};
 }
 
-static DEVICE: LazyLock<Device> = LazyLock::new(|| Device::cuda_if_available(0).unwrap());
+/// Each test is a thread that ends, which docs/candle.md warns of for `Device::new_cuda`.
+static DEVICE: LazyLock<Device> = LazyLock::new(|| {
+    if cuda_is_available() { Device::new_cuda_with_stream(0).unwrap() } else { Device::Cpu }
+});
 
 /// Seeded values from -2 to 2, which every float type holds exactly.
 fn random(shape: impl Into<Shape>, seed: u64) -> Result<Tensor> {
