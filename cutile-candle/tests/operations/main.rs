@@ -12,10 +12,12 @@ mod framework {
     pub use cutile_candle::{kernels, prelude::*};
 }
 
-/// Each test is a thread that ends, which docs/candle.md warns of for `Device::new_cuda`.
-static DEVICE: LazyLock<Device> = LazyLock::new(|| {
-    if cuda_is_available() { Device::new_cuda_with_stream(0).unwrap() } else { Device::Cpu }
-});
+static DEVICE: LazyLock<Device> = LazyLock::new(|| new_device().unwrap());
+
+/// Each test is a thread that may end with work queued, which docs/candle.md warns of for `Device::new_cuda`.
+fn new_device() -> Result<Device> {
+    if cuda_is_available() { Device::new_cuda_with_stream(0) } else { Ok(Device::Cpu) }
+}
 
 /// Seeded values from -2 to 2, which every float type holds exactly.
 fn random(shape: impl Into<Shape>, seed: u64) -> Result<Tensor> {

@@ -1,6 +1,8 @@
 //! What is wrong is an error that names its cause, and no gradient is ever dropped.
 
-use crate::{DEVICE, assert_close, assert_refused, framework, random, trials, values, variable};
+use crate::{
+    DEVICE, assert_close, assert_refused, framework, new_device, random, trials, values, variable,
+};
 use candle_core::{CpuStorage, DType, Device, Result, Storage, Tensor, op::BackpropOp};
 use cutile_candle::{map, map_rows, operation, rms_norm, rotary, softmax, zip_map};
 use framework::TensorMut;
@@ -61,10 +63,12 @@ fn a_tensor_that_reaches_past_its_storage_is_refused() {
 
 #[test]
 fn a_failed_check_has_the_kernels_line_and_leaves_the_device_usable() -> Result<()> {
-    let table = Tensor::new(&[5f32, 6.0, 7.0], &DEVICE)?;
+    // On the shared stream, another test's wait could get the error.
+    let device = new_device()?;
+    let table = Tensor::new(&[5f32, 6.0, 7.0], &device)?;
     let pick = |id: i64| {
-        let picked = trials::pick(&table, &Tensor::new(&[id], &DEVICE)?)?;
-        cutile_candle::device(&DEVICE)?.synchronize().map_err(candle_core::Error::wrap)?;
+        let picked = trials::pick(&table, &Tensor::new(&[id], &device)?)?;
+        cutile_candle::device(&device)?.synchronize().map_err(candle_core::Error::wrap)?;
         values(&picked)
     };
     assert_refused(pick(3), "y.store(Tile::splat(table.at(");
