@@ -14,7 +14,7 @@ mod framework {
 
 static DEVICE: LazyLock<Device> = LazyLock::new(|| new_device().unwrap());
 
-/// Each test is a thread that may end with work queued, which docs/candle.md warns of for `Device::new_cuda`.
+/// With `Device::new_cuda`, driver 580 can hang when a test's thread ends with only candle's work queued.
 fn new_device() -> Result<Device> {
     if cuda_is_available() { Device::new_cuda_with_stream(0) } else { Ok(Device::Cpu) }
 }

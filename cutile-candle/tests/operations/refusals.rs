@@ -1,7 +1,7 @@
 //! What is wrong is an error that names its cause, and no gradient is ever dropped.
 
 use crate::{
-    DEVICE, assert_close, assert_refused, framework, new_device, random, trials, values, variable,
+    assert_close, assert_refused, framework, new_device, random, trials, values, variable,
 };
 use candle_core::{CpuStorage, DType, Device, Result, Storage, Tensor, op::BackpropOp};
 use cutile_candle::{map, map_rows, operation, rms_norm, rotary, softmax, zip_map};

@@ -5,6 +5,7 @@
 //! all is the default stream: an event on it comes after the work so far on every thread's queue.
 
 use super::{
+    calls::status,
     context::fresh_id,
     foreign_capture::Captured,
     stream::{Mark, Stream},
@@ -27,7 +28,20 @@ impl Stream {
 #[cold]
 fn this_threads_queue() -> u64 {
     thread_local!(static ID: u64 = fresh_id());
+    thread_local!(static DRAIN: DrainAtExit = const { DrainAtExit });
+    // This fails only once the thread is ending.
+    let _ = DRAIN.try_with(|_| ());
     ID.with(|id| *id)
+}
+
+/// Waits for the thread's queue as the thread ends. Driver 580 can hang if it finds work there.
+struct DrainAtExit;
+
+impl Drop for DrainAtExit {
+    fn drop(&mut self) {
+        // SAFETY: this handle names a stream in every context. With no context, the call only fails.
+        let _ = unsafe { status!(cuStreamSynchronize(ptr::without_provenance_mut(PER_THREAD))) };
+    }
 }
 
 /// One in-order queue, which any thread can ask about. Its context must be current.

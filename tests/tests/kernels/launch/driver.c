@@ -42,7 +42,12 @@ static int ruin(int status) { ruined = 1; return status; }
 #define NOT_IN_A_CAPTURE if (captured && capture_mode != RELAXED) return ruin(UNSUPPORTED)
 int cuStreamBeginCapture_v2(void *stream) { captured = stream; ruined = 0; return 0; }
 int cuStreamEndCapture(void *stream) { captured = NULL; return ruined ? INVALIDATED : 0; }
-int cuStreamSynchronize(void *stream) { return is_captured(stream) ? ruin(UNSUPPORTED) : 0; }
+static int per_thread_waits;
+int mockPerThreadWaits(void) { return per_thread_waits; }
+int cuStreamSynchronize(void *stream) {
+    if (stream == (void *)2) per_thread_waits++;
+    return is_captured(stream) ? ruin(UNSUPPORTED) : 0;
+}
 int cuStreamIsCapturing(void *stream, int *state) { *state = is_captured(stream); return 0; }
 int cuThreadExchangeStreamCaptureMode(int *mode) {
     int before = capture_mode;

@@ -35,6 +35,12 @@ pub(super) fn mock_awaited() -> Option<usize> {
     last.try_into().ok()
 }
 
+/// How often the mock driver has waited for a per-thread stream.
+fn mock_per_thread_waits() -> i32 {
+    // SAFETY: `driver.c` defines it with this type.
+    unsafe { sys::culib().get::<extern "C" fn() -> i32>(b"mockPerThreadWaits").unwrap()() }
+}
+
 /// Has the mock driver offer memory pools to the contexts that are made from now on.
 pub(super) fn mock_offer_pools() {
     // SAFETY: `driver.c` defines it with this type.
@@ -154,8 +160,10 @@ on_both_drivers! {
             let mut count = |times| (0..times).try_for_each(|_| increment::<1024>(&mut x).launch(&device));
             count(50)?;
             assert!(real || mock_awaited().is_none());
-            // The thread ends with its work still queued.
-            thread::scope(|scope| scope.spawn(|| count(50)).join().unwrap())?;
+            // The thread returns with its work still queued, and waits for it as it ends.
+            let waits = || if real { 0 } else { mock_per_thread_waits() };
+            let before_its_end = thread::scope(|scope| scope.spawn(|| count(50).map(|()| waits())).join().unwrap())?;
+            assert!(real || waits() == before_its_end + 1);
             // Only the default stream, whose handle is null, reaches another thread's work.
             assert!(real || mock_awaited() == Some(0));
             count(50)?;
